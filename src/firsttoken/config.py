@@ -1,0 +1,108 @@
+"""Settings. An argument beats the variable, which beats its alias, which beats the default."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from firsttoken.guard import warn_once
+
+
+class Settings(NamedTuple):
+    trace_chunks: bool
+    sample_rate: int
+    event_names: str
+    stall_seconds: float
+    chunk_metrics: bool
+    adopt_spans: bool
+
+
+def _switch(text: str) -> bool:
+    if text in ("true", "1", "yes", "on"):
+        return True
+    if text in ("false", "0", "no", "off"):
+        return False
+    raise ValueError
+
+
+def _positive_integer(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise ValueError
+    return number
+
+
+def _positive_number(text: str) -> float:
+    if not 0 < (number := float(text)) < math.inf:
+        raise ValueError
+    return number
+
+
+def _event_style(text: str) -> str:
+    if text not in ("gen_ai", "plain"):
+        raise ValueError
+    return text
+
+
+_EXPECTED: dict[object, str] = {
+    _switch: "true or false",
+    _positive_integer: "a whole number from 1",
+    _positive_number: "a number above 0",
+    _event_style: "gen_ai or plain",
+}
+
+
+class Option:
+    """One setting: how it is read, and the variables that set it, strongest first."""
+
+    def __init__(self, parse: Callable[[str], Any], default: object, *variables: str) -> None:
+        self.parse = parse
+        self.default = default
+        self.variables = variables
+
+    def read(self, argument: str = "", value: object = None) -> Any:
+        """The setting's value, given what was passed for its argument, if anything."""
+        if value is not None:
+            return self._parsed(argument, str(value))
+        for variable in self.variables:
+            if (text := os.environ.get(variable, "")).strip():
+                return self._parsed(variable, text)
+        return self.default
+
+    def _parsed(self, source: str, text: str) -> Any:
+        try:
+            return self.parse(text.strip().lower())
+        except ValueError:
+            warn_once(
+                "firsttoken ignores %s=%r: expected %s. Using %s.",
+                source,
+                text,
+                _EXPECTED[self.parse],
+                str(self.default).lower(),
+            )
+            return self.default
+
+
+OPTIONS = {
+    "trace_chunks": Option(
+        _switch, False, "FIRSTTOKEN_TRACE_STREAM_CHUNKS", "MELLEA_TRACE_STREAM_CHUNKS"
+    ),
+    "sample_rate": Option(
+        _positive_integer,
+        10,
+        "FIRSTTOKEN_TRACE_STREAM_SAMPLE_RATE",
+        "MELLEA_TRACE_STREAM_SAMPLE_RATE",
+    ),
+    "event_names": Option(_event_style, "gen_ai", "FIRSTTOKEN_EVENT_NAMES"),
+    "stall_seconds": Option(_positive_number, 2.0, "FIRSTTOKEN_STALL_SECONDS"),
+    "chunk_metrics": Option(_switch, False, "FIRSTTOKEN_CHUNK_METRICS"),
+    "adopt_spans": Option(_switch, True, "FIRSTTOKEN_ADOPT_SPANS"),
+}
+CONFIGURE_SDK = Option(_switch, True, "FIRSTTOKEN_CONFIGURE_SDK")
+
+
+def load_settings(arguments: Mapping[str, object]) -> Settings:
+    return Settings(**{name: op.read(name, arguments.get(name)) for name, op in OPTIONS.items()})
+
+
+def sdk_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"

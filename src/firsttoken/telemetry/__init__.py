@@ -1,0 +1,1 @@
+"""Measurements to spans, events and metrics."""

@@ -1,0 +1,57 @@
+"""Where a call's telemetry goes: a tracer, the instruments, and the settings."""
+
+import atexit
+import weakref
+
+from opentelemetry import metrics, trace
+
+from firsttoken import __version__, semconv
+from firsttoken.config import Settings
+from firsttoken.guard import guarded
+from firsttoken.telemetry import adoption, finalizers, open_streams
+from firsttoken.telemetry.events import EVENT_STYLES
+from firsttoken.telemetry.metrics import Metrics
+
+# One set of instruments for each provider: the SDK keeps only the first callback of a name.
+_metrics_of: "weakref.WeakKeyDictionary[metrics.MeterProvider, Metrics]"
+_metrics_of = weakref.WeakKeyDictionary()
+
+
+class Pipeline:
+    """Made for the first stream, not at start-up, when the program's providers are in place."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        tracer_provider: trace.TracerProvider | None = None,
+        meter_provider: metrics.MeterProvider | None = None,
+    ) -> None:
+        self.settings = settings
+        self.events = EVENT_STYLES[settings.event_names]
+        self.tracer = _get_tracer(tracer_provider) or trace.NoOpTracer()
+        self.metrics = _get_metrics(meter_provider) or Metrics(metrics.NoOpMeter(semconv.SCOPE))
+        finalizers.watch_collections()
+        # Exit handlers run last to first, so this one runs before the providers shut down.
+        atexit.unregister(_report_open_streams)
+        atexit.register(_report_open_streams)
+
+
+@guarded("getting a tracer")
+def _get_tracer(provider: trace.TracerProvider | None) -> trace.Tracer:
+    return trace.get_tracer(semconv.SCOPE, __version__, provider)
+
+
+@guarded("creating instruments")
+def _get_metrics(provider: metrics.MeterProvider | None) -> Metrics:
+    provider = provider or metrics.get_meter_provider()
+    if (known := _metrics_of.get(provider)) is None:
+        known = _metrics_of.setdefault(
+            provider, Metrics(provider.get_meter(semconv.SCOPE, __version__))
+        )
+    return known
+
+
+@guarded("reporting the streams open at exit")
+def _report_open_streams() -> None:
+    open_streams.abandon_all()
+    adoption.give_up_all()

@@ -1,0 +1,1 @@
+"""Clock readings in, measurements out. No OpenTelemetry, no SDK, no I/O."""

@@ -1,0 +1,162 @@
+"""The account of one stream's time.
+
+Every moment belongs either to the provider (from when the program asks until something arrives)
+or to the program. A gap is the provider's time between two content chunks, so empty keep-alive
+chunks cannot hide a stall and a slow reader cannot cause one.
+"""
+
+import math
+from collections.abc import Callable
+
+from firsttoken import semconv
+from firsttoken.timing.output import ChunkOutput, Output, utf8_size
+from firsttoken.timing.samples import ChunkSamples, Sample
+
+
+class Timeline:
+    __slots__ = (
+        "_next_sample",
+        "_routine_gap",
+        "asked",
+        "chunks",
+        "counted_chunks",
+        "counted_tokens",
+        "first_answer",
+        "first_kind",
+        "first_token",
+        "gap_total",
+        "headers",
+        "last_arrival",
+        "last_output",
+        "longest_gap",
+        "on_gap",
+        "open_gap",
+        "reasoning_chunks",
+        "samples",
+        "silent_chunks",
+        "size",
+        "stall_seconds",
+        "stalls",
+        "start",
+        "trusted",
+        "wait_for_first_token",
+    )
+
+    def __init__(self, start: float, stall_seconds: float) -> None:
+        self.start = start
+        self.stall_seconds = stall_seconds
+        #: When the program began its current wait for the provider; None while it is not waiting.
+        self.asked: float | None = start
+        #: False once a chunk or a clock reading was missed: nothing later is a true measurement.
+        self.trusted = True
+        self.headers: float | None = None
+        self.first_token: float | None = None
+        self.first_kind = semconv.KIND_TEXT
+        self.first_answer: float | None = None
+        self.last_output = start
+        self.last_arrival = start
+        self.chunks = 0
+        self.silent_chunks = 0
+        self.reasoning_chunks = 0
+        self.size = 0
+        #: The content chunks that came with a token count, and the sum of those counts.
+        self.counted_chunks = 0
+        self.counted_tokens = 0
+        self.wait_for_first_token = 0.0
+        #: The provider's time since the last content chunk, not counting the current wait.
+        self.open_gap = 0.0
+        self.gap_total = 0.0
+        self.longest_gap = 0.0
+        self.stalls = 0
+        self.samples: ChunkSamples | None = None
+        self.on_gap: Callable[[float], object] | None = None
+        self._next_sample = 0
+        # Text that arrives within this gap changes nothing but the running totals.
+        self._routine_gap = -math.inf
+
+    def keep_samples(self, samples: ChunkSamples) -> None:
+        self.samples = samples
+        self._next_sample = samples.next_number
+
+    def arrive(self, now: float, output: ChunkOutput) -> None:
+        """The chunk that the program asked for is here. Runs for every chunk: keep it short."""
+        gap = now - self.asked  # type: ignore[operator]
+        self.chunks += 1
+        if gap <= self._routine_gap and type(output) is str and output:
+            size = len(output) if output.isascii() else utf8_size(output)
+            self.size += size
+            self.gap_total += gap
+            self.last_output = self.last_arrival = now
+            self.asked = None
+            if self.chunks == self._next_sample:
+                self._sample(now, size, None)
+        else:
+            self._arrive_in_full(now, output)
+
+    def _arrive_in_full(self, now: float, output: ChunkOutput) -> None:
+        self.stop_waiting(now)
+        size, tokens = 0, None
+        if output:
+            if isinstance(output, str):
+                output = Output(semconv.KIND_TEXT, output)
+            size, tokens = utf8_size(output.text), output.tokens
+            self.size += size
+            if tokens is not None:
+                self.counted_chunks += 1
+                self.counted_tokens += tokens
+            self.reasoning_chunks += output.kind == semconv.KIND_REASONING
+            self.mark_output(now, output.kind)
+        else:
+            self.silent_chunks += 1
+        if self.chunks == self._next_sample:
+            self._sample(now, size if output else None, tokens)
+
+    def mark_output(self, now: float, kind: str) -> None:
+        """Output came at `now`, which closes the open gap."""
+        if not self.trusted:
+            return
+        gap, self.open_gap = self.open_gap, 0.0
+        self.last_output = now
+        if self.first_token is None:
+            self.first_token, self.first_kind = now, kind
+            self.wait_for_first_token = gap
+        else:
+            self.gap_total += gap
+            self.longest_gap = max(self.longest_gap, gap)
+            self.stalls += gap >= self.stall_seconds
+            if self.on_gap:
+                self.on_gap(gap)
+        if self.first_answer is None and kind != semconv.KIND_REASONING:
+            self.first_answer = now
+        if self.first_answer is not None and self.on_gap is None:
+            self._routine_gap = min(self.longest_gap, math.nextafter(self.stall_seconds, 0))
+
+    def stop_waiting(self, now: float) -> None:
+        """The program's current wait is over, whether or not it brought a chunk."""
+        if self.asked is not None:
+            self.open_gap += now - self.asked
+            self.asked = None
+            self.last_arrival = now
+            self._routine_gap = -math.inf
+
+    def distrust(self) -> None:
+        self.trusted = False
+        self._routine_gap = -math.inf
+
+    def _sample(self, now: float, size: int | None, tokens: int | None) -> None:
+        if self.samples is not None and self.trusted:
+            self.samples.add(Sample(self.chunks, now, size, tokens))
+            self._next_sample = self.samples.next_number
+
+    def state(self, now: float) -> str:
+        """What the stream is doing at this moment. Safe to ask from another thread."""
+        asked = self.asked
+        if asked is None:
+            return semconv.STATE_PAUSED
+        if not self.trusted:
+            return semconv.STATE_FLOWING
+        if self.first_token is None:
+            return semconv.STATE_WAITING
+        if self.open_gap + now - asked >= self.stall_seconds:
+            return semconv.STATE_STALLED
+        return semconv.STATE_FLOWING
