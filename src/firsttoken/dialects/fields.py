@@ -1,0 +1,50 @@
+"""Reads values that may be an SDK's models or plain JSON, and missing, null or wrongly typed."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+Fields = Mapping[str, Any]
+
+_NONE: Fields = MappingProxyType({})
+_MOST_LABEL_CHARACTERS = 256
+_LARGEST_COUNT = 2**63 - 1
+
+
+def fields(value: Any) -> Fields:
+    """The fields of a model or a dictionary. Asking pydantic for one that is absent is slow."""
+    if isinstance(value, dict):
+        return value
+    declared = getattr(value, "__dict__", None)
+    if declared is None:
+        return _NONE
+    extra = getattr(value, "__pydantic_extra__", None)
+    return {**declared, **extra} if extra else declared
+
+
+def items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, (list, tuple)) else ()
+
+
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def label(value: Any) -> str | None:
+    """A name or an id, fit to be an attribute; None for anything else."""
+    if not isinstance(value, str) or not value:
+        return None
+    # Slicing also turns a member of a string enum into its plain value.
+    name = value[:_MOST_LABEL_CHARACTERS]
+    return name if name.isascii() else name.encode("utf-8", "replace").decode()
+
+
+def count(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value <= _LARGEST_COUNT else None
+
+
+def first_count(*values: Any) -> int | None:
+    for value in values:
+        if value is not None and count(value) is not None:
+            return value  # type: ignore[no-any-return]
+    return None

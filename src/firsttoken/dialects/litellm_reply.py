@@ -1,0 +1,103 @@
+"""What the provider said to LiteLLM, as against what LiteLLM says to the program.
+
+LiteLLM makes up a finish reason and a usage where the provider sent none, and hides the real usage
+unless the program asked for it. Its `CustomStreamWrapper` keeps the real ones.
+"""
+
+import weakref
+from typing import Any
+
+from firsttoken.dialects.fields import fields, label
+from firsttoken.dialects.openai_chat import read_any_chunk, read_usage
+from firsttoken.telemetry.facts import Reply
+from firsttoken.timing.output import ChunkOutput
+
+# Providers put their usage in a stream's first or last few chunks.
+_CHUNKS_AT_EACH_END = 4
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+)
+
+
+class LiteLLMReply(Reply):
+    #: None where LiteLLM passes the provider's events on as they are.
+    _source: "weakref.ref[Any] | None" = None
+    _provider_said: Reply | None = None
+    #: LiteLLM has counted tokens itself, for events that it otherwise passes on as they are.
+    usage_made_up = False
+    is_mock = False
+
+    def draw_on(self, wrapper: Any) -> None:
+        self._source = weakref.ref(wrapper)
+        self._provider_said = Reply()
+        self.finished, self.error = False, None
+        self.finish_reasons.clear()
+
+    def finish(self, reason: str, choice: int = 0) -> None:
+        super().finish(reason, choice)
+        # The program may drop the stream after this chunk, and the wrapper goes with it.
+        self._consult_source()
+
+    def review(self) -> None:
+        self._consult_source()
+        said = self._provider_said
+        if said is not None or self.usage_made_up:
+            for name in _COUNTS:
+                setattr(self, name, getattr(said, name, None))
+        if said is None:
+            return
+        self.model = said.model or self.model
+        if not said.finished:
+            self.finished = False
+            self.finish_reasons.clear()
+
+    def _consult_source(self) -> None:
+        wrapper = self._source and self._source()
+        if wrapper is None:
+            return
+        state = vars(wrapper)
+        provider = state.get("custom_llm_provider")
+        # A mock or a cached answer has no provider to finish it.
+        is_canned = provider == "cached_response" or state.get("is_mock", self.is_mock)
+        said = self._provider_said = Reply()
+        said.model = label(state.get("_provider_response_model"))
+        said.finished = bool(
+            state.get("received_finish_reason")
+            or state.get("intermittent_finish_reason")
+            or state.get("received_any_finish_reason")
+            or (self.finished and is_canned)
+        )
+        chunks = state.get("chunks") or []
+        for chunk in (*chunks[:_CHUNKS_AT_EACH_END], *chunks[-_CHUNKS_AT_EACH_END:]):
+            _merge_usage(fields(fields(chunk).get("usage")), said)
+        if not said.finished:
+            said.output_tokens = None  # A running total from the start of the stream
+        if "claude" in str(state.get("model")) or provider == "anthropic":
+            said.reasoning_tokens = None  # LiteLLM counts these with a tokenizer of its own.
+
+
+def _merge_usage(usage: Any, said: Reply) -> None:
+    """LiteLLM writes zero for a count that it was not given."""
+    counts = Reply()
+    read_usage(usage, counts)
+    for name in _COUNTS:
+        if value := getattr(counts, name):
+            setattr(said, name, value)
+
+
+def read_litellm_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
+    """Like OpenAI's chat reader, for chunks that lack the fields they have no value for."""
+    if reply.settled:
+        try:
+            (choice,) = chunk.choices
+            delta = choice.delta
+            content = delta.content
+            if type(content) is str and content and not (choice.finish_reason or delta.tool_calls):
+                return content
+        except (AttributeError, TypeError, ValueError):
+            pass
+    return read_any_chunk(chunk, reply)

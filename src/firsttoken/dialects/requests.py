@@ -1,0 +1,103 @@
+"""Reads the parts of a request that most providers spell alike."""
+
+import functools
+import math
+from typing import Any
+from urllib.parse import urlsplit
+
+from firsttoken import semconv
+from firsttoken.dialects.fields import Fields, count, label
+from firsttoken.telemetry.facts import Attributes, Request
+
+_PARAMETERS = {
+    "temperature": (semconv.GEN_AI_REQUEST_TEMPERATURE, float),
+    "top_p": (semconv.GEN_AI_REQUEST_TOP_P, float),
+    "top_k": (semconv.GEN_AI_REQUEST_TOP_K, int),
+    "frequency_penalty": (semconv.GEN_AI_REQUEST_FREQUENCY_PENALTY, float),
+    "presence_penalty": (semconv.GEN_AI_REQUEST_PRESENCE_PENALTY, float),
+    "seed": (semconv.GEN_AI_REQUEST_SEED, int),
+    "max_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
+    "max_completion_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
+    "max_output_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
+}
+
+_DEFAULT_PORTS = {"https": 443, "http": 80}
+
+_PROVIDER_OF_DOMAIN = {
+    "openai.com": "openai",
+    "openai.azure.com": "azure.ai.openai",
+    "cognitiveservices.azure.com": "azure.ai.openai",
+    "ai.azure.com": "azure.ai.inference",
+    "anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "cohere.com": "cohere",
+    "cohere.ai": "cohere",
+    "deepseek.com": "deepseek",
+    "groq.com": "groq",
+    "mistral.ai": "mistral_ai",
+    "perplexity.ai": "perplexity",
+    "x.ai": "x_ai",
+    "ml.cloud.ibm.com": "ibm.watsonx.ai",
+    "cerebras.ai": "cerebras",
+    "fireworks.ai": "fireworks",
+    "huggingface.co": "huggingface",
+    "openrouter.ai": "openrouter",
+    "together.ai": "together",
+    "together.xyz": "together",
+}
+
+
+def read_request(operation: str, provider: str | None, body: Fields, url: Any = None) -> Request:
+    """`provider` is the one to name unless the host of `url` tells another."""
+    request = Request(operation, provider, label(body.get("model")), read_parameters(body))
+    if (choices := count(body.get("n")) or 1) > 1:
+        request.choices = request.parameters[semconv.GEN_AI_REQUEST_CHOICE_COUNT] = choices
+    if url is not None:
+        request.host, request.port = server_of(url)
+        request.provider = provider_of_host(request.host) or provider
+    return request
+
+
+def read_parameters(body: Fields) -> Attributes:
+    """Sampling settings and the token limit. Placeholders such as `Omit` are not numbers."""
+    found: Attributes = {}
+    for name, (attribute, kind) in _PARAMETERS.items():
+        value = body.get(name)
+        if type(value) in (int, float) and abs(value) < 2**63 and math.isfinite(value):  # type: ignore[arg-type]
+            found[attribute] = kind(value)
+    return found
+
+
+def server_of(url: Any) -> tuple[str | None, int | None]:
+    """The host and port of an httpx URL or a string; None where it has none."""
+    if url is None:
+        return None, None
+    if isinstance(url, str):
+        try:
+            url = urlsplit(url)
+            host, port = url.hostname, url.port
+        except ValueError:
+            return None, None
+    else:
+        host, port = url.host, url.port
+    return (host, port or _DEFAULT_PORTS.get(url.scheme)) if host else (None, None)
+
+
+@functools.lru_cache(maxsize=256)
+def provider_of_host(host: str | None) -> str | None:
+    host = host or ""
+    if host.startswith("bedrock") and host.endswith((".amazonaws.com", ".api.aws")):
+        return "aws.bedrock"
+    if host.endswith(".googleapis.com") and "aiplatform." in host:
+        return "gcp.vertex_ai"
+    for domain, provider in _PROVIDER_OF_DOMAIN.items():
+        if f".{host}".endswith(f".{domain}"):
+            return provider
+    return None
+
+
+@functools.lru_cache(maxsize=64)
+def provider_of_class(client_class: type, providers: tuple[tuple[str, str], ...]) -> str | None:
+    """The provider paired with the first word that the name of the class or of a base holds."""
+    names = " ".join(base.__name__ for base in client_class.__mro__)
+    return next((provider for word, provider in providers if word in names), None)

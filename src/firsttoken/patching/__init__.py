@@ -1,0 +1,1 @@
+"""The hard parts of watching an SDK, once: patching, iteration, endings."""

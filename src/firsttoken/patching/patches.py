@@ -1,0 +1,89 @@
+"""Puts wrappers in place with wrapt, and takes them out without disturbing anyone else's."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from types import CellType, FunctionType
+from typing import Any
+
+import wrapt
+
+#: wrapt's convention: the wrapped function, its instance, and the arguments of the call.
+Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+Undo = Callable[[], None]
+
+_MISSING = object()
+
+
+class _ModuleFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    """Can be copied and pickled like the function that it stands for; wrapt's own cannot."""
+
+    _self_path: str
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return pkgutil.resolve_name, (self._self_path,)
+
+
+def replace(owner: Any, name: str, replacement: object) -> Undo:
+    """Set an attribute. Undoing leaves it alone if another tool has replaced it since."""
+    original = vars(owner).get(name, _MISSING)
+    setattr(owner, name, replacement)
+
+    def undo() -> None:
+        if vars(owner).get(name) is not replacement:
+            return
+        if original is _MISSING:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+    return undo
+
+
+def wrap(owner: Any, name: str, wrapper: Wrapper) -> Undo:
+    """Wrap a method or a module's function. One that cannot be taken out is switched off."""
+    switch: Any = [True]
+    original = inspect.getattr_static(owner, name)
+    if inspect.ismodule(owner):
+        wrapped: Any = _ModuleFunction(original, wrapper, switch)
+        wrapped._self_path = f"{owner.__name__}:{name}"
+    else:
+        wrapped = wrapt.FunctionWrapper(original, wrapper, switch)
+    restore = replace(owner, name, wrapped)
+
+    def undo() -> None:
+        switch.clear()
+        restore()
+
+    return undo
+
+
+def closure_cell(function: Any, variable: str) -> CellType | None:
+    """The cell in which a decorator keeps `variable`, however often `function` is wrapped since."""
+    while function is not None:
+        if type(function) is FunctionType and function.__closure__:
+            cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+            if variable in cells:
+                return cells[variable]
+        function = getattr(function, "__wrapped__", None)
+    return None
+
+
+def wrap_cell(cell: CellType, wrapper: Wrapper) -> Undo:
+    """Wrap the function inside a decorator, which every alias of the decorated name reaches."""
+    switch: Any = [True]
+    original = cell.cell_contents
+    wrapped = cell.cell_contents = wrapt.FunctionWrapper(original, wrapper, switch)
+
+    def undo() -> None:
+        switch.clear()
+        if cell.cell_contents is wrapped:
+            cell.cell_contents = original
+
+    return undo

@@ -1,0 +1,94 @@
+"""LiteLLM: completions, Responses and Anthropic messages, direct or through a Router."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from firsttoken.dialects.anthropic_messages import read_messages_event
+from firsttoken.dialects.litellm_models import destination, provider_name
+from firsttoken.dialects.litellm_reply import LiteLLMReply, read_litellm_chunk
+from firsttoken.dialects.openai_chat import read_any_chunk
+from firsttoken.dialects.openai_responses import read_responses_event
+from firsttoken.dialects.requests import read_request
+from firsttoken.patching.call import Call
+from firsttoken.patching.functions import after_within_call, carry_call, streaming_function
+from firsttoken.patching.hooks import Hook, Session
+from firsttoken.patching.instrumentor import Instrumentor
+from firsttoken.patching.sse import reader_of_encoded
+
+_READERS = {
+    "completion": read_litellm_chunk,
+    "text_completion": read_any_chunk,
+    "responses": read_responses_event,
+    "messages": read_messages_event,
+}
+_API_OF_FUNCTION = {
+    **{name: api for api in _READERS if api != "messages" for name in (api, f"a{api}")},
+    **dict.fromkeys(("anthropic_messages", "aanthropic_messages", "create", "acreate"), "messages"),
+}
+# Where the program enters, which gives the true start. Releases differ in which of these they have.
+_PUBLIC = (
+    ("litellm", ""),
+    ("litellm.messages.dispatch", ""),
+    ("litellm.anthropic_interface.messages", ""),
+    ("litellm.router", "Router."),
+    ("litellm.router_rust.core", "RustCore."),
+)
+# Where the functions are defined. A hook inside their decorator is reached by names that were
+# imported before we came, and runs inside other tools' spans, whoever patched first.
+_DEFINING = (
+    "litellm.main",
+    "litellm.responses.main",
+    "litellm.llms.anthropic.messages.native.handler",
+    "litellm.llms.anthropic.experimental_pass_through.messages.handler",
+)
+
+
+class LiteLLMInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `litellm` package, to any provider."""
+
+    _module = "litellm"
+
+    def _hooks(self, session: Session) -> Iterator[Hook]:
+        for name, api in _API_OF_FUNCTION.items():
+            wrapper = streaming_function(functools.partial(_start, session, api), join=_join)
+            for module, owner in _PUBLIC:
+                if name not in ("create", "acreate") or "interface" in module:
+                    yield Hook(module, owner + name, wrapper, optional=True)
+            for module in _DEFINING:
+                optional = (module, api) != ("litellm.main", "completion")
+                yield Hook(module, name, wrapper, optional=optional, inside="original_function")
+        yield Hook("litellm.router", "run_async_function", carry_call, optional=True)
+        streams = "litellm.litellm_core_utils.streaming_handler"
+        yield Hook(streams, "CustomStreamWrapper.__init__", after_within_call(_note_wrapper))
+        estimating = after_within_call(_note_estimate)
+        streams = "litellm.responses.streaming_iterator"
+        yield Hook(streams, "_estimate_usage_safely", estimating, optional=True)
+
+
+def _start(session: Session, api: str, _: Any, args: Any, kwargs: Any) -> Call | None:
+    if kwargs.get("complete_response"):
+        return None  # LiteLLM reads the stream itself, and returns one response.
+    request = read_request("text_completion" if api == "text_completion" else "chat", None, kwargs)
+    vars(request).update(destination(args if api == "completion" else (), kwargs))
+    read = reader_of_encoded(_READERS[api]) if api == "messages" else _READERS[api]
+    reply = LiteLLMReply(request.choices)
+    reply.is_mock = bool(kwargs.get("mock_response"))
+    return session.start_call(request, read, reply)
+
+
+def _join(call: Call, args: Any, kwargs: Any) -> None:
+    call.redirect(**destination((), kwargs))
+
+
+def _note_wrapper(call: Call, wrapper: Any) -> None:
+    """A wrapper around another wrapper, as a Router makes, sees only LiteLLM's own chunks."""
+    rewraps = hasattr(wrapper.completion_stream, "received_finish_reason")
+    if isinstance(call.reply, LiteLLMReply) and not rewraps and "router" not in wrapper.__module__:
+        call.reply.draw_on(wrapper)
+        call.redirect(provider=call.request.provider or provider_name(wrapper.custom_llm_provider))
+
+
+def _note_estimate(call: Call, _: Any) -> None:
+    if isinstance(call.reply, LiteLLMReply):
+        call.reply.usage_made_up = True
