@@ -1,0 +1,1 @@
+"""Start-up under `opentelemetry-instrument`, and the local trace file."""

@@ -1,0 +1,82 @@
+"""The entry points that make the base install enough for `opentelemetry-instrument` to export.
+
+There is no configurator entry point, because a second one always draws a warning from the loader.
+A hook that runs before the instrumentors sets the SDK up instead, if nothing else has.
+"""
+
+import logging
+import os
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.instrumentation.distro import BaseDistro
+from opentelemetry.instrumentation.version import __version__ as loader_version
+from opentelemetry.util._importlib_metadata import entry_points
+
+from firsttoken import config
+from firsttoken.guard import guarded, warn_once
+
+#: How `firsttoken run` names the trace file to the program that it starts.
+TRACE_FILE_VARIABLE = "_FIRSTTOKEN_TRACE_FILE"
+
+_DEFAULTS = {
+    "OTEL_TRACES_EXPORTER": "otlp",
+    "OTEL_METRICS_EXPORTER": "otlp",
+    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+}
+
+
+class _Distro(BaseDistro):
+    def _configure(self, **_: Any) -> None:
+        if config.CONFIGURE_SDK.read():
+            for variable, value in _DEFAULTS.items():
+                os.environ.setdefault(variable, value)
+
+
+def distro() -> BaseDistro | None:
+    """Ours, unless another is installed: the loader passes over what is not a distro."""
+    names = {entry.name for entry in entry_points(group="opentelemetry_distro")}
+    if names <= {"firsttoken"} or os.environ.get("OTEL_PYTHON_DISTRO") == "firsttoken":
+        return _Distro()  # type: ignore[no-untyped-call]
+    return None
+
+
+@guarded("setting up OpenTelemetry")
+def before_instrumenting() -> None:
+    if config.sdk_disabled():
+        return
+    if config.CONFIGURE_SDK.read() and _nobody_configures():
+        _configure_sdk()
+    if path := os.environ.get(TRACE_FILE_VARIABLE):
+        from firsttoken.distro.trace_file import write_all_spans_to
+
+        write_all_spans_to(path)
+
+
+def _nobody_configures() -> bool:
+    no_provider = isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    return no_provider and not entry_points(group="opentelemetry_configurator")
+
+
+def _configure_sdk() -> None:
+    from opentelemetry.sdk._configuration import _OTelSDKConfigurator
+
+    try:
+        _OTelSDKConfigurator().configure(auto_instrumentation_version=loader_version)  # type: ignore[no-untyped-call]
+    except Exception as error:
+        # These name a setting or a missing exporter, and come before any request is made.
+        warn_once(
+            "firsttoken could not set up OpenTelemetry. Check the OTEL_* variables: %s", str(error)
+        )
+        return
+    for name in ("opentelemetry.trace", "opentelemetry.metrics._internal"):
+        logging.getLogger(name).addFilter(_explain_refusal)
+
+
+def _explain_refusal(record: logging.LogRecord) -> bool:
+    if str(record.msg).startswith("Overriding of current"):
+        warn_once(
+            "This program sets up an OpenTelemetry provider of its own, but firsttoken has set one "
+            "already, so the program's is ignored. Set FIRSTTOKEN_CONFIGURE_SDK=false to use it."
+        )
+    return True
