@@ -1,0 +1,125 @@
+"""`firsttoken run` and `firsttoken demo`, as a user starts them."""
+
+import base64
+import importlib.util
+import json
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+from google.protobuf import json_format
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
+
+GENERATE = """
+import sys, firsttoken
+with firsttoken.start_generation(model=sys.stdin.read(), attributes={"list": [1.5]}) as generation:
+    generation.record_chunk("a")
+print("mine")
+sys.exit(3)
+"""
+SDKS = [name for name in ("openai", "anthropic", "litellm") if importlib.util.find_spec(name)]
+
+
+def test_input_output_and_exit_code_pass_and_spans_are_appended(tmp_path):
+    write_program(tmp_path, GENERATE)
+    not_activated = {"PATH": os.defpath, "VIRTUAL_ENV": ""}
+    for model in ("first", "\x1b[31msecond"):
+        done = run(
+            [*FIRSTTOKEN, "run", "--", "python", "app.py"], tmp_path, not_activated, input=model
+        )
+
+    assert (done.returncode, done.stdout) == (3, "mine\n")
+    assert re.search(r"\\x1b\[31msecond +\d+ ms +1 +~1 +complete", done.stderr)
+    assert "\x1b" not in done.stderr
+    assert not re.search("^first ", done.stderr, re.MULTILINE)
+    assert len(spans_in(tmp_path / "firsttoken-traces.jsonl")) == 2
+
+
+def test_the_file_is_otlp_json(tmp_path):
+    run(
+        [*FIRSTTOKEN, "run", "--out", "t.jsonl", *write_program(tmp_path, GENERATE)],
+        tmp_path,
+        input="m",
+    )
+
+    document = json.loads((tmp_path / "t.jsonl").read_text())
+    span = document["resourceSpans"][0]["scopeSpans"][0]["spans"][0]
+    for name, size in (("traceId", 16), ("spanId", 8)):
+        # OTLP departs from protobuf's JSON in just this: ids are hex.
+        raw = bytes.fromhex(span[name])
+        assert len(raw) == size
+        span[name] = base64.b64encode(raw).decode()
+    parsed = json_format.ParseDict(document, ExportTraceServiceRequest())
+    (span,) = parsed.resource_spans[0].scope_spans[0].spans
+    assert span.kind == span.SPAN_KIND_CLIENT
+    assert span.start_time_unix_nano < span.events[0].time_unix_nano < span.end_time_unix_nano
+
+
+def test_the_programs_own_provider_writes_the_file_too(tmp_path):
+    source = "from opentelemetry import trace\nfrom opentelemetry.sdk.trace import TracerProvider\n"
+    program = write_program(
+        tmp_path, f"{source}trace.set_tracer_provider(TracerProvider()){GENERATE}"
+    )
+    run([*FIRSTTOKEN, "run", *program], tmp_path, {"FIRSTTOKEN_CONFIGURE_SDK": "false"}, input="m")
+
+    assert [span["name"] for span in spans_in(tmp_path / "firsttoken-traces.jsonl")] == ["chat m"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_signals_are_passed_on(tmp_path, number):
+    source = """
+    import signal, time, firsttoken
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    firsttoken.start_generation(model="before").end()
+    time.sleep(0.1)
+    print("ready", flush=True)
+    time.sleep(60)
+    """
+    command = [*FIRSTTOKEN, "run", *write_program(tmp_path, source)]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        assert process.stdout.readline() == b"ready\n"
+        process.send_signal(number)
+        _, shown = process.communicate(timeout=30)
+
+    assert process.returncode == 128 + number
+    assert b"before" in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["run"], 2, "name a program"),
+        (["run", "--", "app.py"], 127, "firsttoken run -- python app.py"),
+        (["run", "--out", "missing/t.jsonl", "python"], 2, "cannot write to missing/t.jsonl"),
+        (["run", "--out", ".", "python"], 2, "not a regular file"),
+        (
+            ["demo", "--base-url", "http://127.0.0.1:1"],
+            2,
+            "needs --model" if SDKS else "demo extra",
+        ),
+    ],
+)
+def test_bad_input_is_one_sentence(tmp_path, arguments, code, words):
+    done = run([*FIRSTTOKEN, *arguments], tmp_path)
+
+    assert done.returncode == code
+    assert words in done.stderr
+    assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.skipif(not SDKS, reason="no SDK is installed")
+def test_the_demo(tmp_path):
+    done = run([*FIRSTTOKEN, "demo"], tmp_path)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "simulated server" in done.stdout
+    spans = spans_in(tmp_path / "firsttoken-demo.jsonl")
+    assert len(spans) == len(SDKS)
+    assert all(span["events"]["gen_ai.first_token"]["ttfb_ms"] >= 300 for span in spans)

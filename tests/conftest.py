@@ -1,0 +1,144 @@
+import asyncio
+import gc
+import importlib
+import inspect
+import logging
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import firsttoken
+from firsttoken.guard import forget_warnings
+from firsttoken.telemetry import open_streams
+from tests.contract.drivers import all_drivers
+from tests.support import ollama
+from tests.support.server import ScriptedServer
+from tests.support.telemetry import Telemetry
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+for _name in list(os.environ):
+    ours = _name.startswith("FIRSTTOKEN_") and not _name.startswith("FIRSTTOKEN_TEST_")
+    if ours or _name.startswith(("OTEL_", "MELLEA_", "OPENAI_", "ANTHROPIC_")):
+        del os.environ[_name]
+# LiteLLM otherwise reaches for the network when it is imported.
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sdk",
+        action="append",
+        help="run the contract suite for this SDK's module only, and fail if it is not installed",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    """Run each test that takes `driver` once for every installed driver that its mark allows."""
+    if "driver" not in metafunc.fixturenames:
+        return
+    wanted = metafunc.config.getoption("sdk")
+    drivers = [d for d in all_drivers() if (d.sdk in wanted if wanted else d.installed)]
+    for mark in metafunc.definition.iter_markers("drivers"):
+        only = mark.kwargs.get("only", lambda _: True)
+        drivers = [driver for driver in drivers if driver.has(*mark.args) and only(driver)]
+    names = [f"{d.name}-{'async' if d.is_async else 'sync'}" for d in drivers]
+    metafunc.parametrize("driver", drivers, ids=names)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Run each async test in an event loop of its own."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    names = inspect.signature(pyfuncitem.obj).parameters
+    asyncio.run(pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names}))
+    return True
+
+
+class _Log(logging.Handler):
+    def __init__(self):
+        super().__init__(logging.WARNING)
+        self.messages = []
+
+    def emit(self, record):
+        self.messages.append(record.getMessage())
+
+
+@pytest.fixture(autouse=True)
+def warnings_logged(request):
+    """What we and OpenTelemetry logged. Any of it fails a test that is not marked `faults`."""
+    log = _Log()
+    loggers = [logging.getLogger(name) for name in ("firsttoken", "opentelemetry")]
+    forget_warnings()
+    for logger in loggers:
+        logger.addHandler(log)
+    yield log.messages
+    open_streams.abandon_all()
+    for logger in loggers:
+        logger.removeHandler(log)
+    if not request.node.get_closest_marker("faults"):
+        assert log.messages == []
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def telemetry():
+    return Telemetry()
+
+
+@pytest.fixture
+def instrument(telemetry):
+    """Switches on the instrumentor of this name, until the test ends."""
+    used = []
+
+    def switch_on(name, **options):
+        instrumentor = getattr(firsttoken, name)()
+        if instrumentor.is_instrumented_by_opentelemetry:
+            instrumentor.uninstrument()
+        instrumentor.instrument(**{**telemetry.providers, **options})
+        used.append(instrumentor)
+        return instrumentor
+
+    yield switch_on
+    for instrumentor in used:
+        if instrumentor.is_instrumented_by_opentelemetry:
+            instrumentor.uninstrument()
+
+
+@pytest.fixture
+def instrumented(driver, instrument):
+    instrumentor = instrument(driver.instrumentor)
+    if driver.sdk not in _frozen:
+        # An SDK is millions of objects, which each `gc.collect()` of a test would walk.
+        importlib.import_module(driver.sdk)
+        _frozen.add(driver.sdk)
+        gc.collect()
+        gc.freeze()
+    return instrumentor
+
+
+_frozen = set()
+
+
+@pytest.fixture(scope="session")
+def ollama_url(tmp_path_factory):
+    if not os.environ.get("FIRSTTOKEN_TEST_REAL_MODEL"):
+        pytest.skip("needs Ollama and a downloaded model: run `tox -e real-model`")
+    with ollama.serving(tmp_path_factory.mktemp("ollama")) as url:
+        yield url

@@ -1,0 +1,111 @@
+"""The arithmetic, on made-up clock readings."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from firsttoken.timing.estimate import estimate_tokens
+from firsttoken.timing.measure import measure, time_per_output_token
+from firsttoken.timing.output import Output
+from firsttoken.timing.samples import ChunkSamples, Sample
+from firsttoken.timing.timeline import Timeline
+
+THOUGHT = Output("reasoning", "hm")
+
+
+def play(*steps):
+    """Each step: the program holds the stream, waits for the provider, and gets an output."""
+    line, now = Timeline(100, stall_seconds=5), 100
+    line.stop_waiting(now)
+    for held, waited, output in steps:
+        line.asked = now + held
+        now += held + waited
+        line.arrive(now, output)
+    return line, now
+
+
+def test_every_figure_of_one_stream():
+    line, now = play(
+        (1, 2, None), (3, 4, THOUGHT), (0, 1, "a"), (7, 6, "b"), (0, 2, "c"), (0, 3, None)
+    )
+    found = measure(line, now + 1, waits_known=True)
+
+    assert vars(found) == {
+        "duration": 30,
+        "time_to_first_token": 10,
+        "time_to_first_answer": 11,
+        "time_per_chunk": 3,
+        "longest_gap": 6,
+        "stalls": 1,
+        "app_time": 12,
+        "app_time_before_first_token": 4,
+    }
+
+
+def test_empty_chunks_do_not_hide_a_stall():
+    line, now = play((0, 1, "a"), (0, 1, "b"), (0, 3, None), (0, 3, ""), (0, 1, "c"))
+    found = measure(line, now, waits_known=True)
+
+    assert (found.longest_gap, found.stalls) == (7, 1)
+
+
+def test_a_wait_that_was_cut_short_is_a_gap():
+    line, now = play((0, 1, "a"))
+    line.asked = now + 2
+
+    assert [line.state(now + later) for later in (6, 7)] == ["flowing", "stalled"]
+    assert measure(line, now + 11, waits_known=True).longest_gap == 9
+
+
+@pytest.mark.parametrize(("held", "expected"), [(0, 9 / 4), (1, 10 / 4), (1.25, None)])
+def test_time_per_token_is_absent_when_the_program_set_the_pace(held, expected):
+    line, _ = play((0, 1, "a"), (held, 9, "b"))
+
+    assert time_per_output_token(line, 5, answer_only=False) == expected
+
+
+def test_time_per_token_of_the_answer_alone():
+    line, _ = play((0, 1, THOUGHT), (0, 50, "a"), (0, 4, "b"))
+
+    assert time_per_output_token(line, 3, answer_only=True) == 2
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 9), st.integers(0, 9), st.sampled_from([None, "a", "é", THOUGHT]))
+    )
+)
+def test_the_running_totals_agree_with_a_recount(steps):
+    line, now = play(*steps)
+    found = measure(line, now, waits_known=True)
+
+    gaps = [0]
+    for _, waited, output in steps:
+        gaps[-1] += waited
+        if output:
+            gaps.append(0)
+    assert found.app_time == sum(held for held, _, _ in steps)
+    assert found.longest_gap == max(gaps[1:], default=None)
+    assert (found.stalls or 0) == sum(gap >= 5 for gap in gaps[1:])
+    assert line.size == sum({None: 0, "a": 1}.get(output, 2) for _, _, output in steps)
+
+
+@given(st.integers(0, 3000), st.integers(1, 12), st.integers(1, 130), st.integers(0, 130))
+def test_samples_are_even_and_reach_the_end(chunks, rate, capacity, room):
+    samples = ChunkSamples(rate, capacity)
+    while samples.next_number <= chunks:
+        samples.add(Sample(samples.next_number, 0, 1, None))
+    numbers = [sample.number for sample in samples.thinned(room)]
+
+    assert min(room, capacity, chunks // rate) // 2 <= len(numbers) <= min(room, capacity)
+    if numbers:
+        assert numbers[0] % rate == 0
+        assert numbers == list(range(numbers[0], chunks + 1, numbers[0]))
+
+
+@pytest.mark.parametrize(
+    ("chunks", "size", "tools", "tokens"),
+    [(0, 0, 0, 0), (10, 45, 0, 10), (2, 70, 0, 20), (3, 12, 1, 11)],
+)
+def test_estimates(chunks, size, tools, tokens):
+    assert estimate_tokens(chunks, size, tools) == tokens
