@@ -14,21 +14,41 @@ if TYPE_CHECKING:
     from firsttoken.manual import add_stream_complete_event as add_stream_complete_event
     from firsttoken.manual import start_as_current_generation as start_as_current_generation
     from firsttoken.manual import start_generation as start_generation
+    from firsttoken.observing import observe as observe
     from firsttoken.providers.anthropic import AnthropicInstrumentor as AnthropicInstrumentor
+    from firsttoken.providers.bedrock import BedrockInstrumentor as BedrockInstrumentor
+    from firsttoken.providers.cohere import CohereInstrumentor as CohereInstrumentor
+    from firsttoken.providers.google_genai import GoogleGenAIInstrumentor as GoogleGenAIInstrumentor
+    from firsttoken.providers.groq import GroqInstrumentor as GroqInstrumentor
     from firsttoken.providers.litellm import LiteLLMInstrumentor as LiteLLMInstrumentor
+    from firsttoken.providers.mistral import MistralInstrumentor as MistralInstrumentor
+    from firsttoken.providers.ollama import OllamaInstrumentor as OllamaInstrumentor
     from firsttoken.providers.openai import OpenAIInstrumentor as OpenAIInstrumentor
+    from firsttoken.providers.transformers import (
+        TransformersInstrumentor as TransformersInstrumentor,
+    )
+    from firsttoken.providers.watsonx import WatsonxInstrumentor as WatsonxInstrumentor
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that a program pays only for what it touches.
 _MODULE_OF = {
     "AnthropicInstrumentor": "providers.anthropic",
+    "BedrockInstrumentor": "providers.bedrock",
+    "CohereInstrumentor": "providers.cohere",
     "Generation": "generation",
+    "GoogleGenAIInstrumentor": "providers.google_genai",
+    "GroqInstrumentor": "providers.groq",
     "LiteLLMInstrumentor": "providers.litellm",
+    "MistralInstrumentor": "providers.mistral",
+    "OllamaInstrumentor": "providers.ollama",
     "OpenAIInstrumentor": "providers.openai",
+    "TransformersInstrumentor": "providers.transformers",
+    "WatsonxInstrumentor": "providers.watsonx",
     "add_chunk_received_event": "manual",
     "add_first_token_event": "manual",
     "add_stream_complete_event": "manual",
+    "observe": "observing",
     "start_as_current_generation": "manual",
     "start_generation": "manual",
 }
