@@ -11,9 +11,10 @@ from opentelemetry.trace import INVALID_SPAN, Span
 from firsttoken import semconv
 from firsttoken.generation import CURRENT_GENERATION, Generation, outcome_of
 from firsttoken.guard import guarded, report_fault
-from firsttoken.patching import endings
+from firsttoken.patching import endings, langchain_runs
 from firsttoken.telemetry import finalizers, peers, spans
 from firsttoken.telemetry.adoption import Adoption, is_free, underlying
+from firsttoken.telemetry.events import Events
 from firsttoken.telemetry.facts import Reply, Request, Result, error_type_of
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing import clock
@@ -25,9 +26,13 @@ Reader = Callable[[Any, Reply], ChunkOutput]
 #: The call on whose behalf the running code sends or reads. Use `running_call` to read it.
 current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
 
+#: Told when the running code starts a call, or first reads one. An observed stream listens here.
+on_inner_call: ContextVar[Callable[[], None] | None] = ContextVar("firsttoken_inner", default=None)
+
 # A weak reference fires only while it is itself alive, so the open calls are kept here.
 _anchored: dict["Call", "weakref.ref[Any]"] = {}
 _NO_CONTEXT = context.Context()
+langchain_runs.watch()
 
 
 def running_call() -> "Call | None":
@@ -35,6 +40,11 @@ def running_call() -> "Call | None":
     call = current_call.get()
     # A background task can inherit the variable and outlive the call.
     return call if call is not None and call.is_waiting else None
+
+
+def _is_unsampled(span: Span) -> bool:
+    ids = span.get_span_context()
+    return ids.is_valid and not ids.trace_flags.sampled and not span.is_recording()
 
 
 class Call(Generation):
@@ -70,6 +80,8 @@ class Call(Generation):
         self._parent = context.get_current()
         self._caller_span = trace.get_current_span(self._parent)
         self.uses_sdk(sdk)
+        if tell := on_inner_call.get():
+            tell()
         if pipeline.settings.adopt_spans:
             self._adopt_generation()
             self.look_for_span()
@@ -134,7 +146,10 @@ class Call(Generation):
     # The stream
 
     def ask(self) -> None:
-        self.reading_began = True
+        if not self.reading_began:
+            self.reading_began = True
+            if tell := on_inner_call.get():
+                tell()
         try:
             self._timeline.asked = clock.now()
         except Exception:
@@ -242,6 +257,8 @@ class Call(Generation):
             self._needs_span = False
         for span in map(underlying, peers.llm_spans(current)):
             if not is_free(span):
+                if self._adoption is None and _is_unsampled(span):
+                    self._needs_span = False
                 continue
             if self._adoption is None:
                 self._adoption = Adoption(span, self)
@@ -250,9 +267,7 @@ class Call(Generation):
 
     def _is_unsampled_peer(self, span: Span) -> bool:
         """Whether another tool has opened `span` since the call began, and will not export it."""
-        ids = span.get_span_context()
-        is_new = ids.is_valid and ids.span_id != self._caller_span.get_span_context().span_id
-        return is_new and not ids.trace_flags.sampled and not span.is_recording()
+        return span is not self._caller_span and _is_unsampled(span)
 
     def _leave_adopted_span(self) -> None:
         left, self._adoption = self._adoption, None
@@ -304,4 +319,12 @@ class Call(Generation):
         elif adoption.end_ns is not None:
             self._needs_span = False
             self._adoption = None
-            adoption.release(lambda span, end_ns: spans.write_adopted(span, result, events, end_ns))
+            adoption.release(lambda span, end_ns: _write_adopted(span, result, events, end_ns))
+
+
+def _write_adopted(span: Span, result: Result, events: Events, end_ns: int) -> None:
+    first_token = result.times.time_to_first_token
+    if first_token is not None and end_ns < result.timestamp(first_token):
+        # The owner dates its end back to before the stream. Our events keep their true times.
+        end_ns = result.end_ns or result.timestamp(first_token)
+    spans.write_adopted(span, result, events, end_ns)

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from opentelemetry.trace import Span
 
 from firsttoken import semconv
+from firsttoken.telemetry import framework_spans
 
+_KIND = "openinference.span.kind"
 _LLM_OPERATIONS = frozenset({"chat", "text_completion", "generate_content"})
 
 _DURATION_AND_USAGE = frozenset({semconv.METRIC_OPERATION_DURATION, semconv.METRIC_TOKEN_USAGE})
@@ -33,7 +35,9 @@ def is_llm_span(span: Span) -> bool:
     attributes = getattr(span, "attributes", None)
     if not attributes:
         return False
-    if (kind := attributes.get("openinference.span.kind")) is not None:
+    # OpenInference's proxy holds the kind back until the span ends.
+    held_back = getattr(span, "_self_important_attributes", attributes)
+    if (kind := held_back.get(_KIND) or attributes.get(_KIND)) is not None:
         return bool(kind == "LLM")
     if (operation := attributes.get(semconv.GEN_AI_OPERATION_NAME)) is not None:
         return operation in _LLM_OPERATIONS
@@ -45,6 +49,7 @@ def llm_spans(current: Span) -> Iterator[Span]:
     """The spans that may stand for the model call being made now, best first."""
     if is_llm_span(current):
         yield current
+    yield from framework_spans.find()
 
 
 def metrics_left_to_peers(sdk: str) -> frozenset[str]:
