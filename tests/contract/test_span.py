@@ -158,7 +158,8 @@ async def test_an_llm_span_that_ends_before_the_stream_is_left_alone(driver, ser
     theirs, ours = telemetry.spans
     assert (theirs.name, theirs.events) == ("theirs", ())
     assert outcome(ours) == "complete"
-    assert ours.start_time < theirs.end_time <= event(ours, FIRST_TOKEN).timestamp
+    assert theirs.end_time <= event(ours, FIRST_TOKEN).timestamp
+    assert (ours.start_time < theirs.end_time) == driver.has("eager")
 
 
 async def test_adoption_can_be_switched_off(driver, server, telemetry, instrument):

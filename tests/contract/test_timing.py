@@ -84,13 +84,14 @@ async def test_a_slow_reader_is_not_blamed_on_the_provider(driver, server, telem
 
     attributes = telemetry.span.attributes
     duration = (telemetry.span.end_time - telemetry.span.start_time) / 1e9
-    assert attributes["firsttoken.app_time"] >= 0.25
+    before_first = 0.05 if driver.has("eager") else 0  # A lazy call has not begun by then.
+    assert attributes["firsttoken.app_time"] >= 0.2 + before_first
     assert (
-        0.05
+        before_first
         <= attributes["firsttoken.app_time_before_first_token"]
         <= attributes["firsttoken.app_time"] - 0.2
     )
-    assert attributes["firsttoken.longest_gap"] <= duration - 0.25
+    assert attributes["firsttoken.longest_gap"] <= duration - 0.2 - before_first
     assert "firsttoken.time_per_output_token" not in attributes
 
 

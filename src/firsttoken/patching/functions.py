@@ -30,7 +30,7 @@ def streaming_function(start: Start, *, join: Join | None = None, flag: str = "s
         if outer := running_call():
             _join(outer, join, args, kwargs)
             return wrapped(*args, **kwargs)
-        begin = functools.partial(_start, start, instance, args, kwargs)
+        begin = functools.partial(start_safely, start, instance, args, kwargs)
         if inspect.iscoroutinefunction(wrapped):
             return send_async(begin, watch_stream, wrapped, args, kwargs)
         if (call := begin()) is None:
@@ -45,7 +45,7 @@ def streaming_function(start: Start, *, join: Join | None = None, flag: str = "s
 
 
 @guarded("reading a request")
-def _start(start: Start, instance: Any, args: Any, kwargs: Any) -> Call | None:
+def start_safely(start: Start, instance: Any, args: Any, kwargs: Any) -> Call | None:
     httpx_requests.watch_requests()
     return start(instance, args, kwargs)
 

@@ -1,0 +1,48 @@
+"""Ollama's own API: chat and generate."""
+
+from typing import Any
+
+from firsttoken import semconv
+from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.requests import read_request
+from firsttoken.dialects.tool_calls import whole_tool_call
+from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+
+
+def read_ollama_request(operation: str, body: Fields, url: Any) -> Request:
+    options = fields(body.get("options"))
+    # A negative `num_predict` means that there is no limit.
+    settings = {**options, "max_tokens": count(options.get("num_predict"))}
+    return read_request(operation, "ollama", {**settings, "model": body.get("model")}, url)
+
+
+def read_ollama_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
+    top = fields(chunk)
+    if reply.model is None:
+        reply.model = label(top.get("model"))
+    if top.get("done") is True:
+        _read_end(top, reply)
+    part = fields(top.get("message")) or top
+    content = text(part.get("content") or top.get("response"))
+    thought, calls = part.get("thinking"), part.get("tool_calls")
+    image = top.get("image") or part.get("images")
+    if not (thought or calls or image):
+        return content or None
+    functions = (fields(fields(call).get("function")) for call in items(calls))
+    return merge_outputs(
+        [
+            Output(semconv.KIND_REASONING, thought) if thought and text(thought) else None,
+            content,
+            *(whole_tool_call(f.get("name"), f.get("arguments"), reply) for f in functions),
+            Output(semconv.KIND_IMAGE) if image else None,
+        ]
+    )
+
+
+def _read_end(top: Fields, reply: Reply) -> None:
+    if reason := label(top.get("done_reason")):
+        reply.finish(reason)
+    reply.finished = True
+    reply.input_tokens = count(top.get("prompt_eval_count"))
+    reply.output_tokens = count(top.get("eval_count"))

@@ -1,0 +1,37 @@
+"""Ollama's SDK: chat and generate, on a client or as the module's functions."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from firsttoken.dialects.fields import fields
+from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
+from firsttoken.patching.call import Call
+from firsttoken.patching.hooks import Hook, Session
+from firsttoken.patching.instrumentor import Instrumentor
+from firsttoken.patching.lazy import lazy_function
+
+_OPERATION_OF_PATH = {"/api/chat": "chat", "/api/generate": "text_completion"}
+
+
+class OllamaInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `ollama` package."""
+
+    _module = "ollama"
+
+    def _hooks(self, session: Session) -> Iterator[Hook]:
+        # `ollama.chat` is bound as the package is imported, so a hook on `chat` would miss it.
+        wrapper = lazy_function(functools.partial(_start, session), when=_generates)
+        for client in ("Client", "AsyncClient"):
+            yield Hook("ollama._client", f"{client}._request", wrapper)
+
+
+def _generates(args: Any, kwargs: Any) -> bool:
+    """The arguments are a response class, a method and a path. Downloads stream too."""
+    return bool(kwargs.get("stream")) and args[-1] in _OPERATION_OF_PATH
+
+
+def _start(session: Session, client: Any, args: Any, kwargs: Any) -> Call | None:
+    operation, body = _OPERATION_OF_PATH[args[-1]], fields(kwargs.get("json"))
+    request = read_ollama_request(operation, body, client._client.base_url)
+    return session.start_call(request, read_ollama_chunk)
