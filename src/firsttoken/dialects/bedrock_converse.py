@@ -1,0 +1,51 @@
+"""Bedrock's Converse API, which is also the native format of Amazon's Nova models."""
+
+from typing import Any
+
+from firsttoken import semconv
+from firsttoken.dialects.fields import Fields, count, fields, first_count, label, text
+from firsttoken.telemetry.facts import Reply
+from firsttoken.timing.output import ChunkOutput, Output
+
+
+def read_converse_event(event: Any, reply: Reply) -> ChunkOutput:
+    if block := event.get("contentBlockDelta"):
+        delta = fields(fields(block).get("delta"))
+        return text(delta.get("text")) or _read_other_delta(delta, reply)
+    if block := event.get("contentBlockStart"):
+        if tool := fields(fields(block).get("start")).get("toolUse"):
+            reply.tool_calls += 1
+            return Output(semconv.KIND_TOOL_CALL, text(fields(tool).get("name")))
+    elif "messageStop" in event:
+        reply.finished = True
+        if reason := label(fields(event["messageStop"]).get("stopReason")):
+            reply.finish(reason)
+    elif usage := fields(fields(event.get("metadata")).get("usage")):
+        read_input_usage(usage, reply)
+        reply.output_tokens = count(usage.get("outputTokens"))
+    return None
+
+
+def read_input_usage(usage: Fields, reply: Reply) -> None:
+    """Bedrock spells each count in two ways, and leaves the cached tokens out of the input."""
+    uncached, read, written = (
+        first_count(usage.get(f"{name}Tokens"), usage.get(f"{name}TokenCount"))
+        for name in ("input", "cacheReadInput", "cacheWriteInput")
+    )
+    reply.cache_read_tokens, reply.cache_write_tokens = read, written
+    if uncached is not None:
+        reply.input_tokens = uncached + (read or 0) + (written or 0)
+
+
+def _read_other_delta(delta: Fields, reply: Reply) -> Output | None:
+    if arguments := text(fields(delta.get("toolUse")).get("input")):
+        return Output(semconv.KIND_TOOL_CALL, arguments)
+    reasoning = fields(delta.get("reasoningContent"))
+    if reasoning.get("redactedContent"):
+        reply.reasoning_summarised = True
+        return Output(semconv.KIND_REASONING)
+    if thought := text(reasoning.get("text")):
+        return Output(semconv.KIND_REASONING, thought)
+    if fields(delta.get("image")).get("source"):
+        return Output(semconv.KIND_IMAGE)
+    return None

@@ -1,0 +1,39 @@
+"""Amazon Bedrock through boto3 or aiobotocore: Converse, and each model family's own format."""
+
+import functools
+from collections.abc import Iterable
+
+from firsttoken.dialects.bedrock_converse import read_converse_event
+from firsttoken.dialects.bedrock_invoke import InvokeReply, read_invoke_event
+from firsttoken.dialects.bedrock_requests import read_converse_request, read_invoke_request
+from firsttoken.dialects.fields import Fields
+from firsttoken.patching.botocore_clients import botocore_hooks
+from firsttoken.patching.call import Call
+from firsttoken.patching.hooks import Hook, Session
+from firsttoken.patching.instrumentor import Instrumentor
+
+
+class BedrockInstrumentor(Instrumentor):
+    """Instruments streaming calls to Bedrock made with `boto3`, `aiobotocore` or `aioboto3`."""
+
+    _module = "botocore.client"
+    _distribution = "botocore"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        operations = {
+            "ConverseStream": functools.partial(_converse, session),
+            "InvokeModelWithResponseStream": functools.partial(_invoke, session),
+        }
+        return botocore_hooks("bedrock-runtime", operations)
+
+
+def _converse(session: Session, parameters: Fields, url: str) -> Call | None:
+    return session.start_call(read_converse_request(parameters, url), read_converse_event)
+
+
+def _invoke(session: Session, parameters: Fields, url: str) -> Call | None:
+    request = read_invoke_request(parameters, url)
+    reply = InvokeReply(request.choices)
+    if call := session.start_call(request, read_invoke_event, reply):
+        call.saw_end_marker = reply.ended_by_guardrail
+    return call
