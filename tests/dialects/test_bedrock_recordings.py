@@ -1,6 +1,6 @@
 """Real Bedrock streams, replayed through boto3 and aiobotocore.
 
-What to expect is found in each message's JSON text by patterns, which share nothing with the readers.
+What to expect is found in the JSON text by patterns, which share nothing with the readers.
 """
 
 import base64

@@ -1,0 +1,132 @@
+"""`observe`: the telemetry of an instrumented call, for any stream."""
+
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
+from typing import Any, TypeVar, overload
+
+from opentelemetry import context
+from opentelemetry.instrumentation.utils import is_instrumentation_enabled
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.trace import TracerProvider
+
+from firsttoken import semconv
+from firsttoken.config import load_settings, sdk_disabled
+from firsttoken.dialects.fields import count, first_count, label
+from firsttoken.guard import guarded, warn_once
+from firsttoken.patching.call import Reader, running_call
+from firsttoken.patching.observation import Observation, UnusableValue
+from firsttoken.patching.observed_streams import (
+    AsyncObservedStream,
+    ObservedStream,
+    open_source,
+    wrap_source,
+)
+from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.telemetry.pipeline import Pipeline
+from firsttoken.timing.output import ChunkOutput, Output
+
+T = TypeVar("T")
+_Async = AsyncIterable[T] | Awaitable[AsyncIterable[T]]
+_OutputOf = Callable[[T], str | tuple[str, str | None] | None]
+_UsageOf = Callable[[T], tuple[int | None, int | None] | None]
+_ReasonOf = Callable[[T], str | None]
+
+_WORDS = (semconv.KIND_TEXT, semconv.KIND_REASONING, semconv.KIND_REFUSAL)
+_KINDS = (*_WORDS, semconv.KIND_TOOL_CALL, semconv.KIND_AUDIO, semconv.KIND_IMAGE)
+
+
+@overload
+def observe(
+    stream: _Async[T] | Callable[[], _Async[T]], output: _OutputOf[T] | None = None, **options: Any
+) -> AsyncObservedStream[T]: ...
+@overload
+def observe(
+    stream: Iterable[T] | Callable[[], Iterable[T]],
+    output: _OutputOf[T] | None = None,
+    **options: Any,
+) -> ObservedStream[T]: ...
+def observe(  # type: ignore[misc]
+    stream: Any,
+    output: _OutputOf[Any] | None = None,
+    *,
+    usage: _UsageOf[Any] | None = None,
+    finish_reason: _ReasonOf[Any] | None = None,
+    operation: str = "chat",
+    model: str | None = None,
+    provider: str | None = None,
+    attributes: Mapping[str, Any] | None = None,
+    tracer_provider: TracerProvider | None = None,
+    meter_provider: MeterProvider | None = None,
+    trace_chunks: bool | None = None,
+    sample_rate: int | None = None,
+    event_names: str | None = None,
+) -> Any:
+    """An iterator over the chunks of `stream`, sync or async as it is, that times them.
+
+    `stream` may also be the function or the coroutine that opens it, whose time then counts too.
+    `output`, `usage` and `finish_reason` are each given every chunk, and say what it holds.
+    """
+    arguments = {
+        "trace_chunks": trace_chunks,
+        "sample_rate": sample_rate,
+        "event_names": event_names,
+    }
+    parent = context.get_current()
+    wanted = not sdk_disabled() and is_instrumentation_enabled()
+
+    @guarded("starting a call")
+    def start() -> Observation | None:
+        if not wanted or running_call():
+            return None
+        pipeline = Pipeline(load_settings(arguments), tracer_provider, meter_provider)
+        request = Request(operation, provider, model, dict(attributes or {}))
+        token = context.attach(parent)  # A server may read the stream in another context.
+        try:
+            call = Observation(pipeline, "", request, _reader(output, usage, finish_reason), None)
+        finally:
+            context.detach(token)
+        call.saw_end_marker = lambda: finish_reason is None
+        return call
+
+    observed = wrap_source(stream, start)
+    if observed is None and callable(stream):
+        stream, observed = open_source(stream, start)
+    if observed is None:
+        warn_once("firsttoken.observe needs an iterable, and got %s.", type(stream).__name__)
+    return stream if observed is None else observed
+
+
+def _reader(
+    output: _OutputOf[Any] | None, usage: _UsageOf[Any] | None, finish_reason: _ReasonOf[Any] | None
+) -> Reader:
+    def read(chunk: Any, reply: Reply) -> ChunkOutput:
+        if usage is not None and (counts := usage(chunk)):
+            _note_usage(counts, reply)
+        if finish_reason is not None and (reason := finish_reason(chunk)):
+            reply.finished = True
+            if name := label(reason):
+                reply.finish(name)
+        held = chunk if output is None else output(chunk)
+        return (held or None) if isinstance(held, str) else _checked_output(held)
+
+    return read
+
+
+def _checked_output(held: object) -> Output | None:
+    match held:
+        case (str(kind), str() | None as text) if kind in _KINDS:
+            return Output(kind, text or "") if text or kind not in _WORDS else None
+        case _ if not held:
+            return None
+    raise UnusableValue(
+        f"`output` must give a string, None, or a pair of a kind and a string, and gave "
+        f"{type(held).__name__}. The kinds are {', '.join(_KINDS)}."
+    )
+
+
+def _note_usage(counts: object, reply: Reply) -> None:
+    match counts:
+        case (prompt, generated) if all(n is None or count(n) == n for n in (prompt, generated)):
+            reply.input_tokens = first_count(prompt, reply.input_tokens)
+            reply.output_tokens = first_count(generated, reply.output_tokens)
+        case _:
+            raise UnusableValue("`usage` must give None, or a pair of whole numbers or None.")

@@ -1,0 +1,46 @@
+"""Hugging Face transformers: `generate` with a streamer, timed by its token ids."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from firsttoken.dialects.fields import label
+from firsttoken.dialects.token_ids import TokenReply, count_prompt, read_settings, read_token_ids
+from firsttoken.patching.call import Call
+from firsttoken.patching.hooks import Hook, Session
+from firsttoken.patching.instrumentor import Instrumentor
+from firsttoken.patching.streamers import before_within_call, pushing_function, remember_context
+from firsttoken.telemetry.facts import Request
+
+_STREAMER_POSITION = 7
+
+
+class TransformersInstrumentor(Instrumentor):
+    """Instruments `generate` calls of the `transformers` package that have a streamer."""
+
+    # Not the package itself: it loads this module, and with it torch, only when a model needs it.
+    _module = "transformers.generation.utils"
+    _distribution = "transformers"
+
+    def _hooks(self, session: Session) -> Iterator[Hook]:
+        generate = pushing_function(functools.partial(_start, session), _STREAMER_POSITION)
+        yield Hook(self._module, "GenerationMixin.generate", generate)
+        # It runs after the prompt is echoed and before decoding, and is given the final settings.
+        configured = before_within_call(_note_settings)
+        yield Hook(self._module, "GenerationMixin._get_stopping_criteria", configured)
+        streamers = "transformers.generation.streamers"
+        yield Hook(streamers, "TextStreamer.__init__", remember_context, optional=True)
+
+
+def _start(session: Session, model: Any, args: Any, kwargs: Any) -> Call | None:
+    reply = TokenReply()
+    reply.input_tokens = count_prompt({"inputs": args[0], **kwargs} if args else kwargs)
+    request = Request("text_completion", "huggingface", label(getattr(model, "name_or_path", None)))
+    return session.start_call(request, read_token_ids, reply)
+
+
+def _note_settings(call: Call, args: Any, kwargs: Any) -> None:
+    # An assistant model comes here too, later.
+    if isinstance(call.reply, TokenReply) and call.reply.config is None:
+        call.reply.configure(args[0] if args else kwargs["generation_config"])
+        call.redirect(parameters=read_settings(call.reply.config))
