@@ -2,7 +2,7 @@ import pytest
 
 from firsttoken.config import Settings, load_settings
 
-DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True)
+DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False)
 
 
 def test_defaults():

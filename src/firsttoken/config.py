@@ -15,6 +15,7 @@ class Settings(NamedTuple):
     stall_seconds: float
     chunk_metrics: bool
     adopt_spans: bool
+    langfuse: bool
 
 
 def _switch(text: str) -> bool:
@@ -96,6 +97,7 @@ OPTIONS = {
     "stall_seconds": Option(_positive_number, 2.0, "FIRSTTOKEN_STALL_SECONDS"),
     "chunk_metrics": Option(_switch, False, "FIRSTTOKEN_CHUNK_METRICS"),
     "adopt_spans": Option(_switch, True, "FIRSTTOKEN_ADOPT_SPANS"),
+    "langfuse": Option(_switch, False, "FIRSTTOKEN_LANGFUSE"),
 }
 CONFIGURE_SDK = Option(_switch, True, "FIRSTTOKEN_CONFIGURE_SDK")
 

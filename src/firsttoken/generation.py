@@ -202,6 +202,7 @@ class Generation:
             result.error_type = semconv.OUTCOME_TRUNCATED
         elif outcome == semconv.OUTCOME_ERROR:
             result.error_type = error_type or semconv.OTHER
+        result.for_langfuse = self._pipeline.settings.langfuse
         result.start = timeline.start
         result.first_kind = timeline.first_kind
         result.samples = timeline.samples

@@ -28,7 +28,7 @@ def forget_warnings() -> None:
 def report_fault(doing: str) -> None:
     """Warn about the exception being handled, once for each place that raises it."""
     kind, _, traceback = sys.exc_info()
-    if kind is None or traceback is None:
+    if kind is None or traceback is None or sys.is_finalizing():
         return
     while traceback.tb_next:
         traceback = traceback.tb_next

@@ -77,6 +77,9 @@ FIRSTTOKEN_STALLS = "firsttoken.stalls"
 FIRSTTOKEN_APP_TIME = "firsttoken.app_time"
 FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN = "firsttoken.app_time_before_first_token"
 
+# Langfuse's own span attribute, under FIRSTTOKEN_LANGFUSE
+LANGFUSE_COMPLETION_START_TIME = "langfuse.observation.completion_start_time"
+
 # Metrics
 METRIC_OPERATION_DURATION = "gen_ai.client.operation.duration"
 METRIC_TIME_TO_FIRST_CHUNK = "gen_ai.client.operation.time_to_first_chunk"

@@ -133,15 +133,15 @@ async def test_bedrock(server, telemetry):
         (answer(), "read", "complete"),
         ([Opening(), *words()], "read", "truncated"),
         ([Opening(), *words(), Failure()], "read", "error"),
-        ([Opening(), *words(), Gate()], "close", "closed"),
-        ([Opening(), *words(), Gate()], "drop", "abandoned"),
-        ([Opening(), *words(), Gate()], "drop in a cycle", "abandoned"),
+        ([Opening(), *words()], "close", "closed"),
+        ([Opening(), *words()], "drop", "abandoned"),
+        ([Opening(), *words()], "drop in a cycle", "abandoned"),
     ],
 )
 async def test_the_sdks_own_span_is_adopted(
     server, telemetry, tracing_client, is_async, steps, ending, expected
 ):
-    server.queue(MessagesWire.response(*steps))
+    server.queue(MessagesWire.response(*steps, *([] if ending == "read" else [Gate()])))
     stream = tracing_client(is_async).messages.create(**ASK, stream=True)
     reader = Reader(await stream if is_async else stream, is_async)
     del stream

@@ -17,19 +17,20 @@ _OUTPUT = {
 
 
 def read_messages_event(event: Any, reply: Reply) -> ChunkOutput:
+    # After a piece of text, the next event is nearly always another.
     if reply.settled:
         try:
-            if event.type == "content_block_delta":
-                delta = event.delta
-                if delta.type == "text_delta" and type(content := delta.text) is str:
-                    return content or None
+            if type(content := event.delta.text) is str:
+                return content or None
         except AttributeError:
-            pass
-    reply.settled = not isinstance(event, dict)
+            reply.settled = False
     found = fields(event)
     name = found.get("type")
     if name == "content_block_delta":
-        return _read_content(fields(found.get("delta")))
+        output = _read_content(fields(found.get("delta")))
+        reply.settled = type(output) is str and found is not event
+        return output
+    reply.settled = False
     if name == "content_block_start":
         return _read_block_start(fields(found.get("content_block")), reply)
     if name == "message_start":

@@ -19,14 +19,19 @@ if sys.platform != "win32":
 class TraceFile(SpanProcessor):
     def __init__(self, path: str) -> None:
         self._path = path
+        self._is_open = True
 
     @guarded("writing the trace file")
     def on_end(self, span: ReadableSpan) -> None:
-        if span.context is not None and span.context.trace_flags.sampled:
+        if self._is_open and span.context is not None and span.context.trace_flags.sampled:
             try:
                 append_line(self._path, encode_line(span))
             except OSError as error:
                 warn_once("firsttoken cannot write spans to %s: %s.", self._path, error.strerror)
+
+    def shutdown(self) -> None:
+        # Spans that finalisers end after this meet an interpreter that is half taken down.
+        self._is_open = False
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
@@ -58,12 +63,11 @@ def append_line(path: str, line: bytes) -> None:
 
 def write_all_spans_to(path: str) -> None:
     """Add the file to the global provider, and to each one that the program makes later."""
-    processor = TraceFile(path)
     if isinstance(provider := trace.get_tracer_provider(), TracerProvider):
-        provider.add_span_processor(processor)
+        provider.add_span_processor(TraceFile(path))
 
     def add_to_new(wrapped: Any, instance: TracerProvider, args: Any, kwargs: Any) -> None:
         wrapped(*args, **kwargs)
-        instance.add_span_processor(processor)
+        instance.add_span_processor(TraceFile(path))
 
     wrapt.wrap_function_wrapper(TracerProvider, "__init__", add_to_new)

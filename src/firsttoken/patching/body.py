@@ -7,6 +7,7 @@ It is there for three things: closing, which every way of closing a stream comes
 import functools
 import re
 import sys
+import traceback
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -19,6 +20,8 @@ from firsttoken.timing import clock
 _DONE = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\]")
 _TAIL_BYTES = 64
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_BELOW_PROGRAM = ("firsttoken.patching", "httpx", "contextlib")
+_SDK_READERS = ("._streaming", "._response", "._base_client", "._tracing")
 
 
 class _Tail:
@@ -97,7 +100,10 @@ class _Tap:
         # The parser closes the body inside a read, on its way to an ending that we will see.
         call = self._call
         if call is not None and not call.sending and (self._is_raw or not call.is_waiting):
-            call.closed()
+            if isinstance(sys.exc_info()[1], GeneratorExit) and _closed_by_event_loop():
+                call.dropped()
+            else:
+                call.closed()
 
     def _raw_reader(self) -> "_RawReader | None":
         """Unless the SDK's parser, which we watch, is the one reading, the program is."""
@@ -122,6 +128,15 @@ class _Tap:
                 tail.data = None
 
         return add
+
+
+def _closed_by_event_loop() -> bool:
+    """A loop closes the SDK's generators, in any order, when they are dropped or it shuts down."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith(_BELOW_PROGRAM) and not module.endswith(_SDK_READERS):
+            return module.startswith(("asyncio", "trio", "uvloop"))
+    return False
 
 
 def _decoder(headers: Any) -> Callable[[bytes], bytes] | None:

@@ -12,7 +12,7 @@ from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from firsttoken import config
 from firsttoken.guard import forget_warnings, guarded, warn_once
-from firsttoken.patching import on_demand
+from firsttoken.patching import langchain_runs, on_demand
 from firsttoken.patching.hooks import Hook, Session
 from firsttoken.patching.patches import Undo
 from firsttoken.telemetry import open_streams
@@ -47,6 +47,7 @@ class Instrumentor(BaseInstrumentor):
         if config.sdk_disabled():
             return
         _active.add(self)
+        langchain_runs.watch()
         session = self._session = Session(self._module, config.load_settings(arguments), arguments)
         wrapt.register_post_import_hook(functools.partial(self._patch, session), self._module)
 

@@ -1,5 +1,7 @@
 """A call's facts under their attribute names."""
 
+from datetime import datetime, timedelta
+
 from firsttoken import semconv
 from firsttoken.telemetry.facts import Attributes, Request, Result
 
@@ -50,4 +52,13 @@ def stream_attributes(result: Result) -> Attributes:
         semconv.FIRSTTOKEN_RETRIES: result.retries,
         semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK: times.time_to_first_token,
     }
+    if result.for_langfuse and times.time_to_first_token is not None:
+        first_token_ns = result.timestamp(times.time_to_first_token)
+        known[semconv.LANGFUSE_COMPLETION_START_TIME] = _as_langfuse_time(first_token_ns)
     return {name: value for name, value in known.items() if value is not None}
+
+
+def _as_langfuse_time(timestamp_ns: int) -> str:
+    """Langfuse's SDK encodes the time as JSON, so the quotes are part of the value."""
+    moment = datetime(1970, 1, 1) + timedelta(microseconds=timestamp_ns // 1000)
+    return f'"{moment.isoformat()}Z"'

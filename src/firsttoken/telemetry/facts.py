@@ -83,6 +83,7 @@ class Result:
     chunks: int | None = None
     tokens: int | None = None
     tokens_estimated = False
+    for_langfuse = False
     samples: ChunkSamples | None = None
     #: The start on the monotonic clock, which the samples' times count from.
     start = 0.0

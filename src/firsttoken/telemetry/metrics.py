@@ -1,11 +1,13 @@
 """The instruments of one meter provider, and what a call records on them."""
 
+import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
+from opentelemetry.trace import INVALID_SPAN, set_span_in_context
 
 from firsttoken import semconv
 from firsttoken.guard import guarded, report_fault
@@ -13,6 +15,8 @@ from firsttoken.telemetry import buckets, open_streams
 from firsttoken.telemetry.facts import Request, Result
 
 MOST_DISTINCT_VALUES = 200
+
+_NO_EXEMPLAR = set_span_in_context(INVALID_SPAN, Context())
 
 _STATES = (
     semconv.STATE_WAITING,
@@ -47,6 +51,8 @@ class Metrics:
         self._hosts = _CappedValues()
         self._errors = _CappedValues()
         self._once_open: set[tuple[tuple[str, str], ...]] = set()
+        self._ended: dict[tuple[tuple[str, Any], ...], int] = {}
+        self._ended_lock = threading.RLock()
         self._duration = histogram(
             semconv.METRIC_OPERATION_DURATION,
             buckets.STANDARD_SECONDS,
@@ -83,8 +89,9 @@ class Metrics:
             buckets.WAIT_SECONDS,
             "A stream's longest wait for the provider after the first token",
         )
-        self._streams = meter.create_counter(
-            semconv.METRIC_STREAMS, "{stream}", "Streams that have ended"
+        # Counted here and observed: a sample costs the SDK as much as a dozen chunks cost us.
+        meter.create_observable_counter(
+            semconv.METRIC_STREAMS, [self._observe_ended], "{stream}", "Streams that have ended"
         )
         meter.create_observable_up_down_counter(
             semconv.METRIC_STREAMS_OPEN, [self._observe_open], "{stream}", "Streams open now"
@@ -102,35 +109,41 @@ class Metrics:
 
     @guarded("recording metrics")
     def record(self, result: Result, left_to_peers: Collection[str], context: Context) -> None:
-        """Record a finished call. Exemplars point at the span in `context`."""
+        """Record a finished call. The first token's exemplar is the span in `context`."""
         labels = self._labels(result.request)
         if result.error_type is not None:
             labels[semconv.ERROR_TYPE] = self._errors.admit(result.error_type)
         times, reply = result.times, result.reply
-        ending = {
-            **labels,
-            semconv.OUTCOME: result.outcome,
-            semconv.FIRST_TOKEN: times.time_to_first_token is not None,
-        }
-        self._streams.add(1, ending, context)
+        ending = (
+            *labels.items(),
+            (semconv.OUTCOME, result.outcome),
+            (semconv.FIRST_TOKEN, times.time_to_first_token is not None),
+        )
+        with self._ended_lock:
+            self._ended[ending] = self._ended.get(ending, 0) + 1
         if times.time_to_first_token is not None:
             self._first_token.record(times.time_to_first_token, labels, context)
             if semconv.METRIC_TIME_TO_FIRST_CHUNK not in left_to_peers:
-                self._first_chunk.record(times.time_to_first_token, labels, context)
+                self._first_chunk.record(times.time_to_first_token, labels, _NO_EXEMPLAR)
         if times.time_per_output_token is not None:
-            self._per_token.record(times.time_per_output_token, labels, context)
+            self._per_token.record(times.time_per_output_token, labels, _NO_EXEMPLAR)
         if times.longest_gap is not None:
-            self._longest_gap.record(times.longest_gap, labels, context)
+            self._longest_gap.record(times.longest_gap, labels, _NO_EXEMPLAR)
         if times.duration is not None and semconv.METRIC_OPERATION_DURATION not in left_to_peers:
-            self._duration.record(times.duration, labels, context)
+            self._duration.record(times.duration, labels, _NO_EXEMPLAR)
         if semconv.METRIC_TOKEN_USAGE not in left_to_peers:
             for side, tokens in (("input", reply.input_tokens), ("output", reply.output_tokens)):
                 if tokens is not None:
-                    self._usage.record(tokens, {**labels, semconv.GEN_AI_TOKEN_TYPE: side}, context)
+                    self._usage.record(
+                        tokens, {**labels, semconv.GEN_AI_TOKEN_TYPE: side}, _NO_EXEMPLAR
+                    )
 
     @guarded("recording metrics")
     def record_gap(self, request: Request, gap: float) -> None:
-        self._per_chunk.record(gap, self._labels(request))
+        self._per_chunk.record(gap, self._labels(request), _NO_EXEMPLAR)
+
+    def _observe_ended(self, _: CallbackOptions) -> Iterable[Observation]:
+        return [Observation(count, dict(labels)) for labels, count in self._ended.copy().items()]
 
     def _observe_open(self, _: CallbackOptions) -> Iterable[Observation]:
         try:

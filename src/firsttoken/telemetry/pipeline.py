@@ -30,6 +30,7 @@ class Pipeline:
         self.events = EVENT_STYLES[settings.event_names]
         self.tracer = _get_tracer(tracer_provider) or trace.NoOpTracer()
         self.metrics = _get_metrics(meter_provider) or Metrics(metrics.NoOpMeter(semconv.SCOPE))
+        self.meter_provider = meter_provider
         finalizers.watch_collections()
         # Exit handlers run last to first, so this one runs before the providers shut down.
         atexit.unregister(_report_open_streams)
