@@ -16,6 +16,7 @@ FEATURES = frozenset(
         "tools",
         "cached_tokens",
         "optional_usage",  # the provider may send no token count
+        "uncounted_chunks",  # a chunk does not say how many tokens it holds
         "in_stream_errors",
         "event_per_chunk",  # the SDK yields each event by itself, however the bytes arrive
         "eager",  # the request is sent by the call, not by the first read

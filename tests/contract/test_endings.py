@@ -53,7 +53,8 @@ async def test_closing_early(driver, server, telemetry):
     assert_ended(telemetry, "closed")
     end = event(telemetry.span, COMPLETE).attributes
     assert end["total_chunks"] == len(reader.chunks)
-    assert (end["total_tokens"], end["tokens_estimated"]) == (1, True)
+    assert end["total_tokens"] == 1
+    assert end.get("tokens_estimated", False) == driver.has("uncounted_chunks")
 
 
 @pytest.mark.drivers("close", "eager")

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from firsttoken.guard import guarded
-from firsttoken.patching import httpx_requests
+from firsttoken.patching import httpx_requests, on_demand, patches
 from firsttoken.patching.call import Call, current_call, running_call
 from firsttoken.patching.iterators import watch_stream
-from firsttoken.patching.patches import Wrapper
+from firsttoken.patching.patches import Undo, Wrapper
 from firsttoken.patching.sending import Sending, hand_over, send_async
 
 #: Starts the call for an instance and its arguments; None for one that does not stream.
@@ -68,6 +68,26 @@ def after_within_call(note: Callable[[Call, Any], None]) -> Wrapper:
         return result
 
     return wrapper
+
+
+def argument_watcher(
+    method: str, note: Callable[[Call, tuple[Any, ...]], None]
+) -> Callable[[type], None]:
+    """Returns what patches a class, so that `note` sees the arguments of `method` within a call.
+
+    Unlike a hook, the patch stays after `uninstrument` for as long as a stream needs it.
+    """
+    note_safely = guarded("reading a chunk")(note)
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if call := running_call():
+            note_safely(call, args)
+        return wrapped(*args, **kwargs)
+
+    def patch(owner: type) -> list[Undo]:
+        return [patches.wrap(owner, method, wrapper)]
+
+    return functools.partial(on_demand.patch_once, patch=patch)
 
 
 def carry_call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

@@ -5,14 +5,11 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from opentelemetry import context
-
-from firsttoken.dialects.requests import provider_of_host, server_of
 from firsttoken.guard import guarded
 from firsttoken.patching import body, on_demand, patches
+from firsttoken.patching.attempts import Attempt
 from firsttoken.patching.call import Call, running_call
 from firsttoken.patching.patches import Undo
-from firsttoken.patching.sending import make_current
 
 
 def watch_requests() -> None:
@@ -35,7 +32,7 @@ def _watching_call(kwargs: Any) -> Call | None:
 def _send(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if (call := _watching_call(kwargs)) is None:
         return wrapped(*args, **kwargs)
-    with _Attempt(call, args, kwargs):
+    with Attempt(call, args, kwargs):
         return _answered(call, wrapped(*args, **kwargs))
 
 
@@ -44,29 +41,10 @@ def _send_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
 
     async def send() -> Any:
-        with _Attempt(call, args, kwargs):
+        with Attempt(call, args, kwargs):
             return _answered(call, await wrapped(*args, **kwargs))
 
     return send()
-
-
-class _Attempt:
-    def __init__(self, call: Call, args: Any, kwargs: Any) -> None:
-        _note_server(call, args, kwargs)
-        self._token = make_current(call.attempt())
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._token is not None and not isinstance(error, GeneratorExit):
-            context.detach(self._token)
-
-
-@guarded("reading a request")
-def _note_server(call: Call, args: Any, kwargs: Any) -> None:
-    host, port = server_of((args[0] if args else kwargs["request"]).url)
-    call.redirect(host=host, port=port, provider=provider_of_host(host))
 
 
 def _answered(call: Call, response: Any) -> Any:

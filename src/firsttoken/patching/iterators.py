@@ -163,4 +163,6 @@ _WRAPPERS: dict[str, Callable[[Method], Method]] = {
     "__aiter__": _wrap_iter,
     "close": _wrap_any_close,
     "aclose": _wrap_any_close,
+    "__exit__": _wrap_any_close,
+    "__aexit__": _wrap_any_close,
 }

@@ -8,8 +8,9 @@ often reads elsewhere. If there was none, it is the reader's.
 import functools
 import inspect
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -34,6 +35,7 @@ from firsttoken.patching.patches import Wrapper
 When = Callable[[tuple[Any, ...], dict[str, Any]], object]
 
 _current_outer: ContextVar["_Outer | None"] = ContextVar("firsttoken_outer", default=None)
+_unwatched: ContextVar[bool] = ContextVar("firsttoken_unwatched", default=False)
 
 
 def lazy_function(start: Start, *, when: When | None = None, each_read: bool = False) -> Wrapper:
@@ -71,9 +73,28 @@ def within_outer(start: Start) -> Start:
         if (outer := _idle_outer()) is None:
             return start(instance, args, kwargs)
         outer.call = outer.start(functools.partial(start, instance, args, kwargs))
+        if outer.call is not None:
+            _choose_span(outer.call)
         return outer.call
 
     return start_within
+
+
+def sends_unwatched() -> bool:
+    """Whether this code sends a generator's request that was to have no call, so hooks keep off."""
+    return _unwatched.get()
+
+
+def _choose_span(call: Call) -> None:
+    """Adopt a span or start ours now, and go on sending.
+
+    While it sends, a call takes a new span that is not sampled for another tool's span of the same
+    call. Here that would be the reader's.
+    """
+    call.sending = False
+    call.look_for_span()
+    call.hand_over()
+    call.sending, call.timeline.asked = True, call.timeline.last_arrival
 
 
 def _idle_outer() -> "_Outer | None":
@@ -88,7 +109,7 @@ def _is_open(call: Call) -> bool:
     return call.sending or call.is_anchored
 
 
-class _Reading:
+class _Reading(ABC):
     """One generator. As a context manager, one read of it."""
 
     call: Call | None = None
@@ -96,7 +117,7 @@ class _Reading:
     wants_read = True
     #: The generator that the program holds.
     holder: Callable[[], object]
-    _variable: ContextVar[Any]
+    _token: Token[Any]
 
     def __init__(self) -> None:
         tells = trace.get_current_span().get_span_context().is_valid
@@ -122,16 +143,13 @@ class _Reading:
         """The first read begins. Returns what to read from."""
         return chunks
 
-    def _enter(self, value: object) -> None:
-        self._token = self._variable.set(value)
-
-    def __enter__(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def __enter__(self) -> None: ...
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # A coroutine that is collected half-way is closed in some other task's context.
         if not isinstance(error, GeneratorExit):
-            self._variable.reset(self._token)
+            self._token.var.reset(self._token)
         del self._token
 
     @guarded("ending a stream")
@@ -148,8 +166,6 @@ class _Reading:
 
 
 class _Request(_Reading):
-    _variable = current_call
-
     def __init__(self, begin: Callable[[], Call | None], each_read: bool) -> None:
         super().__init__()
         self._begin: Callable[[], Call | None] | None = begin
@@ -164,20 +180,17 @@ class _Request(_Reading):
     def _start_call(self) -> Call | None:
         if self._begin is None or running_call() or (call := self.start(self._begin)) is None:
             return None
-        # From here on, a span that is not sampled is the reader's and not another tool's.
+        _choose_span(call)
         call.sending = False
-        call.look_for_span()
-        call.hand_over()
         call.ends_with(self.holder())
         return call
 
     def __enter__(self) -> None:
         self.wants_read = self._each_read and self.call is not None
-        self._enter(self.call or current_call.get())
+        self._token = _unwatched.set(True) if self.call is None else current_call.set(self.call)
 
 
 class _Outer(_Reading):
-    _variable = _current_outer
     #: The span that was current as the present read began; None between reads.
     reader: trace.Span | None = None
 
@@ -195,7 +208,7 @@ class _Outer(_Reading):
 
     def __enter__(self) -> None:
         self.reader = trace.get_current_span()
-        self._enter(self)
+        self._token = _current_outer.set(self)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.reader = None

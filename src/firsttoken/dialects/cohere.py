@@ -1,0 +1,92 @@
+"""Cohere's streams: chat in version 2 of its API, and chat and generate in version 1."""
+
+from typing import Any
+
+from firsttoken import semconv
+from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.requests import read_request
+from firsttoken.dialects.tool_calls import whole_tool_call
+from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+
+_FAILURES = ("ERROR", "ERROR_TOXIC", "ERROR_LIMIT", "TIMEOUT")
+
+
+def read_cohere_request(operation: str, arguments: Fields) -> Request:
+    renamed = {"top_p": "p", "top_k": "k", "n": "num_generations"}
+    settings = {ours: arguments.get(theirs) for ours, theirs in renamed.items()}
+    return read_request(operation, "cohere", {**arguments, **settings})
+
+
+def read_v2_event(event: Any, reply: Reply) -> ChunkOutput:
+    top = fields(event)
+    kind, delta = top.get("type"), fields(top.get("delta"))
+    message = fields(delta.get("message"))
+    if kind in ("content-delta", "content-start"):
+        content = fields(message.get("content"))
+        return text(content.get("text")) or _reasoning(content.get("thinking"))
+    if kind == "tool-plan-delta":
+        return _reasoning(message.get("tool_plan") or delta.get("tool_plan"))
+    if kind in ("tool-call-start", "tool-call-delta"):
+        function = fields(
+            fields(message.get("tool_calls") or delta.get("tool_call")).get("function")
+        )
+        return whole_tool_call(function.get("name"), function.get("arguments"), reply)
+    if kind == "message-start":
+        reply.id = label(top.get("id"))
+    elif kind == "message-end":
+        _read_end(delta.get("finish_reason"), fields(delta.get("usage")), reply)
+        if delta.get("error") and reply.error is None:
+            reply.fail()
+    return None
+
+
+def read_v1_event(event: Any, reply: Reply) -> ChunkOutput:
+    top = fields(event)
+    kind = top.get("event_type")
+    if kind == "text-generation":
+        return text(top.get("text")) or None
+    if kind == "tool-calls-chunk":
+        call = fields(top.get("tool_call_delta"))
+        plan = _reasoning(top.get("text") or call.get("text"))
+        return whole_tool_call(call.get("name"), call.get("parameters"), reply) or plan
+    if kind == "tool-calls-generation" and not reply.tool_calls:  # Otherwise it repeats the chunks.
+        calls = [fields(call) for call in items(top.get("tool_calls"))]
+        return merge_outputs(
+            whole_tool_call(c.get("name"), c.get("parameters"), reply) for c in calls
+        )
+    if kind == "search-queries-generation":
+        queries = "".join(text(fields(q).get("text")) for q in items(top.get("search_queries")))
+        return Output(semconv.KIND_TOOL_CALL, queries) if queries else None
+    if kind == "stream-start":
+        reply.id = label(top.get("generation_id"))
+    elif kind == "stream-end":
+        _read_end(top.get("finish_reason"), fields(fields(top.get("response")).get("meta")), reply)
+    elif kind == "stream-error":
+        reply.fail(top.get("finish_reason"))
+    return None
+
+
+def _reasoning(thought: Any) -> Output | None:
+    return Output(semconv.KIND_REASONING, thought) if text(thought) else None
+
+
+def _read_end(reason: Any, usage: Fields, reply: Reply) -> None:
+    if reason := label(reason):
+        reply.finish(reason)
+    if reason in _FAILURES:
+        reply.fail(reason)
+    reply.finished = True
+    # The billed units leave out tokens that the model did read or write, cached ones among them.
+    used = fields(usage.get("tokens"))
+    if used.get("input_tokens") is None and used.get("output_tokens") is None:
+        used = fields(usage.get("billed_units"))
+    reply.input_tokens = _whole(used.get("input_tokens"))
+    reply.output_tokens = _whole(used.get("output_tokens"))
+    reply.cache_read_tokens = _whole(usage.get("cached_tokens"))
+    reply.reasoning_tokens = _whole(used.get("reasoning_tokens"))
+
+
+def _whole(value: Any) -> int | None:
+    """The SDK gives counts as floats."""
+    return count(int(value) if type(value) is float and value.is_integer() else value)

@@ -1,0 +1,106 @@
+"""Google's `streamGenerateContent`, on the Gemini API and on Vertex AI, as its SDK names things."""
+
+from typing import Any
+
+from firsttoken import semconv
+from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.requests import read_request
+from firsttoken.dialects.running_totals import RunningReply
+from firsttoken.dialects.tool_calls import whole_tool_call
+from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+
+# A configuration that is a dictionary may spell its keys as the REST API does.
+_SETTING_OF_KEY = {
+    "topP": "top_p",
+    "topK": "top_k",
+    "maxOutputTokens": "max_output_tokens",
+    "presencePenalty": "presence_penalty",
+    "frequencyPenalty": "frequency_penalty",
+    "candidateCount": "n",
+    "candidate_count": "n",
+}
+
+
+def read_gemini_request(provider: str, model: Any, config: Any) -> Request:
+    settings = {_SETTING_OF_KEY.get(key, key): value for key, value in fields(config).items()}
+    settings["model"] = text(model).removeprefix("models/")
+    return read_request("generate_content", provider, settings)
+
+
+class GeminiReply(RunningReply):
+    #: What streams of a model's thoughts is a summary.
+    reasoning_summarised = True
+    #: The latest usage that had counts.
+    usage: Fields | None = None
+
+    def review(self) -> None:
+        if (usage := self.usage) is None:
+            return
+        self.input_tokens = count(usage.get("prompt_token_count"))
+        self.cache_read_tokens = count(usage.get("cached_content_token_count"))
+        answer = count(usage.get("candidates_token_count"))
+        if answer is None and not self.has_answer and self.input_tokens is not None:
+            answer = 0  # Google leaves out a count of zero.
+        if self.finished and answer is not None:
+            self.reasoning_tokens = count(usage.get("thoughts_token_count"))
+            self.output_tokens = answer + (self.reasoning_tokens or 0)
+
+
+def read_gemini_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
+    assert isinstance(reply, GeminiReply)
+    top = fields(chunk)
+    reply.id = reply.id or label(top.get("response_id"))
+    reply.model = reply.model or label(top.get("model_version"))
+    if blocked := label(fields(top.get("prompt_feedback")).get("block_reason")):
+        reply.finish(blocked)
+        reply.finished = True
+    output = merge_outputs(
+        [_read_candidate(fields(c), reply) for c in items(top.get("candidates"))]
+    )
+    usage = fields(top.get("usage_metadata"))
+    if usage.get("prompt_token_count") or usage.get("candidates_token_count"):
+        reply.usage = usage
+    elif output:
+        reply.usage = reply.usage and {**reply.usage, "candidates_token_count": None}
+    if isinstance(output, Output) and output.kind == semconv.KIND_REASONING:
+        return output
+    return reply.counted(output, count(usage.get("candidates_token_count")))
+
+
+def _read_candidate(candidate: Fields, reply: GeminiReply) -> ChunkOutput:
+    reason = label(candidate.get("finish_reason"))
+    if reason and reason != "FINISH_REASON_UNSPECIFIED":
+        reply.finish(reason, count(candidate.get("index")) or 0)
+    parts = items(fields(candidate.get("content")).get("parts"))
+    return merge_outputs([_read_part(fields(part), reply) for part in parts])
+
+
+def _read_part(part: Fields, reply: GeminiReply) -> ChunkOutput:
+    """Signatures, and the results of the tools that Google runs, are not the model's output."""
+    words = text(part.get("text"))
+    media = fields(part.get("inline_data") or part.get("file_data"))
+    has_media = media.get("data") or media.get("file_uri")
+    if part.get("thought") is True and (words or has_media):
+        return Output(semconv.KIND_REASONING, words)
+    if words:
+        return words
+    if has_media:
+        is_audio = text(media.get("mime_type")).startswith("audio/")
+        return Output(semconv.KIND_AUDIO if is_audio else semconv.KIND_IMAGE)
+    if function := fields(part.get("function_call")):
+        return _read_function_call(function, reply)
+    if code := text(fields(part.get("executable_code")).get("code")):
+        return Output(semconv.KIND_TOOL_CALL, code)
+    if tool := fields(part.get("tool_call")):
+        return whole_tool_call(label(tool.get("tool_type")), tool.get("args"), reply)
+    return None
+
+
+def _read_function_call(function: Fields, reply: GeminiReply) -> Output | None:
+    """Vertex AI can stream a call's arguments, a value or a piece of a string at a time."""
+    whole = whole_tool_call(function.get("name"), function.get("args"), reply)
+    if not (pieces := items(function.get("partial_args"))):
+        return whole
+    strings = "".join(text(fields(piece).get("string_value")) for piece in pieces)
+    return Output(semconv.KIND_TOOL_CALL, (whole.text if whole else "") + strings)

@@ -1,0 +1,22 @@
+"""Groq's additions to OpenAI's chat chunks."""
+
+from typing import Any
+
+from firsttoken.dialects.fields import fields, items
+from firsttoken.dialects.openai_chat import read_chat_chunk
+from firsttoken.dialects.tool_calls import whole_tool_call
+from firsttoken.telemetry.facts import Reply
+from firsttoken.timing.output import ChunkOutput, merge_outputs
+
+
+def read_groq_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
+    if output := read_chat_chunk(chunk, reply):
+        return output
+    top = fields(chunk)
+    if error := fields(top.get("x_groq")).get("error"):
+        reply.fail(error)
+    deltas = (fields(fields(choice).get("delta")) for choice in items(top.get("choices")))
+    tools = [fields(tool) for delta in deltas for tool in items(delta.get("executed_tools"))]
+    # A tool that Groq runs comes twice: as the model calls it, and again with its result.
+    calls = (tool for tool in tools if not tool.get("output"))
+    return merge_outputs([whole_tool_call(c.get("type"), c.get("arguments"), reply) for c in calls])

@@ -1,0 +1,24 @@
+"""For dialects whose chunks say how many tokens have been generated so far."""
+
+from firsttoken import semconv
+from firsttoken.telemetry.facts import Reply
+from firsttoken.timing.output import ChunkOutput, Output
+
+
+class RunningReply(Reply):
+    """A running total is not the usage until the stream has finished."""
+
+    #: The tokens that earlier content chunks held; None once one came without a total.
+    streamed: int | None = 0
+    has_answer = False
+
+    def counted(self, output: ChunkOutput, total: int | None) -> ChunkOutput:
+        """`output`, with its number of tokens if the totals tell it."""
+        if not output:
+            return None
+        self.has_answer = True
+        before, self.streamed = self.streamed, total
+        if before is None or total is None or total <= before:
+            return output
+        kind, content = (semconv.KIND_TEXT, output) if isinstance(output, str) else output[:2]
+        return Output(kind, content, total - before)

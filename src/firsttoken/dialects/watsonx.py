@@ -1,0 +1,59 @@
+"""watsonx.ai's text generation. Its chat is OpenAI's, with the model under another name."""
+
+from typing import Any
+
+from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.openai_chat import read_any_chunk
+from firsttoken.dialects.requests import read_request
+from firsttoken.dialects.running_totals import RunningReply
+from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.timing.output import ChunkOutput
+
+
+def read_watsonx_request(operation: str, model: Any, parameters: Fields) -> Request:
+    settings = {
+        "max_tokens": parameters.get("max_new_tokens"),
+        "seed": parameters.get("random_seed"),
+        **parameters,
+        "model": model,
+    }
+    return read_request(operation, "ibm.watsonx.ai", settings)
+
+
+def read_watsonx_chat_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
+    output = read_any_chunk(chunk, reply)
+    top = fields(chunk)
+    reply.model = reply.model or label(top.get("model_id"))
+    for error in items(top.get("errors")):
+        reply.fail(fields(error).get("code"))
+    return output
+
+
+class GenerationReply(RunningReply):
+    #: What the latest event held. The SDK may hand the program nothing but its text.
+    latest: ChunkOutput = None
+
+    def note(self, event: Any) -> None:
+        top = fields(event)
+        self.model = self.model or label(top.get("model_id"))
+        result = fields(next(iter(items(top.get("results"))), None))
+        # One event has the prompt's count, and the others a zero.
+        self.input_tokens = count(result.get("input_token_count")) or self.input_tokens
+        total = count(result.get("generated_token_count"))
+        self.latest = self.counted(text(result.get("generated_text")), total)
+        reason = label(result.get("stop_reason"))
+        if reason and reason.lower() != "not_finished":
+            self.finish(reason)
+            if total is not None and total >= max(self.streamed or 0, self.has_answer):
+                self.output_tokens = total
+            if reason.lower() == "error":
+                self.fail(reason)
+
+
+def read_generation_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
+    """A chunk is an event, or the text of one that the reply has been shown."""
+    assert isinstance(reply, GenerationReply)
+    if not isinstance(chunk, str):
+        reply.note(chunk)
+        return reply.latest
+    return (reply.latest or chunk) if chunk else None

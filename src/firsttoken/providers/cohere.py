@@ -1,0 +1,42 @@
+"""Cohere's SDK: `chat_stream` in both versions of its API, and `generate_stream`."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from firsttoken.dialects.cohere import read_cohere_request, read_v1_event, read_v2_event
+from firsttoken.patching.call import Call, Reader
+from firsttoken.patching.contexts import streaming_context
+from firsttoken.patching.hooks import Hook, Session
+from firsttoken.patching.instrumentor import Instrumentor
+from firsttoken.patching.late import LateHook
+from firsttoken.patching.lazy import lazy_function
+
+# The module, the class, the method, its operation and its reader
+_STREAMS = (
+    ("cohere.v2.{}client", "V2Client", "chat_stream", "chat", read_v2_event),
+    ("cohere.{}base_client", "BaseCohere", "chat_stream", "chat", read_v1_event),
+    ("cohere.{}base_client", "BaseCohere", "generate_stream", "text_completion", read_v1_event),
+)
+
+
+class CohereInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `cohere` package."""
+
+    _module = "cohere"
+
+    def _hooks(self, session: Session) -> Iterator[Hook]:
+        for module, client, method, operation, read in _STREAMS:
+            start = functools.partial(_start, session, operation, read)
+            for form in ("", "Async"):
+                yield LateHook(module.format(""), f"{form}{client}.{method}", lazy_function(start))
+                # `with_raw_response` comes in here. So does a client that is older than our
+                # hooks, because it binds `chat_stream` as it is made.
+                raw, wrapper = f"{form}Raw{client}.{method}", streaming_context(start, "_data")
+                yield Hook(module.format("raw_"), raw, wrapper, optional=True)
+
+
+def _start(
+    session: Session, operation: str, read: Reader, _: Any, args: Any, kwargs: Any
+) -> Call | None:
+    return session.start_call(read_cohere_request(operation, kwargs), read)

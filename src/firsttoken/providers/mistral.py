@@ -1,0 +1,44 @@
+"""Mistral's SDK: chat, fill-in-the-middle and agent completions, direct or through a cloud."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from firsttoken.dialects.mistral import read_mistral_event
+from firsttoken.dialects.requests import read_request
+from firsttoken.patching.call import Call
+from firsttoken.patching.functions import streaming_function
+from firsttoken.patching.hooks import Hook, Session
+from firsttoken.patching.late import LateHook, NamespaceInstrumentor
+
+# Each client's package from release 2, and in release 1.
+_PROVIDER_OF_PACKAGE = {
+    **dict.fromkeys(("mistralai.client", "mistralai"), "mistral_ai"),
+    **dict.fromkeys(("mistralai.azure.client", "mistralai_azure"), "azure.ai.inference"),
+    **dict.fromkeys(("mistralai.gcp.client", "mistralai_gcp"), "gcp.vertex_ai"),
+}
+_OPERATION_OF_RESOURCE = {"Chat": "chat", "Agents": "chat", "Fim": "text_completion"}
+
+
+class MistralInstrumentor(NamespaceInstrumentor):
+    """Instruments streaming calls made with the `mistralai` package."""
+
+    _module = "mistralai"
+
+    def _hooks(self, session: Session) -> Iterator[Hook]:
+        for package, provider in _PROVIDER_OF_PACKAGE.items():
+            for resource, operation in _OPERATION_OF_RESOURCE.items():
+                start = functools.partial(_start, session, operation, provider)
+                module, wrapper = (
+                    f"{package}.{resource.lower()}",
+                    streaming_function(start, flag=""),
+                )
+                yield LateHook(module, f"{resource}.stream", wrapper)
+                yield LateHook(module, f"{resource}.stream_async", wrapper)
+
+
+def _start(
+    session: Session, operation: str, provider: str, _: Any, args: Any, kwargs: Any
+) -> Call | None:
+    request = read_request(operation, provider, {**kwargs, "seed": kwargs.get("random_seed")})
+    return session.start_call(request, read_mistral_event)
