@@ -11,6 +11,7 @@ from tests.support.telemetry import outcome
 # What an SDK makes up anew for each call.
 _VARIES = re.compile(
     r"[0-9a-f]{8}-[0-9a-f-]{27}|0x[0-9a-f]+|\b1\d{9}(\.\d+)?\b|(resp|msg|rs|fc)_[\w=+/-]{16,}"
+    r"|\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT"  # The server's date, which some chunks carry
 )
 _VARYING_HEADERS = ("amz-sdk-invocation-id", "x-amz-date", "authorization", "x-litellm-call-id")
 
