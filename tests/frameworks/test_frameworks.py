@@ -30,20 +30,29 @@ def without(instrumentor):
 
 FRAMEWORKS = {
     "langchain": Framework(
-        ("langchain", "langchain_ollama", "langchain_openai"),
+        (
+            "langchain",
+            "langchain_ollama",
+            "langchain_openai",
+            "openinference.instrumentation.langchain",
+        ),
         10,
         "openinference.instrumentation.langchain",
         {},
         without("langchain"),
     ),
     "llama_index": Framework(
-        ("llama_index.llms.ollama", "llama_index.llms.openai_like"),
+        (
+            "llama_index.llms.ollama",
+            "llama_index.llms.openai_like",
+            "openinference.instrumentation.llama_index",
+        ),
         12,
         "openinference.instrumentation.llama_index",
-        {},
+        {**without("llama_index"), "OWN_SPANS": "1"},
         without("llama_index"),
     ),
-    "pydantic_ai": Framework(("pydantic_ai",), 4, "pydantic-ai", {"TRACE_AGENTS": "1"}, {}),
+    "pydantic_ai": Framework(("pydantic_ai",), 4, "pydantic-ai", {"OWN_SPANS": "1"}, {}),
     # OpenInference takes the place of the SDK's own uploader, which is otherwise switched off.
     "openai_agents": Framework(
         ("agents", "openinference.instrumentation.openai_agents"),

@@ -1,10 +1,15 @@
 import asyncio
+import os
 
 from llama_index.core.chat_engine import SimpleChatEngine
 from llama_index.core.llms import ChatMessage
 from llama_index.llms.ollama import Ollama
 from llama_index.llms.openai_like import OpenAILike
+from openinference.instrumentation.llama_index import LlamaIndexInstrumentor
 from stopwatch import MODEL, PROMPT, URL, request, two_at_once
+
+if os.environ.get("OWN_SPANS"):
+    LlamaIndexInstrumentor().instrument()
 
 
 def openai(limit):

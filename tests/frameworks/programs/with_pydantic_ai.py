@@ -6,7 +6,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from stopwatch import MODEL, PROMPT, URL, two_at_once
 
-if os.environ.get("TRACE_AGENTS"):
+if os.environ.get("OWN_SPANS"):
     Agent.instrument_all()
 
 
