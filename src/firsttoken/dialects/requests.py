@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, label
+from firsttoken.guard import guarded
 from firsttoken.telemetry.facts import Attributes, Request
 
 _PARAMETERS = {
@@ -49,16 +50,24 @@ _PROVIDER_OF_DOMAIN = {
 
 def read_request(operation: str, provider: str | None, body: Fields, url: Any = None) -> Request:
     """`provider` is the one to name unless the host of `url` tells another."""
-    request = Request(operation, provider, label(body.get("model")), read_parameters(body))
+    request = Request(operation, provider)
+    _read_into(request, body, url)
+    return request
+
+
+@guarded("reading a request")
+def _read_into(request: Request, body: Fields, url: Any) -> None:
+    """A request that cannot be read in full still gets its span."""
+    request.model = label(body.get("model"))
+    request.parameters = _read_parameters(body)
     if (choices := count(body.get("n")) or 1) > 1:
         request.choices = request.parameters[semconv.GEN_AI_REQUEST_CHOICE_COUNT] = choices
     if url is not None:
         request.host, request.port = server_of(url)
-        request.provider = provider_of_host(request.host) or provider
-    return request
+        request.provider = provider_of_host(request.host) or request.provider
 
 
-def read_parameters(body: Fields) -> Attributes:
+def _read_parameters(body: Fields) -> Attributes:
     """Sampling settings and the token limit. Placeholders such as `Omit` are not numbers."""
     found: Attributes = {}
     for name, (attribute, kind) in _PARAMETERS.items():
