@@ -12,6 +12,7 @@ import pytest
 from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from firsttoken.cli.reading import has_extra
 from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
 
 GENERATE = """
@@ -37,6 +38,19 @@ def test_input_output_and_exit_code_pass_and_spans_are_appended(tmp_path):
     assert "\x1b" not in done.stderr
     assert not re.search("^first ", done.stderr, re.MULTILINE)
     assert len(spans_in(tmp_path / "firsttoken-traces.jsonl")) == 2
+
+
+@pytest.mark.skipif(not has_extra(), reason="needs the report extra")
+def test_it_ends_with_the_report_of_this_run_which_the_program_never_loads(tmp_path):
+    loaded = "print([name for name in sys.modules if 'polars' in name or 'token.report' in name])"
+    program = write_program(tmp_path, GENERATE.replace('print("mine")', loaded))
+    for model in ("earlier", "later"):
+        done = run([*FIRSTTOKEN, "run", *program], tmp_path, input=model)
+
+    assert (done.returncode, done.stdout) == (3, "[]\n")
+    _, report = done.stderr.split("1 stream added to")
+    assert re.search(r"Time to first token\nmodel.*\nlater +1 ", report)
+    assert "earlier" not in done.stderr
 
 
 def test_the_file_is_otlp_json(tmp_path):
@@ -120,6 +134,7 @@ def test_the_demo(tmp_path):
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert "simulated server" in done.stdout
-    spans = spans_in(tmp_path / "firsttoken-demo.jsonl")
+    assert ("Time to first token" in done.stdout) == has_extra()
+    spans = [span for span in spans_in(tmp_path / "firsttoken-demo.jsonl") if span["events"]]
     assert len(spans) == len(SDKS)
     assert all(span["events"]["gen_ai.first_token"]["ttfb_ms"] >= 300 for span in spans)

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 from firsttoken.cli.child import run_child
 from firsttoken.cli.errors import CommandError
+from firsttoken.cli.report import report_of_run
 from firsttoken.cli.stream_table import describe_streams
 from firsttoken.distro.startup import TRACE_FILE_VARIABLE
 
@@ -66,7 +67,9 @@ def run_traced(
         summary = describe_streams(out, offset)
     except OSError as error:
         summary = f"firsttoken: cannot read the trace file back: {error.strerror}."
-    print(f"\n{summary}", file=shown_on)
+    print(f"\n{summary}", file=shown_on, flush=True)
+    if report := report_of_run(out, offset):
+        print(f"\n{report}", file=shown_on)
     return exit_code
 
 

@@ -1,6 +1,9 @@
 """Text for a terminal."""
 
+import unicodedata
 from collections.abc import Collection, Sequence
+
+_NARROWEST_NAME = 10
 
 
 def printable(text: str) -> str:
@@ -8,13 +11,40 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def table(rows: Sequence[Sequence[str]], right_aligned: Collection[int] = ()) -> str:
+def width(text: str) -> int:
+    """The columns that printable text takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
+
+
+def shorten(text: str, most: int) -> str:
+    """Printable, and cut in the middle: names of models differ at either end."""
+    text = printable(text)
+    if width(text) <= most:
+        return text
+    keep = most - 3
+    while width(short := f"{text[: keep - keep // 2]}...{text[len(text) - keep // 2 :]}") > most:
+        keep -= 1
+    return short
+
+
+def table(
+    rows: Sequence[Sequence[str]], right_aligned: Collection[int] = (), fit: int | None = None
+) -> str:
+    """To `fit` so many columns, the first cell of each row is shortened."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    if fit is not None:
+        room = fit - sum(size + 2 for size in widths[1:])
+        widths[0] = min(widths[0], max(room, _NARROWEST_NAME))
+        cells = [[shorten(name, widths[0]), *rest] for name, *rest in cells]
+
+    def padded(index: int, cell: str) -> str:
+        padding = " " * (widths[index] - width(cell))
+        return padding + cell if index in right_aligned else cell + padding
+
     return "\n".join(
-        "  ".join(
-            cell.rjust(width) if index in right_aligned else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
+        "  ".join(padded(index, cell) for index, cell in enumerate(row)).rstrip() for row in cells
     )

@@ -1,0 +1,159 @@
+"""`firsttoken compare`: what changed between two sets of streams, and what is only noise."""
+
+import argparse
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from firsttoken.cli import formats, reading
+from firsttoken.cli.errors import CommandError
+from firsttoken.cli.terminal import printable, table
+from firsttoken.report import tables, vocabulary
+from firsttoken.report.figures import Figure, group_name, plural
+from firsttoken.report.model import Selection, Summary
+
+if TYPE_CHECKING:
+    from firsttoken.report.comparison import Change
+
+_SIDES = ("before", "after")
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "compare",
+        help="did a change make it worse?",
+        description="Show each change between two sets of streams, with a confidence interval.",
+    )
+    parser.add_argument("before", metavar="BEFORE", help=reading.SOURCE_HELP)
+    parser.add_argument("after", metavar="AFTER", nargs="?", help="the same; or use --split")
+    parser.add_argument(
+        "--split", metavar="TIME", help="compare the streams before this time with those after it"
+    )
+    reading.add_selection_options(parser)
+    parser.add_argument(
+        "--together",
+        action="store_true",
+        help="compare all streams as one group, as after a change of model",
+    )
+    parser.add_argument(
+        "--confidence",
+        type=float,
+        default=95,
+        metavar="PERCENT",
+        help="of all the intervals together (default: %(default)s)",
+    )
+    parser.add_argument("--fail-if-worse", action="store_true", help="exit with 1 on a regression")
+    formats.add_format_options(parser)
+    parser.set_defaults(handle=reading.command(_handle))
+
+
+def _sides(arguments: argparse.Namespace) -> list[tuple[str, Selection]]:
+    if not arguments.after and not arguments.split:
+        raise CommandError("give two sources, or one and --split TIME.")
+    locations = [arguments.before, arguments.after or arguments.before]
+    if locations == ["-", "-"]:
+        raise CommandError("standard input can be read only once. Save it to a file.")
+    before = after = reading.selection_of(arguments, locations)
+    if arguments.together:
+        # No span has an attribute without a name, so all fall into one group.
+        before = after = dataclasses.replace(before, by="")
+    if arguments.split:
+        split = reading.moment("--split", arguments.split)
+        before = dataclasses.replace(before, until_ns=min(split, before.until_ns))
+        after = dataclasses.replace(after, since_ns=max(split, after.since_ns))
+    return list(zip(locations, (before, after), strict=True))
+
+
+def _handle(arguments: argparse.Namespace) -> int:
+    if not 50 <= arguments.confidence <= 99.999:
+        raise CommandError("--confidence must be a percentage from 50 to 99.999.")
+    (first, before), (second, after) = _sides(arguments)
+    from firsttoken.report import comparison
+
+    with (
+        reading.reading([first], before, arguments.table) as old,
+        reading.reading([second], after, arguments.table) as new,
+    ):
+        sources, summaries = (old[0], new[0]), (old[1], new[1])
+        changes = comparison.compare(sources, summaries, arguments.confidence / 100)
+    if not changes:
+        raise CommandError(
+            f"the two sides have no {printable(before.by)} in common. Try --together, or --by."
+        )
+    worse = sum(change.verdict == comparison.WORSE for change in changes)
+    if arguments.json:
+        record = {
+            "by": before.by or None,
+            "confidence": arguments.confidence / 100,
+            "worse": worse,
+            "changes": [_record(change) for change in changes],
+            **{f"only_{side}": names for side, names in _unmatched(summaries)},
+            "skipped_lines": sum(source.skipped.count for source in sources),
+        }
+        reading.emit(formats.as_json(record))
+    elif arguments.csv:
+        reading.emit(formats.as_csv([_record(change) for change in changes]))
+    else:
+        notes = map(reading.paragraph, _notes(summaries, arguments.confidence, worse))
+        reading.emit("\n\n".join([*_tables(changes, summaries, before.by), "\n".join(notes)]))
+    return 1 if worse and arguments.fail_if_worse else 0
+
+
+def _record(change: "Change") -> dict[str, Any]:
+    return {
+        "name": change.name or None,
+        "figure": str(change.figure),
+        "before": change.before,
+        "after": change.after,
+        "change": change.after - change.before,
+        "low": change.low if math.isfinite(change.low) else None,
+        "high": change.high if math.isfinite(change.high) else None,
+        "verdict": change.verdict,
+    }
+
+
+def _unmatched(summaries: Sequence[Summary]) -> Iterator[tuple[str, list[str]]]:
+    before, after = ({group.name or "" for group in each.groups} for each in summaries)
+    return zip(_SIDES, (sorted(before - after), sorted(after - before)), strict=True)
+
+
+def _signed(figure: Figure, value: float) -> str:
+    return "+" * (value > 0) + figure.write(value) if math.isfinite(value) else "?"
+
+
+def _tables(changes: Sequence["Change"], summaries: Sequence[Summary], by: str) -> Iterator[str]:
+    before, after = ({group.name: group.streams for group in each.groups} for each in summaries)
+    rows: dict[str, list[list[str]]] = {}
+    for change in changes:
+        figure = change.figure
+        rows.setdefault(change.name, [["", *_SIDES, "change", "interval", ""]]).append(
+            [
+                str(figure),
+                figure.write(change.before),
+                figure.write(change.after),
+                _signed(figure, change.after - change.before),
+                f"{_signed(figure, change.low)} to {_signed(figure, change.high)}",
+                change.verdict,
+            ]
+        )
+    for name, lines in rows.items():
+        title = printable(group_name(name if by else None))
+        counts = f"{plural(before[name], 'stream')} before, {after[name]:,} after"
+        yield f"{title}: {counts}\n{table(lines, range(1, 5))}"
+
+
+def _notes(summaries: Sequence[Summary], confidence: float, worse: int) -> Iterator[str]:
+    yield f"{plural(worse, 'figure')} got worse." if worse else "Nothing is shown to be worse."
+    yield (
+        f"The intervals hold together with {confidence:g}% confidence. A change is unclear if its "
+        "interval includes zero, and ? is an end that too few streams leave open."
+    )
+    for side, names in _unmatched(summaries):
+        if names:
+            yield f"Only {side}, so not compared: {', '.join(map(group_name, names))}."
+    totals = [summary.total for summary in summaries]
+    fallbacks = (vocabulary.OPENINFERENCE, vocabulary.ATTRIBUTE)
+    if any(total.markers[marker] for total in totals for marker in fallbacks):
+        for side, total in zip(_SIDES, totals, strict=True):
+            yield f"{side.capitalize()}: {' '.join(tables.marker_notes(total))}"

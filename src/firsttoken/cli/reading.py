@@ -1,0 +1,165 @@
+"""What `report`, `compare` and `check` share: their options, and the reading of a source."""
+
+import argparse
+import contextlib
+import importlib.util
+import io
+import os
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from firsttoken.cli.errors import CommandError
+from firsttoken.cli.terminal import printable
+from firsttoken.report.errors import ReportError
+from firsttoken.report.figures import plural
+from firsttoken.report.model import Selection, Source, Summary
+from firsttoken.report.moments import parse_moment
+from firsttoken.report.sources import is_url, open_source
+
+SOURCE_HELP = "a trace file, folder or pattern, - for standard input, or a clickhouse:// URL"
+_PACKAGES = ("msgspec", "polars", "scipy", "plotly", "clickhouse_connect")
+_QUIET_SECONDS = 1.0
+
+Handler = Callable[[argparse.Namespace], int]
+
+
+def has_extra() -> bool:
+    return all(map(importlib.util.find_spec, _PACKAGES))
+
+
+def command(handle: Handler) -> Handler:
+    """`handle`, run only with the extra, and with its refusals shown as a command's."""
+
+    def checked(arguments: argparse.Namespace) -> int:
+        if not has_extra():
+            raise CommandError("this needs the report extra, as in: pip install '.[report]'")
+        try:
+            return handle(arguments)
+        except ReportError as error:
+            raise CommandError(str(error)) from error
+
+    return checked
+
+
+def add_selection_options(parser: argparse.ArgumentParser, by: str | None = "model") -> None:
+    parser.add_argument(
+        "--by",
+        default=by,
+        metavar="NAME",
+        help="group by model, provider, service, or any attribute of the span or its resource "
+        f"(default: {by or 'all streams together'})",
+    )
+    for option, words in (("--since", "from"), ("--until", "before")):
+        parser.add_argument(
+            option,
+            metavar="TIME",
+            help=f"only streams that started {words} this time (ISO 8601, UTC) or age (90m, 7d)",
+        )
+    parser.add_argument(
+        "--table", metavar="NAME", help="ClickHouse's [DATABASE.]TABLE (default: otel_traces)"
+    )
+
+
+def moment(option: str, text: str) -> int:
+    try:
+        return parse_moment(text)
+    except (ValueError, OverflowError) as error:
+        forms = "2026-03-01, 2026-03-01T09:30+01:00, or an age such as 90m, 24h or 7d"
+        raise CommandError(f"{option} {text}: not a time. Write {forms}.") from error
+
+
+def selection_of(arguments: argparse.Namespace, locations: Sequence[str]) -> Selection:
+    if arguments.table and not any(map(is_url, locations)):
+        raise CommandError("--table is for a ClickHouse source, and none was given.")
+    everything = Selection()
+    since = moment("--since", arguments.since) if arguments.since else everything.since_ns
+    until = moment("--until", arguments.until) if arguments.until else everything.until_ns
+    if since >= until:
+        raise CommandError("--since must be earlier than --until.")
+    return Selection(arguments.by or everything.by, since, until)
+
+
+@contextlib.contextmanager
+def reading(
+    locations: Sequence[str],
+    selection: Selection,
+    table: str | None,
+    *,
+    slowest: int = 0,
+    timelines: int = 0,
+) -> Iterator[tuple[Source, Summary]]:
+    """The open source and its summary. What was skipped is said on standard error."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.closing(_Progress()) as progress:
+            if is_url(locations[0]):
+                progress.show("Asking ClickHouse...")
+            source = open_source(
+                locations, selection, table=table, timelines=timelines, progress=progress.update
+            )
+            stack.callback(source.close)
+            summary = source.summarize(slowest)
+        if (skipped := source.skipped).count:
+            lines = [f"firsttoken: skipped {plural(skipped.count, 'line')}:"]
+            lines += [printable(f"  {file}, line {n}: {why}") for file, n, why in skipped.first]
+            if more := skipped.count - len(skipped.first):
+                lines.append(f"  and {more:,} more")
+            print(*lines, sep="\n", file=sys.stderr)
+        if summary is None:
+            advice = (
+                "It should hold spans of streaming LLM calls, as `firsttoken run` writes them."
+                if selection == Selection(selection.by)
+                else "Try a longer period."
+            )
+            raise CommandError(f"no streams in {source.label}. {advice}")
+        yield source, summary
+
+
+class _Progress:
+    """One line on a terminal. A log gets a line now and then."""
+
+    def __init__(self) -> None:
+        self._on_terminal = sys.stderr.isatty()
+        self._interval = 0.2 if self._on_terminal else 10.0
+        self._next = time.monotonic() + (_QUIET_SECONDS if self._on_terminal else self._interval)
+        self._shown = ""
+
+    def update(self, done: int, size: int | None) -> None:
+        if (now := time.monotonic()) >= self._next:
+            self._next = now + self._interval
+            of_all = f" of {size / 1e6:,.0f} MB ({min(done / size, 1):.0%})" if size else " MB"
+            line = f"Read {done / 1e6:,.0f}{of_all}"
+            if self._on_terminal:
+                self.show(line)
+            else:
+                print(line, file=sys.stderr)
+
+    def show(self, line: str) -> None:
+        if self._on_terminal:
+            print(f"\r{line.ljust(len(self._shown))}\r", end="", file=sys.stderr, flush=True)
+            self._shown = line
+
+    def close(self) -> None:
+        if self._shown:
+            self.show("")
+
+
+def columns() -> int:
+    return shutil.get_terminal_size((100, 24)).columns
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(printable(text), max(min(columns(), 100), 20))
+
+
+def emit(text: str) -> None:
+    """Print the result, to a terminal of any encoding or to a reader that has gone."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # Python would otherwise fail again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

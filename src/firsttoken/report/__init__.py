@@ -1,0 +1,1 @@
+"""From spans, in files or in ClickHouse, to figures. An instrumented program never imports this."""

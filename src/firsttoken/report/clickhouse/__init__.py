@@ -1,0 +1,1 @@
+"""The Collector's ClickHouse table as a source, aggregated in the server."""

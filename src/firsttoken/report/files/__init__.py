@@ -1,0 +1,1 @@
+"""Trace files as a source: bytes to documents, to rows, to figures."""

@@ -1,0 +1,145 @@
+"""Finds the trace documents in a stream of text, among whatever else was written there.
+
+A line that is one plain OTLP document is decoded at once. All other lines are gathered and searched
+for objects, which covers documents over many lines and those that share a line with other output.
+"""
+
+import functools
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+
+from firsttoken.report.files.inputs import BAD_GZIP
+from firsttoken.report.files.otlp import UNDECODABLE, Document, decode_document
+from firsttoken.report.files.respell import as_otlp
+
+MOST_BYTES = 64 << 20
+_TOO_LONG = f"longer than {MOST_BYTES >> 20} MiB"
+_DAMAGED = "damaged or half-written"
+_SEARCH_EVERY = 1 << 16
+_MOST_FAILURES_A_LINE = 4
+
+_FOUND = re.compile(
+    r"""
+      \{\s*(?: (?P<spans> "resource(?:Spans|_spans)" | "name"\s*:\s*"[^\n]{0,500}?",\s*"context" )
+             | "(?:resource_?(?:[Mm]etrics|[Ll]ogs)|name|context|attributes)" )
+    | (?P<remains> "endTimeUnixNano" | ^[ ]{4}"parent_id": | ^\{"r[esourcSpan]*\r?$ )
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_CUT_OPENING = re.compile(r"\{\s*\Z")
+# NaN and its like become the strings that protobuf's JSON has for them.
+_parse_at = json.JSONDecoder(parse_constant=str).raw_decode
+
+#: Told a line's number, and why it was skipped.
+OnSkip = Callable[[int, str], None]
+
+
+class Documents:
+    """Each document, with the number of the line on which it starts."""
+
+    def __init__(self, stream: io.BufferedIOBase, on_skip: OnSkip) -> None:
+        self._stream = stream
+        self._on_skip = on_skip
+        #: How many lines there were, once all have been read.
+        self.lines = 0
+
+    def __iter__(self) -> Iterator[tuple[int, Document]]:
+        stream, on_skip = self._stream, self._on_skip
+        others = _OtherLines(on_skip)
+        read_line = functools.partial(stream.readline, MOST_BYTES + 1)
+        number = 0
+        try:
+            for number, line in enumerate(iter(read_line, b""), 1):
+                if len(line) > MOST_BYTES:
+                    yield from others.search(final=True)
+                    on_skip(number, _TOO_LONG)
+                    while line and not line.endswith(b"\n"):
+                        line = read_line()
+                    continue
+                try:
+                    document = decode_document(line) if line[0] == 0x7B else None
+                except UNDECODABLE:
+                    document = None
+                if document is None:
+                    if others.add(number, line):
+                        yield from others.search(final=False)
+                else:
+                    if others.text:
+                        yield from others.search(final=True)
+                    yield number, document
+        except BAD_GZIP:
+            on_skip(number + 1, "the compressed data is damaged or cut off from here on")
+        yield from others.search(final=True)
+        self.lines = number
+
+
+class _OtherLines:
+    def __init__(self, on_skip: OnSkip) -> None:
+        self.text = bytearray()
+        self._on_skip = on_skip
+        self._first_line = 0
+        self._search_at = _SEARCH_EVERY
+        #: The last line of the last damage, whose remains are not reported again.
+        self._damaged_until = 0.0
+
+    def add(self, number: int, line: bytes) -> bool:
+        """Whether it is time to search."""
+        if not self.text:
+            self._first_line = number
+        self.text += line
+        return len(self.text) >= self._search_at
+
+    def search(self, *, final: bool) -> Iterator[tuple[int, Document]]:
+        """Unless `final`, an object that is still open at the end is kept for the next search."""
+        text = self.text.decode(errors="replace")
+        end_of_text = len(text.rstrip())
+        line, counted, position, failures = self._first_line, 0, 0, 0
+        cut = None if final else _CUT_OPENING.search(text)
+        keep_from = cut.start() if cut else len(text)
+        while match := _FOUND.search(text, position):
+            start, position = match.span()
+            if passed := text.count("\n", counted, start):
+                line, failures = line + passed, 0
+            counted = start
+            if match["remains"]:
+                if line > self._damaged_until or match[0].startswith("{"):
+                    self._skip(line, line, _DAMAGED)
+                continue
+            try:
+                found, position = _parse_at(text, start)
+            except (ValueError, RecursionError) as error:
+                if getattr(error, "pos", 0) >= end_of_text and not final:
+                    if len(text) - start <= MOST_BYTES:
+                        keep_from = start
+                        break
+                    self._skip(line, float("inf"), _TOO_LONG)
+                    break
+                too_deep = isinstance(error, RecursionError)
+                if match["spans"] and not failures:
+                    # The remains of a document over many lines run until the next one.
+                    until = float("inf") if "\n" in match[0] else line
+                    self._skip(line, until, "nested too deeply" if too_deep else _DAMAGED)
+                failures += 1
+                if too_deep or failures >= _MOST_FAILURES_A_LINE:
+                    position = text.find("\n", position) % (len(text) + 1)
+                continue
+            try:
+                if (plain := as_otlp(found)) is not None:
+                    # A lone surrogate, which Python's JSON allows, becomes a question mark.
+                    encoded = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
+                    yield line, decode_document(encoded)
+                    self._damaged_until = 0
+            except (*UNDECODABLE, LookupError, TypeError, AttributeError, OverflowError) as error:
+                why = "nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
+                self._skip(line, line, f"not a valid span ({why})")
+        self._first_line = line + text.count("\n", counted, keep_from)
+        self.text = bytearray(text[keep_from:].encode())
+        self._search_at = min(max(_SEARCH_EVERY, 4 * len(self.text)), MOST_BYTES + _SEARCH_EVERY)
+        if final:
+            self._damaged_until = 0
+
+    def _skip(self, line: int, until: float, why: str) -> None:
+        self._damaged_until = until
+        self._on_skip(line, why)

@@ -1,0 +1,116 @@
+"""The parts of OTLP JSON that a report reads. What is `Raw` is decoded only when it is needed."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Raw, Struct
+
+Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_EMPTY_LIST = Raw(b"[]")
+_EMPTY_OBJECT = Raw(b"{}")
+
+
+class Value(Struct, rename="camel", gc=False):
+    string_value: str | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bool_value: bool | None = None
+    array_value: "Array | None" = None
+
+
+class Array(Struct, gc=False):
+    values: tuple[Value, ...] = ()
+
+
+class Attribute(Struct, gc=False):
+    key: str = ""
+    value: Value | None = None
+
+
+class Resource(Struct, gc=False):
+    attributes: tuple[Attribute, ...] = ()
+
+
+class Event(Struct, rename="camel", gc=False):
+    time_unix_nano: Nanoseconds = 0
+    name: str = ""
+    attributes: Raw = _EMPTY_LIST
+
+
+class Status(Struct, gc=False, frozen=True):
+    code: int | str = 0
+
+
+class Span(Struct, rename="camel", gc=False):
+    start_time_unix_nano: Nanoseconds
+    end_time_unix_nano: Nanoseconds = 0
+    trace_id: str = ""
+    span_id: str = ""
+    parent_span_id: str = ""
+    attributes: tuple[Attribute, ...] = ()
+    events: tuple[Event, ...] = ()
+    status: Status = Status()
+
+
+class ScopeSpans(Struct, gc=False):
+    spans: tuple[Span, ...] = ()
+
+
+class ResourceSpans(Struct, rename="camel", gc=False):
+    resource: Raw = _EMPTY_OBJECT
+    scope_spans: tuple[ScopeSpans, ...] = ()
+
+
+class Document(Struct, rename="camel", gc=False):
+    resource_spans: tuple[ResourceSpans, ...]
+
+
+# Not strict: protobuf's JSON may write any number as a string.
+decode_document = msgspec.json.Decoder(Document, strict=False).decode
+_decode_resource = msgspec.json.Decoder(Resource | None, strict=False).decode
+_decode_attributes = msgspec.json.Decoder(tuple[Attribute, ...] | None, strict=False).decode
+
+Attributes = dict[str, Value | None]
+#: What decoding raises for bad input.
+UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+def resource_attributes(raw: bytes) -> Attributes:
+    resource = _decode_resource(raw) or Resource()
+    return {pair.key: pair.value for pair in resource.attributes}
+
+
+def event_attributes(event: Event) -> Attributes:
+    return {pair.key: pair.value for pair in _decode_attributes(event.attributes) or ()}
+
+
+def number(value: Value | None) -> float | None:
+    if value is None:
+        return None
+    if value.double_value is not None:
+        return value.double_value
+    if value.int_value is not None:
+        return value.int_value + 0.0
+    try:
+        return float(value.string_value or "")
+    except ValueError:
+        return None
+
+
+def text(value: Value | None) -> str:
+    """A value as the Collector spells it in ClickHouse, so that both sources group alike."""
+    if value is None:
+        return ""
+    if value.string_value is not None:
+        return value.string_value
+    plain = _plain(value)
+    return "" if plain is None else msgspec.json.encode(plain).decode()
+
+
+def _plain(value: Value) -> object:
+    if value.array_value is not None:
+        return [_plain(item) for item in value.array_value.values]
+    if value.double_value is not None and value.double_value.is_integer():
+        return int(value.double_value)
+    scalars = (value.string_value, value.int_value, value.double_value, value.bool_value)
+    return next((scalar for scalar in scalars if scalar is not None), None)

@@ -1,0 +1,135 @@
+"""Reads files piece by piece: in worker processes, where there is enough to pay for them."""
+
+import functools
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from firsttoken.report.errors import ReportError
+from firsttoken.report.files import inputs
+from firsttoken.report.files.documents import Documents
+from firsttoken.report.files.inputs import Piece
+from firsttoken.report.files.otlp import UNDECODABLE
+from firsttoken.report.files.rows import Row, RowReader, to_frame
+from firsttoken.report.files.streams import derive
+from firsttoken.report.files.timelines import Timelines
+from firsttoken.report.model import Selection, Skipped
+
+PIECE_BYTES = 32 << 20
+_FEWEST_PIECES = 3
+# Each holds about 100 MB.
+_MOST_WORKERS = 4
+_BATCH = 5_000
+
+
+@dataclass
+class Part:
+    """What one piece held. Its lines are counted from the piece's start."""
+
+    timelines: Timelines
+    frames: list[pl.DataFrame] = field(default_factory=list)
+    skipped: Skipped = field(default_factory=Skipped)
+    lines: int = 0
+    size: int = 0
+
+
+def read_files(
+    files: Sequence[str],
+    offset: int,
+    selection: Selection,
+    timelines: int,
+    on_read: Callable[[int], None],
+) -> Iterator[Part]:
+    """The parts in order, with their skipped lines counted from the start of each file."""
+    read = functools.partial(_read_piece, selection, timelines)
+    size = inputs.total_size(files) or 0
+    workers = min(_cores(), _MOST_WORKERS)
+    if not offset and workers > 1 and size >= _FEWEST_PIECES * PIECE_BYTES:
+        pieces = [piece for file in files for piece in inputs.split(file, PIECE_BYTES)]
+        if len(pieces) > 1 and (pool := _pool(min(workers, len(pieces)))):
+            return _in_workers(pool, read, pieces, on_read)
+    return (read(Piece(file, offset), on_read) for file in files)
+
+
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def _pool(workers: int) -> ProcessPoolExecutor | None:
+    try:
+        # Polars' threads do not survive a fork. An interrupt ends a worker without a traceback.
+        context = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(workers, context, _end_on_interrupt)
+    except (OSError, NotImplementedError):
+        return None  # Some sandboxes have no semaphores.
+
+
+def _end_on_interrupt() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _in_workers(
+    pool: ProcessPoolExecutor,
+    read: Callable[[Piece], Part],
+    pieces: Sequence[Piece],
+    on_read: Callable[[int], None],
+) -> Iterator[Part]:
+    lines_before = 0
+    try:
+        for piece, part in zip(pieces, pool.map(read, pieces), strict=True):
+            lines_before = lines_before if piece.start else 0
+            first = part.skipped.first
+            first[:] = [(file, lines_before + line, why) for file, line, why in first]
+            lines_before += part.lines
+            on_read(part.size)
+            yield part
+    except BrokenExecutor as error:
+        raise ReportError("a reading process was killed. Is there enough memory?") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _read_piece(
+    selection: Selection,
+    timelines: int,
+    piece: Piece,
+    on_read: Callable[[int], None] | None = None,
+) -> Part:
+    part = Part(Timelines(timelines))
+    name = inputs.name_of(piece.file)
+    skip = functools.partial(part.skipped.add, name)
+    reader = RowReader(selection, part.timelines.note if timelines else None)
+    rows: list[Row] = []
+
+    def count(size: int) -> None:
+        part.size += size
+        if on_read is not None:
+            on_read(size)
+
+    def store() -> None:
+        part.frames.append(derive(to_frame(rows)))
+        rows.clear()
+        if timelines:
+            part.timelines.prune(part.frames[-1])
+
+    try:
+        with inputs.open_utf8(piece, count) as stream:
+            documents = Documents(stream, skip)
+            for line, document in documents:
+                try:
+                    rows += reader.rows(document)
+                except (*UNDECODABLE, OverflowError) as error:
+                    skip(line, f"not a valid span ({error})")
+                if len(rows) >= _BATCH:
+                    store()
+            part.lines = documents.lines
+    except OSError as error:
+        raise ReportError(f"cannot read {name}: {error.strerror or error}.") from error
+    store()
+    return part

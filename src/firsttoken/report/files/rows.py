@@ -1,0 +1,202 @@
+"""A span to a row of what it says. `clickhouse/sql.py` reads the same things in SQL."""
+
+import base64
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from firsttoken import semconv
+from firsttoken.report import vocabulary
+from firsttoken.report.files import otlp
+from firsttoken.report.files.otlp import Attributes, Document, Span, number, text
+from firsttoken.report.model import Selection
+
+_TEXTS = ("trace_id", "span_id", "parent_id", "process", "model", "name", "outcome")
+_TIMES = ("start_ns", "end_ns", "ours_ns", "theirs_ns")
+_FLAGS = ("measured", "completed", "failed")
+NUMBERS = (
+    "first_chunk",
+    "first_token",
+    "first_answer",
+    "headers",
+    "program",
+    "per_token",
+    "longest_gap",
+    "stalls",
+    "retries",
+    "input_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+)
+_SCHEMA = {
+    **dict.fromkeys(_TEXTS, pl.String),
+    **dict.fromkeys(_TIMES, pl.Int64),
+    **dict.fromkeys(_FLAGS, pl.Boolean),
+    **dict.fromkeys(NUMBERS, pl.Float64),
+}
+_FAILED = (2, "2", "STATUS_CODE_ERROR")
+
+Row = tuple[Any, ...]
+
+
+def to_frame(rows: Sequence[Row]) -> pl.DataFrame:
+    columns = zip(*rows, strict=True) if rows else [()] * len(_SCHEMA)
+    return pl.DataFrame(
+        pl.Series(name, column, kind)
+        for (name, kind), column in zip(_SCHEMA.items(), columns, strict=True)
+    )
+
+
+class RowReader:
+    def __init__(self, selection: Selection, on_stream: Callable[[Span], None] | None) -> None:
+        self._selection = selection
+        self._on_stream = on_stream
+        self._resource = functools.lru_cache(maxsize=1024)(self._read_resource)
+
+    def rows(self, document: Document) -> list[Row]:
+        rows = []
+        for resource_spans in document.resource_spans:
+            process, name = self._resource(bytes(resource_spans.resource))
+            for scope_spans in resource_spans.scope_spans:
+                for span in scope_spans.spans:
+                    if row := self._row(span, process, name):
+                        rows.append(row)
+        return rows
+
+    def _read_resource(self, raw: bytes) -> tuple[str, str]:
+        get, by = otlp.resource_attributes(raw).get, self._selection.by
+        key = vocabulary.SERVICE if by == "service" else by
+        return text(get(vocabulary.PROCESS)), "" if by == "provider" else text(get(key))
+
+    def _row(self, span: Span, process: str, name: str) -> Row | None:
+        """This runs for every span, so the path of our own spans is kept short."""
+        selection = self._selection
+        if not selection.since_ns <= span.start_time_unix_nano < selection.until_ns:
+            return None
+        attributes = {pair.key: pair.value for pair in span.attributes}
+        get = attributes.get
+        ours = theirs = complete = None
+        for event in span.events:
+            if event.name in vocabulary.FIRST_TOKEN_EVENTS:
+                if ours is None or event.time_unix_nano < ours:
+                    ours = event.time_unix_nano
+            elif event.name in vocabulary.COMPLETE_EVENTS:
+                complete = complete or event
+            elif event.name == vocabulary.OPENINFERENCE_EVENT and (
+                theirs is None or event.time_unix_nano < theirs
+            ):
+                theirs = event.time_unix_nano
+        outcome = text(get(semconv.FIRSTTOKEN_OUTCOME))
+        measured = bool(outcome)
+        output_tokens = number(get(_OUTPUT_TOKENS) or get(_THEIR_OUTPUT_TOKENS))
+        first_chunk = reasoning_tokens = None
+        if not measured or ours is None:
+            first_chunk = number(get(semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK))
+        if not measured:
+            if ours is None and complete is None and not _is_their_stream(attributes, theirs):
+                return None
+            reasoning_tokens = number(get(_REASONING_TOKENS) or get(_THEIR_REASONING_TOKENS))
+            if complete is not None:
+                told = otlp.event_attributes(complete).get
+                outcome = text(told(semconv.OUTCOME))
+                if output_tokens is None and text(told(semconv.TOKENS_ESTIMATED)) != "true":
+                    output_tokens = number(told(semconv.TOTAL_TOKENS))
+        model = text(get(semconv.GEN_AI_REQUEST_MODEL)) or _their_model(attributes)
+        if (by := selection.by) == "model":
+            name = model
+        elif by == "provider":
+            name = _first_text(attributes, vocabulary.PROVIDER)
+        elif by != "service":
+            name = text(get(by)) or name
+        if len(span.trace_id) != 32:
+            span.trace_id, span.span_id, span.parent_span_id = map(
+                _as_hex, (span.trace_id, span.span_id, span.parent_span_id)
+            )
+        if self._on_stream is not None:
+            self._on_stream(span)
+        return (
+            span.trace_id,
+            span.span_id,
+            span.parent_span_id,
+            process,
+            model,
+            name,
+            outcome,
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            ours,
+            theirs,
+            measured,
+            complete is not None,
+            span.status.code in _FAILED,
+            first_chunk,
+            number(get(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)),
+            number(get(semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER)),
+            number(get(semconv.FIRSTTOKEN_TIME_TO_HEADERS)),
+            number(get(semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN)),
+            number(get(semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN)),
+            number(get(semconv.FIRSTTOKEN_LONGEST_GAP)),
+            number(get(semconv.FIRSTTOKEN_STALLS)),
+            number(get(semconv.FIRSTTOKEN_RETRIES)),
+            number(get(_INPUT_TOKENS) or get(_THEIR_INPUT_TOKENS)),
+            output_tokens,
+            reasoning_tokens,
+        )
+
+
+_INPUT_TOKENS, _THEIR_INPUT_TOKENS = vocabulary.INPUT_TOKENS
+_OUTPUT_TOKENS, _THEIR_OUTPUT_TOKENS = vocabulary.OUTPUT_TOKENS
+_REASONING_TOKENS, _THEIR_REASONING_TOKENS = vocabulary.REASONING_TOKENS
+
+
+class _Request(msgspec.Struct):
+    model: Any = None
+    stream: Any = None
+
+
+def _their_request(attributes: Attributes) -> _Request:
+    if recorded := text(attributes.get(vocabulary.OPENINFERENCE_REQUEST)):
+        try:
+            return msgspec.json.decode(recorded, type=_Request)
+        except otlp.UNDECODABLE:
+            pass  # Cut short by a limit on the length of attributes.
+    return _Request()
+
+
+def _is_their_stream(attributes: Attributes, marked_ns: int | None) -> bool:
+    get = attributes.get
+    return (
+        (
+            marked_ns is not None
+            or bool(text(get(semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK)))
+            or text(get(semconv.GEN_AI_REQUEST_STREAM)) == "true"
+            or _their_request(attributes).stream is True
+        )
+        and text(get(vocabulary.OPENINFERENCE_KIND)) in ("", "LLM")
+        and text(get(semconv.GEN_AI_OPERATION_NAME)) not in vocabulary.NOT_A_CALL
+    )
+
+
+def _their_model(attributes: Attributes) -> str:
+    if model := _first_text(attributes, vocabulary.REQUESTED_MODEL):
+        return model
+    if isinstance(model := _their_request(attributes).model, str) and model:
+        return model
+    return _first_text(attributes, vocabulary.ANSWERING_MODEL)
+
+
+def _first_text(attributes: Attributes, keys: Sequence[str]) -> str:
+    return next(filter(None, (text(attributes.get(key)) for key in keys)), "")
+
+
+def _as_hex(identifier: str) -> str:
+    """Protobuf's own JSON has ids in base64, of either alphabet and perhaps without padding."""
+    if len(identifier.rstrip("=")) not in (11, 22):
+        return identifier
+    try:
+        return base64.urlsafe_b64decode(f"{identifier}==").hex()
+    except ValueError:
+        return identifier

@@ -1,0 +1,127 @@
+"""Rows of what spans say, to one row of figures for each call. Mirrors `clickhouse/sql.py`."""
+
+import polars as pl
+from polars import col, lit, when
+
+from firsttoken import semconv
+from firsttoken.report import vocabulary
+from firsttoken.report.files.rows import NUMBERS
+
+
+def derive(rows: pl.DataFrame) -> pl.DataFrame:
+    def sane(value: pl.Expr) -> pl.Expr:
+        return when(value.is_between(0, vocabulary.ABSURD, closed="left")).then(value)
+
+    def since_start(column: str) -> pl.Expr:
+        return sane((col(column) - col("start_ns")) / 1e9)
+
+    def is_set(column: str) -> pl.Expr:
+        return col(column).str.strip_chars_start("0") != ""
+
+    def identity(column: str) -> pl.Expr:
+        return when(is_set(column)).then(pl.struct("trace_id", span=col(column)).hash())
+
+    # Where firsttoken read the stream and saw no output, another tool has timed an empty chunk.
+    may_fall_back = ~col("measured") | col("first_token").is_not_null()
+    ours = col("measured") | col("completed") | col("ours_ns").is_not_null()
+    ended_without = when(col("measured")).then(col("first_token").is_null())
+    marker = (
+        when(col("by_ours").is_not_null())
+        .then(lit(vocabulary.OURS))
+        .when(col("by_theirs").is_not_null())
+        .then(lit(vocabulary.OPENINFERENCE))
+        .when(col("ttft").is_not_null())
+        .then(lit(vocabulary.ATTRIBUTE))
+        .when(ended_without.otherwise(col("completed") | col("failed")) & col("ours_ns").is_null())
+        .then(lit(vocabulary.NO_FIRST_TOKEN))
+        .otherwise(lit(vocabulary.UNTIMED))
+    )
+    outcome = (
+        when(col("outcome").is_in(vocabulary.OUTCOMES))
+        .then("outcome")
+        .when("failed")
+        .then(lit(semconv.OUTCOME_ERROR))
+        .otherwise(lit(vocabulary.UNKNOWN))
+    )
+    flowing = col("duration") - col("ttft")
+    pace = (
+        when(col("per_token") > 0)
+        .then(1 / col("per_token"))
+        .when(
+            ~col("measured")
+            & ~col("failed")
+            & (col("reasoning_tokens").fill_null(0) == 0)
+            & (col("output_tokens") > 1)
+            & (flowing > 0)
+        )
+        .then((col("output_tokens") - 1) / flowing)
+    )
+    # Our attributes count from the SDK's call, and an adopted span can start at another moment.
+    shift = col("ttft") - col("first_token")
+    after_headers = (col("first_token") - col("headers")).clip(0)
+    program = when(after_headers.is_not_null()).then(
+        pl.min_horizontal(col("program").fill_null(0), after_headers)
+    )
+    slot = col("start_ns") // vocabulary.SAME_START_NS
+    place = when(is_set("parent_id")).then("parent_id").otherwise("process")
+    return (
+        rows.lazy()
+        .with_columns(
+            *(sane(col(name)) for name in NUMBERS),
+            col("trace_id", "span_id", "parent_id").str.to_lowercase(),
+        )
+        .with_columns(
+            by_ours=since_start("ours_ns"),
+            by_theirs=when(may_fall_back).then(since_start("theirs_ns")),
+            duration=since_start("end_ns"),
+        )
+        .with_columns(
+            ttft=pl.coalesce("by_ours", "by_theirs", when(may_fall_back).then("first_chunk"))
+        )
+        .select(
+            *("trace_id", "span_id", "name", "start_ns", "ttft", "duration", "longest_gap"),
+            *("stalls", "retries", "input_tokens", "output_tokens"),
+            id=identity("span_id"),
+            parent=identity("parent_id"),
+            place=when(place != "").then(pl.struct(place.alias("place"), "model").hash()),
+            slot=slot,
+            ours=ours,
+            marker=marker.cast(pl.Enum(vocabulary.MARKERS)),
+            outcome=outcome.cast(pl.Enum(vocabulary.OUTCOMES)),
+            answer=col("first_answer") + shift,
+            tokens_per_second=sane(pace),
+            wait_headers=(col("ttft") - after_headers).clip(0),
+            wait_first_token=when(shift.is_not_null()).then(after_headers - program),
+            wait_program=when(shift.is_not_null()).then(program),
+        )
+        .collect()
+    )
+
+
+def once_each(spans: pl.DataFrame) -> pl.DataFrame:
+    """Without the spans that were exported twice, or that another span tells of better."""
+    keys = spans.select("id", "parent", "ours", "marker", "start_ns", "span_id", "place", "slot")
+    keep = keys.select(col("id").is_null() | col("id").is_first_distinct()).to_series()
+    if not keys["ours"].all():
+        keys = keys.with_row_index("row").filter(keep)
+        theirs = _best_of_nested(keys).filter(~col("ours"))
+        beside = keys.filter("ours").select("place", "slot")
+        for step in (-1, 0, 1):
+            shifted = beside.with_columns(col("slot") + step)
+            theirs = theirs.join(shifted, on=["place", "slot"], how="anti")
+        keep &= spans["ours"].clone().scatter(theirs["row"], True)
+    spans = spans.drop("id", "parent", "ours", "place", "slot")
+    return spans if keep.all() else spans.filter(keep)
+
+
+def _best_of_nested(keys: pl.DataFrame) -> pl.DataFrame:
+    above = keys.select(parent="id", next_parent="parent", found="id")
+    calls = keys.with_columns(call=pl.coalesce("id", col("row").cast(pl.UInt64)))
+    for _ in range(vocabulary.MOST_NESTING):
+        calls = (
+            calls.join(above, on="parent", how="left")
+            .with_columns(call=pl.coalesce("found", "call"), parent="next_parent")
+            .drop("found", "next_parent")
+        )
+    ranked = calls.sort(~col("ours"), "marker", "start_ns", "span_id")
+    return ranked.filter(col("call").is_first_distinct())

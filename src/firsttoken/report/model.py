@@ -1,0 +1,191 @@
+"""The questions that a source answers, and the shape of its answers. Durations are seconds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from firsttoken import semconv
+from firsttoken.report import vocabulary
+
+TTFT = "ttft"
+ANSWER = "answer"
+PACE = "tokens_per_second"
+LONGEST_GAP = "longest_gap"
+MEASURES = (TTFT, ANSWER, PACE, LONGEST_GAP)
+PERCENTILES = (5, 50, 90, 95, 99)
+WAITS = ("headers", "first_token", "program")
+RATES = ("error_rate", "no_first_token_rate", "stall_rate", "retry_rate")
+BINS_PER_DECADE = 20
+#: Shorter times share the lowest bin.
+SHORTEST_BINNED = 1e-4
+
+# A percentile is flagged unless this many streams lie beyond it.
+_FEWEST_BEYOND = 5
+_MOST_DESCRIBED = 10
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Streams that started from `since_ns` and before `until_ns`, and what to group them by."""
+
+    by: str = "model"
+    since_ns: int = 0
+    until_ns: int = 2**63 - 1
+
+
+def streams_needed(percentile: int) -> int:
+    return _FEWEST_BEYOND * 100 // min(percentile, 100 - percentile)
+
+
+@dataclass(frozen=True)
+class Spread:
+    count: int
+    percentiles: Mapping[int, float]
+
+    def too_few(self, percentile: int) -> bool:
+        return 0 < self.count < streams_needed(percentile)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """`hits` among the streams for which it is `known`."""
+
+    hits: int
+    known: int
+
+    @property
+    def value(self) -> float | None:
+        return self.hits / self.known if self.known else None
+
+
+@dataclass(frozen=True)
+class Group:
+    #: Empty for the streams that lack the attribute, and None for all streams together.
+    name: str | None
+    streams: int
+    first_ns: int
+    last_ns: int
+    spreads: Mapping[str, Spread]
+    rates: Mapping[str, Rate]
+    markers: Mapping[str, int]
+    outcomes: Mapping[str, int]
+    #: Means, which unlike percentiles add up.
+    waits: Mapping[str, float | None]
+    stalls: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+    @classmethod
+    def of(cls, name: str | None, row: Mapping[str, Any]) -> "Group":
+        """From the aggregates, which both sources name alike."""
+
+        def spread(measure: str) -> Spread:
+            count = row[f"{measure}_count"]
+            levels = row[f"{measure}_percentiles"] if count else ()
+            return Spread(count, dict(zip(PERCENTILES, levels, strict=False)))
+
+        def total(column: str) -> int | None:
+            return round(row[f"{column}_sum"]) if row[f"{column}_count"] else None
+
+        streams = row["streams"]
+        markers = {marker: row[f"marker_{marker}"] for marker in vocabulary.MARKERS}
+        outcomes = {outcome: row[f"outcome_{outcome}"] for outcome in vocabulary.OUTCOMES}
+        rates = (
+            Rate(outcomes[semconv.OUTCOME_ERROR] + outcomes[semconv.OUTCOME_TRUNCATED], streams),
+            Rate(markers[vocabulary.NO_FIRST_TOKEN], streams - markers[vocabulary.UNTIMED]),
+            Rate(row["stalls_hits"], row["stalls_count"]),
+            Rate(row["retries_hits"], row["retries_count"]),
+        )
+        return cls(
+            name,
+            streams,
+            row["first_ns"],
+            row["last_ns"],
+            {measure: spread(measure) for measure in MEASURES},
+            dict(zip(RATES, rates, strict=True)),
+            markers,
+            outcomes,
+            {wait: row[f"wait_{wait}_mean"] for wait in WAITS},
+            total("stalls"),
+            total("input_tokens"),
+            total("output_tokens"),
+        )
+
+
+#: Columns that are summed, and whose known and positive values are counted.
+COUNTED = ("stalls", "retries", "input_tokens", "output_tokens")
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One stream that had a first token."""
+
+    trace_id: str
+    span_id: str
+    name: str
+    start_ns: int
+    outcome: str
+    ttft: float
+    duration: float | None
+    wait_headers: float | None
+    answer: float | None
+    longest_gap: float | None
+    stalls: float | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    total: Group
+    groups: list[Group]
+    slowest: list[Stream]
+
+    def __post_init__(self) -> None:
+        self.groups.sort(key=lambda group: (-group.streams, group.name))
+
+
+@dataclass
+class Skipped:
+    """What could not be read. All of it is counted, and the first few are described."""
+
+    count: int = 0
+    #: File, line and reason.
+    first: list[tuple[str, int, str]] = field(default_factory=list)
+
+    def add(self, file: str, line: int, why: str) -> None:
+        self.include(Skipped(1, [(file, line, why)]))
+
+    def include(self, other: "Skipped") -> None:
+        self.count += other.count
+        self.first += other.first[: _MOST_DESCRIBED - len(self.first)]
+
+
+#: For each group's name and each measure, positions (from 1) among its sorted values.
+Ranks = Mapping[str, Mapping[str, Sequence[int]]]
+
+
+class Source(Protocol):
+    #: For people, and without any password.
+    label: str
+    skipped: Skipped
+
+    def summarize(self, slowest: int) -> Summary | None:
+        """None if there are no streams."""
+
+    def ranked(self, ranks: Ranks) -> dict[str, dict[str, list[float]]]:
+        """The values at these positions."""
+
+    def histogram(self, names: Sequence[str]) -> list[tuple[str, int, int]]:
+        """Name, logarithmic bin and count of the times to first token, sorted."""
+
+    def over_time(
+        self, names: Sequence[str], step_ns: int
+    ) -> list[tuple[str, int, int, float, float]]:
+        """Name, start of the period, count, p50 and p95 of the time to first token, sorted."""
+
+    def most_stalled(self) -> Stream | None:
+        """Of the streams that stalled, the one with the longest gap."""
+
+    def chunks(self, stream: Stream) -> list[float]:
+        """When the recorded chunks of a slowest or most stalled stream came, from its start."""
+
+    def close(self) -> None: ...

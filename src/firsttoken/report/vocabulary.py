@@ -1,0 +1,52 @@
+"""What both sources look for in a span, ours or another tool's. In each tuple the first wins."""
+
+from firsttoken import semconv
+
+FIRST_TOKEN_EVENTS = (semconv.EVENT_FIRST_TOKEN, semconv.PLAIN_EVENT_FIRST_TOKEN)
+CHUNK_EVENTS = (semconv.EVENT_CHUNK_RECEIVED, semconv.PLAIN_EVENT_CHUNK_RECEIVED)
+COMPLETE_EVENTS = (semconv.EVENT_STREAM_COMPLETE, semconv.PLAIN_EVENT_STREAM_COMPLETE)
+OPENINFERENCE_EVENT = "First Token Stream Event"
+
+OPENINFERENCE_KIND = "openinference.span.kind"
+#: The request as JSON. On a failed call it is OpenInference's only record of the model.
+OPENINFERENCE_REQUEST = "llm.invocation_parameters"
+REQUESTED_MODEL = (semconv.GEN_AI_REQUEST_MODEL, "llm.request.model_name")
+ANSWERING_MODEL = ("llm.model_name", semconv.GEN_AI_RESPONSE_MODEL)
+PROVIDER = (semconv.GEN_AI_PROVIDER_NAME, "gen_ai.system", "llm.provider", "llm.system")
+INPUT_TOKENS = (semconv.GEN_AI_USAGE_INPUT_TOKENS, "llm.token_count.prompt")
+OUTPUT_TOKENS = (semconv.GEN_AI_USAGE_OUTPUT_TOKENS, "llm.token_count.completion")
+REASONING_TOKENS = (
+    semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS,
+    "llm.token_count.completion_details.reasoning",
+)
+#: Operations that hold model calls without being one.
+NOT_A_CALL = ("invoke_agent", "invoke_workflow", "execute_tool")
+SERVICE = "service.name"
+PROCESS = "service.instance.id"
+
+# Where a stream's time to first token came from. Of two spans of one call, the earlier here wins.
+OURS = "firsttoken"
+OPENINFERENCE = "openinference"
+ATTRIBUTE = "time_to_first_chunk"
+NO_FIRST_TOKEN = "no_first_token"
+UNTIMED = "untimed"
+MARKERS = (OURS, OPENINFERENCE, ATTRIBUTE, NO_FIRST_TOKEN, UNTIMED)
+
+#: Other tools say only whether a call failed.
+UNKNOWN = "unknown"
+OUTCOMES = (
+    semconv.OUTCOME_COMPLETE,
+    semconv.OUTCOME_CLOSED,
+    semconv.OUTCOME_ABANDONED,
+    semconv.OUTCOME_CANCELLED,
+    semconv.OUTCOME_TRUNCATED,
+    semconv.OUTCOME_ERROR,
+    UNKNOWN,
+)
+
+#: How many levels up the spans of one call can nest.
+MOST_NESTING = 3
+#: Two tools' spans, side by side, are one call if they start in the same or adjacent such slots.
+SAME_START_NS = 100_000_000
+#: A duration in seconds, or a count, from here on is taken for damage.
+ABSURD = 1e12
