@@ -1,0 +1,1 @@
+"""What `firsttoken doctor` checks. An instrumented program never imports this."""
