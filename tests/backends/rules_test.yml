@@ -1,0 +1,199 @@
+# For `promtool test rules`. An alert test with no `exp_alerts` expects silence.
+rule_files:
+  - ../../docs/monitoring/rules.yml
+evaluation_interval: 1m
+
+tests:
+  - name: a healthy service, whose users close some streams unread, is silent
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="complete", first_token="true"}'
+        values: 0+100x40
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="closed", first_token="false"}'
+        values: 0+50x40
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="1.0"}'
+        values: 0+90x40
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="2.0"}'
+        values: 0+100x40
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+100x40
+      - series: 'firsttoken_time_to_first_token_seconds_count{job="j", gen_ai_request_model="m"}'
+        values: 0+100x40
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="waiting"}'
+        values: 3x40
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="flowing"}'
+        values: 9x40
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="stalled"}'
+        values: 1x40
+    alert_rule_test:
+      - {eval_time: 30m, alertname: LLMFirstTokenBudgetBurningFast}
+      - {eval_time: 30m, alertname: LLMFirstTokenBudgetBurning}
+      - {eval_time: 30m, alertname: LLMStreamsFailing}
+      - {eval_time: 30m, alertname: LLMStreamsStalled}
+      - {eval_time: 30m, alertname: LLMNoFirstTokens}
+    promql_expr_test:
+      - expr: round(firsttoken:time_to_first_token_seconds:p95_5m, 0.01)
+        eval_time: 30m
+        exp_samples: [{labels: '{job="j", gen_ai_request_model="m"}', value: 1.5}]
+      - expr: round(firsttoken:slo_burn_rate:5m, 0.01)
+        eval_time: 30m
+        exp_samples: [{labels: '{job="j", gen_ai_request_model="m"}', value: 0}]
+      - expr: round(firsttoken:error_share:ratio5m, 0.01)
+        eval_time: 30m
+        exp_samples: [{labels: '{job="j", gen_ai_request_model="m"}', value: 0}]
+
+  - name: late first tokens page, and the page ends soon after they do
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="complete", first_token="true"}'
+        values: 0+100x40
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="2"}'
+        values: 0+50x20 1100+100x19
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+100x40
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: LLMFirstTokenBudgetBurningFast
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
+            exp_annotations:
+              summary: "m in j: first tokens are late or missing"
+              description: The last hour spent the budget 50 times too fast.
+      - {eval_time: 10m, alertname: LLMStreamsFailing}
+      - {eval_time: 26m, alertname: LLMFirstTokenBudgetBurningFast}
+
+  - name: timeouts burn the budget although the histogram looks healthy
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="complete", first_token="true"}'
+        values: 0+70x20
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="error", first_token="false"}'
+        values: 0+20x20
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="cancelled", first_token="false"}'
+        values: 0+10x20
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="2"}'
+        values: 0+70x20
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+70x20
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: LLMFirstTokenBudgetBurningFast
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
+            exp_annotations:
+              summary: "m in j: first tokens are late or missing"
+              description: The last hour spent the budget 30 times too fast.
+      - eval_time: 10m
+        alertname: LLMStreamsFailing
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
+            exp_annotations:
+              summary: "m in j: streams fail"
+              description: 20% ended in an error or were cut short.
+
+  - name: one burst of failures counts, though its series is born with it and never grows
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="error", first_token="false"}'
+        values: _x10 8x20
+    alert_rule_test:
+      - eval_time: 13m
+        alertname: LLMStreamsFailing
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
+            exp_annotations:
+              summary: "m in j: streams fail"
+              description: 100% ended in an error or were cut short.
+      - {eval_time: 17m, alertname: LLMStreamsFailing}
+      - {eval_time: 17m, alertname: LLMFirstTokenBudgetBurningFast}
+    promql_expr_test:
+      - expr: round(firsttoken:slo_burn_rate:5m, 0.01)
+        eval_time: 12m
+        exp_samples: [{labels: '{job="j", gen_ai_request_model="m"}', value: 100}]
+
+  - name: a lone failure wakes nobody
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="error", first_token="false"}'
+        values: 1x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: LLMStreamsFailing}
+      - {eval_time: 4m, alertname: LLMFirstTokenBudgetBurningFast}
+
+  - name: a failed scrape does not make old failures new
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="error", first_token="false"}'
+        values: 900x9 stale 900x10
+    promql_expr_test:
+      - expr: round(firsttoken:errors:increase5m, 0.01)
+        eval_time: 15m
+        exp_samples: [{labels: '{job="j", gen_ai_request_model="m"}', value: 0}]
+
+  - name: a slow burn is a ticket
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="complete", first_token="true"}'
+        values: 0+100x40
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="2"}'
+        values: 0+90x40
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+100x40
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: LLMFirstTokenBudgetBurning
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: ticket}
+            exp_annotations:
+              summary: "m in j: first tokens are often late or missing"
+              description: The last six hours spent the budget 10 times too fast.
+      - {eval_time: 30m, alertname: LLMFirstTokenBudgetBurningFast}
+
+  - name: a stall pages while it lasts, and a program that does not read is no stall
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="stalled"}'
+        values: 0 0 2 2 2 0 0
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="flowing"}'
+        values: 2x6
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="paused"}'
+        values: 50x6
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LLMStreamsStalled}
+      - eval_time: 4m
+        alertname: LLMStreamsStalled
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
+            exp_annotations:
+              summary: "m in j: streams hang in mid-answer"
+              description: 50% of the answers under way are stalled now.
+      - {eval_time: 5m, alertname: LLMStreamsStalled}
+
+  - name: streams that hang before their first token page before any times out
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="waiting"}'
+        values: 4x6
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="flowing"}'
+        values: 1 0x5
+    alert_rule_test:
+      - {eval_time: 2m, alertname: LLMNoFirstTokens}
+      - eval_time: 4m
+        alertname: LLMNoFirstTokens
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
+            exp_annotations:
+              summary: "m in j: no stream gets a first token"
+              description: 4 are waiting, and none has been answered for minutes.
+
+  - name: answers too short to be seen flowing still count as answers
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="waiting"}'
+        values: 4x6
+      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="flowing"}'
+        values: 0x6
+      - series: 'firsttoken_time_to_first_token_seconds_count{job="j", gen_ai_request_model="m"}'
+        values: 0+10x6
+    alert_rule_test:
+      - {eval_time: 5m, alertname: LLMNoFirstTokens}

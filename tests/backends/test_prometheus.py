@@ -1,0 +1,203 @@
+"""The shipped rules and dashboard, on a real Prometheus that scrapes an instrumented service."""
+
+import json
+import math
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.backends import prometheus
+from tests.backends.programs import MONITORING, eventually, fetch, packages, program, running
+from tests.benchmarks import footprint
+from tests.support.ollama import free_port
+from tests.support.program import FIRSTTOKEN, INSTRUMENT, run, spans_in
+from tests.support.script import Failure, Finish, Opening, Text, Usage, answer, words
+from tests.support.server import Gate, Pause, Response, ScriptedServer, refusal
+from tests.support.wires import ChatWire
+
+HERE = Path(__file__).parent
+NEEDED = ("openai", "opentelemetry-exporter-prometheus")
+DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
+
+
+def promtool(*arguments):
+    done = run([program("prometheus", "promtool"), *arguments], HERE)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_shipped_configuration_is_valid():
+    promtool("check", "config", MONITORING / "prometheus.yml")
+
+
+def test_the_rules_on_made_up_series():
+    promtool("test", "rules", "rules_test.yml")
+
+
+def test_each_alert_is_tested_and_in_the_manual():
+    alerts = set(re.findall(r"alert: (\w+)", (MONITORING / "rules.yml").read_text()))
+
+    assert alerts == set(re.findall(r"alertname: (\w+)", (HERE / "rules_test.yml").read_text()))
+    assert alerts == set(re.findall(r"`(LLM\w+)`", (MONITORING.parent / "alerts.md").read_text()))
+
+
+class Service:
+    """The instrumented service, with the provider behind it and the Prometheus in front."""
+
+    def __init__(self, process, provider, monitor, trace_file):
+        self._process = process
+        self._provider = provider
+        self.prometheus = monitor
+        self.trace_file = trace_file
+
+    def stream(self, model, responses):
+        self._provider.queue(*responses)
+        print(model, len(responses), file=self._process.stdin, flush=True)
+        assert self._process.stdout.readline() == "done\n"
+
+    def recorded(self, rule, model, streams):
+        """A rule's value, once the rules have seen this many of the model's streams."""
+        of_model = f'{{gen_ai_request_model="{model}"}}'
+        counted = f"sum(firsttoken:streams:increase5m{of_model} offset 3s)"
+        eventually(lambda: self.prometheus.values(counted) == [streams])
+        (value,) = self.prometheus.values(rule + of_model)
+        return value
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    packages("prometheus", *NEEDED)
+    folder, port = tmp_path_factory.mktemp("service"), free_port()
+    command = [
+        *FIRSTTOKEN,
+        "run",
+        "--out",
+        "spans.jsonl",
+        "--",
+        sys.executable,
+        HERE / "service.py",
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with ScriptedServer() as provider, prometheus.scraping(folder, port) as monitor:
+        environment = {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "none"}
+        environment |= prometheus.scraped_on(port)
+        with running(command, folder / "service.log", environment, **pipes) as process:
+            started = Service(process, provider, monitor, folder / "spans.jsonl")
+            # The SDK loads much of itself in its first call, which no deadline should meet.
+            started.stream("warm-up", [ChatWire.response(*answer())])
+            yield started
+
+
+def after(seconds):
+    steps = Opening(), Pause(seconds), Text("a"), Pause(0.02), *words(), Finish(Usage())
+    return ChatWire.response(*steps)
+
+
+def test_the_histograms_p95_is_within_a_tenth_of_the_spans(service):
+    seeded = random.Random(7)
+    service.stream("spread", [after(seeded.lognormvariate(-1.8, 0.7)) for _ in range(150)])
+
+    read = service.recorded("firsttoken:time_to_first_token_seconds:p95_5m", "spread", 150)
+    spans = [span for span in spans_in(service.trace_file) if span["name"] == "chat spread"]
+    times = sorted(span["attributes"]["firsttoken.time_to_first_token"] for span in spans)
+    exact = times[math.ceil(0.95 * len(times)) - 1]
+    print(f"p95: {read:.4f} s from the histogram, {exact:.4f} s from {len(times)} spans")
+    assert len(times) == 150
+    assert read == pytest.approx(exact, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("model", "response", "error_share"),
+    [
+        ("refusing", lambda: refusal(503), 1),
+        ("timing-out", lambda: ChatWire.response(Opening(), Gate()), 1),
+        ("given-up", lambda: ChatWire.response(Opening(), Gate()), 0),
+        ("cut-short", lambda: ChatWire.response(Opening()), 1),
+        ("late", lambda: after(2.1), 0),
+    ],
+)
+def test_a_first_token_that_is_late_or_never_comes_burns_the_budget(
+    service, model, response, error_share
+):
+    service.stream(model, [response() for _ in range(5)])
+
+    assert service.recorded("firsttoken:slo_burn_rate:5m", model, 5) == 100
+    assert service.recorded("firsttoken:error_share:ratio5m", model, 5) == error_share
+
+
+def test_the_burn_rate_is_the_spans_share_of_misses_over_the_budget(service):
+    failing_later = ChatWire.response(Opening(), *words(), Failure())
+    service.stream("mixed", [*(after(0) for _ in range(7)), failing_later, *[refusal(500)] * 2])
+
+    burn = service.recorded("firsttoken:slo_burn_rate:5m", "mixed", 10)
+    spans = [span for span in spans_in(service.trace_file) if span["name"] == "chat mixed"]
+    hits = sum(s["attributes"].get("firsttoken.time_to_first_token", math.inf) <= 2 for s in spans)
+    assert hits > 0
+    assert burn == pytest.approx((10 - hits) / 10 / 0.01)
+    assert service.recorded("firsttoken:error_share:ratio5m", "mixed", 10) == pytest.approx(0.3)
+
+
+def with_variables(query, job="llm-service", model="shown"):
+    query = query.replace("$job", job).replace("$model", model).replace("$__rate_interval", "5m")
+    assert "$" not in query
+    return query
+
+
+def test_every_query_of_the_dashboard_returns_data(service):
+    # Twice, because a rate needs a series to have grown. The long one is for a scrape to see open.
+    for batch in (1, 2):
+        service.stream("shown", [after(0.05), after(3), refusal(500)])
+        service.recorded("firsttoken:error_share:ratio5m", "shown", 3 * batch)
+
+    queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
+    assert len(queries) >= len(DASHBOARD["panels"]) > 0
+    for query in queries:
+        values = service.prometheus.values(with_variables(query))
+        assert values and all(map(math.isfinite, values)), query
+        assert service.prometheus.values(with_variables(query, model="absent")) == [], query
+    offered = {}
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        matching = {"match[]": with_variables(selector)}
+        offered[variable["name"]] = service.prometheus.api(f"label/{label}/values", matching)
+    assert offered["job"] == ["llm-service"]
+    assert "shown" in offered["model"]
+    rules = service.prometheus.api("rules")["groups"][0]["rules"]
+    assert {rule["health"] for rule in rules} == {"ok"}
+
+
+def test_prometheus_stores_as_many_series_as_the_manual_plans_with(service):
+    # The pause is for a scrape to see the stream open.
+    service.stream("counted", [after(4)])
+
+    query = 'count({gen_ai_request_model="counted", __name__!~".*:.*|ALERTS.*"})'
+    service.recorded("firsttoken:error_share:ratio5m", "counted", 1)
+    assert service.prometheus.values(query) == [sum(footprint.series_per_model().values())]
+
+
+def test_the_drill_pages_while_its_stream_still_hangs(server, tmp_path):
+    packages("prometheus", *NEEDED)
+    alertmanager = program("prometheus", "alertmanager", "prometheus-alertmanager")
+    server.queue(Response([]))
+    changes = {"http://localhost:5001": server.url, "group_wait: 10s": "group_wait: 1s"}
+    prometheus.copy_with("alertmanager.yml", tmp_path, changes)
+    port, alert_port = free_port(), free_port()
+    routing = [alertmanager, "--config.file=alertmanager.yml", "--cluster.listen-address="]
+    routing += [f"--web.listen-address=127.0.0.1:{alert_port}", f"--storage.path={tmp_path}"]
+    drill = [*INSTRUMENT, sys.executable, MONITORING / "drill.py"]
+    with (
+        running(routing, tmp_path / "alertmanager.log") as router,
+        prometheus.scraping(tmp_path, port, alert_port) as monitor,
+        running(drill, tmp_path / "drill.log", prometheus.scraped_on(port)) as hanging,
+    ):
+        eventually(lambda: fetch(f"http://127.0.0.1:{alert_port}/-/ready"), router)
+        (alert,) = json.loads(eventually(lambda: server.requests, hanging)[0].body)["alerts"]
+
+        assert (alert["status"], alert["labels"]["alertname"]) == ("firing", "LLMStreamsStalled")
+        assert alert["annotations"]["summary"] == "drill in llm-service: streams hang in mid-answer"
+        assert monitor.values('firsttoken_streams_open{state="stalled"}') == [1]
+        assert monitor.values("firsttoken_streams_total") == []
+        assert hanging.poll() is None
