@@ -1,20 +1,19 @@
 """An instrumented call: a `Generation` that hooks feed, from the request to the stream's end."""
 
+import sys
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from opentelemetry import context, trace
-from opentelemetry.trace import INVALID_SPAN, Span
+from opentelemetry.trace import Span
 
 from firsttoken import semconv
-from firsttoken.generation import CURRENT_GENERATION, Generation, outcome_of
+from firsttoken.generation import outcome_of
 from firsttoken.guard import guarded, report_fault
-from firsttoken.patching import endings, langchain_runs
-from firsttoken.telemetry import finalizers, peers, spans
-from firsttoken.telemetry.adoption import Adoption, is_free, underlying
-from firsttoken.telemetry.events import Events
+from firsttoken.patching import endings, logfire_frames
+from firsttoken.patching.carrier import CarriedGeneration
+from firsttoken.telemetry import peer_metrics
 from firsttoken.telemetry.facts import Reply, Request, Result, error_type_of
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing import clock
@@ -31,8 +30,6 @@ on_inner_call: ContextVar[Callable[[], None] | None] = ContextVar("firsttoken_in
 
 # A weak reference fires only while it is itself alive, so the open calls are kept here.
 _anchored: dict["Call", "weakref.ref[Any]"] = {}
-_NO_CONTEXT = context.Context()
-langchain_runs.watch()
 
 
 def running_call() -> "Call | None":
@@ -42,20 +39,11 @@ def running_call() -> "Call | None":
     return call if call is not None and call.is_waiting else None
 
 
-def _is_unsampled(span: Span) -> bool:
-    ids = span.get_span_context()
-    return ids.is_valid and not ids.trace_flags.sampled and not span.is_recording()
-
-
-class Call(Generation):
+class Call(CarriedGeneration):
     """None of its methods raises, and it holds nothing that leads to the SDK's stream."""
 
     _waits_known = True
     _counts_chunks = True
-    #: The SDK has not yet returned to the program.
-    sending = True
-    #: The program has asked for a chunk.
-    reading_began = False
     has_end_marker = False
     #: Tells whether the body ended with the dialect's end marker, where it has one.
     saw_end_marker: Callable[[], bool] | None = None
@@ -63,13 +51,8 @@ class Call(Generation):
     client_id = 0
     _attempts = 0
     _faulted = False
-    _request_changed = False
-    _adoption: Adoption | None = None
-    #: A second LLM span of this call, to adopt if the first turns out not to last.
-    _spare: "weakref.ref[Span] | None" = None
-    #: False once our span is started, or another tool's stands for this call, sampled or not.
-    _needs_span = True
-    _owns_span = False
+    #: The other tools that record standard metrics for this call.
+    _peers: frozenset[peer_metrics.Peer] = frozenset()
 
     def __init__(
         self, pipeline: Pipeline, sdk: str, request: Request, read: Reader, reply: Reply | None
@@ -77,19 +60,11 @@ class Call(Generation):
         super().__init__(pipeline, request, reply or Reply(request.choices))
         self.request, self.reply, self.timeline = request, self._reply, self._timeline
         self.read = read
-        self._parent = context.get_current()
-        self._caller_span = trace.get_current_span(self._parent)
-        self.uses_sdk(sdk)
+        self._sdk = sdk
+        self._note_caller()
         if tell := on_inner_call.get():
             tell()
-        if pipeline.settings.adopt_spans:
-            self._adopt_generation()
-            self.look_for_span()
-
-    @property
-    def is_waiting(self) -> bool:
-        """Whether the program is inside the SDK now, sending this call or reading from it."""
-        return self._result is None and (self.sending or self._timeline.asked is not None)
+        self.look_for_span()
 
     @property
     def is_anchored(self) -> bool:
@@ -99,7 +74,20 @@ class Call(Generation):
 
     @guarded("looking for other instrumentors")
     def uses_sdk(self, sdk: str) -> None:
-        self._left_to_peers |= peers.metrics_left_to_peers(sdk)
+        self._note_peers(sdk)
+
+    @guarded("looking for other instrumentors")
+    def look_for_span(self) -> None:
+        """Adopt the LLM span that another tool has opened for this call by now, if any."""
+        if logfire := sys.modules.get("logfire"):
+            logfire_frames.hide_from(logfire)
+        self._adopt_llm_span()
+        self._note_peers(self._sdk)
+
+    def _note_peers(self, sdk: str) -> None:
+        if found := peer_metrics.peers_measuring(sdk, self._pipeline.meter_provider):
+            self._peers = self._peers.union(found)
+            self._left_to_peers = peer_metrics.recorded_by(self._peers)
 
     def redirect(self, **changes: Any) -> None:
         """The request goes to another model, provider or server than was first thought."""
@@ -126,8 +114,7 @@ class Call(Generation):
         """The SDK returns to the program, whose time it is until it asks for a chunk."""
         self.sending = False
         self.stop_waiting()
-        if self._adoption is not None and self._adoption.end_ns is not None:
-            self._leave_adopted_span()
+        self._leave_span_if_ended()
         self._prepare_for_chunks(self._carrier())
         self._let_go_of_context()
 
@@ -223,108 +210,8 @@ class Call(Generation):
         result = super()._conclude(outcome, error_type)
         if self._attempts:
             result.retries = self._attempts - 1
+        if self._peers:
+            self._left_to_peers = peer_metrics.recorded_by(
+                self._peers, result.outcome, sending=self.sending
+            )
         return result
-
-    # The span
-
-    def _adopt_generation(self) -> None:
-        generation = self._parent.get(CURRENT_GENERATION)
-        if isinstance(generation, Generation) and generation.span is self._caller_span:
-            generation._supersede()
-            if is_free(generation.span):
-                self._adoption = Adoption(generation.span, self)
-
-    def _let_go_of_context(self) -> None:
-        """Keep only the parent's ids: the context can lead to the stream or the adopted span."""
-        if self._needs_span:
-            self._caller_span = trace.NonRecordingSpan(self._caller_span.get_span_context())
-            self._parent = trace.set_span_in_context(self._caller_span, _NO_CONTEXT)
-        else:
-            self._caller_span, self._parent = INVALID_SPAN, _NO_CONTEXT
-
-    @guarded("looking for a span to adopt")
-    def look_for_span(self) -> None:
-        """Adopt the LLM span that another tool has opened for this call by now, if any."""
-        if not self._needs_span or not self._pipeline.settings.adopt_spans:
-            return
-        if self._adoption is not None and self._adoption.end_ns is not None:
-            # That span stood for an attempt that failed.
-            self._leave_adopted_span()
-        if self._timeline.first_token is not None:
-            return  # A span that starts now would have its first token before its start.
-        current = trace.get_current_span()
-        if self.sending and self._adoption is None and self._is_unsampled_peer(current):
-            self._needs_span = False
-        for span in map(underlying, peers.llm_spans(current)):
-            if not is_free(span):
-                if self._adoption is None and _is_unsampled(span):
-                    self._needs_span = False
-                continue
-            if self._adoption is None:
-                self._adoption = Adoption(span, self)
-            else:
-                self._spare = weakref.ref(span)
-
-    def _is_unsampled_peer(self, span: Span) -> bool:
-        """Whether another tool has opened `span` since the call began, and will not export it."""
-        return span is not self._caller_span and _is_unsampled(span)
-
-    def _leave_adopted_span(self) -> None:
-        left, self._adoption = self._adoption, None
-        if left is not None:
-            left.release()
-        spare, self._spare = self._spare() if self._spare else None, None
-        if spare is not None and is_free(spare):
-            self._adoption = Adoption(spare, self)
-
-    def _carrier(self) -> Span:
-        """The span that the telemetry goes on. Ours starts late, with the call's start time."""
-        if self._adoption is not None:
-            return self._adoption.span() or INVALID_SPAN
-        if self._needs_span:
-            self._needs_span, self._owns_span, self._request_changed = False, True, False
-            self._start_span(self._parent)
-        return self._span
-
-    def on_owner_end(self) -> None:
-        if self._result is not None:
-            finalizers.run_outside_collector(self._write_span)
-        elif not self.is_waiting:  # Otherwise the wait is about to show how the stream ended.
-            outcome = endings.outcome_of_owner_end()
-            if outcome is not None or self.reading_began:
-                self._finish(outcome or semconv.OUTCOME_CLOSED)
-            else:
-                self._leave_adopted_span()
-
-    def on_owner_gone(self) -> None:
-        self._leave_adopted_span()
-        self._write_span()
-
-    @guarded("reporting a stream")
-    def _report(self) -> None:
-        if self._result is not None:
-            self._record_metrics(self._result, self._carrier())
-            self._write_span()
-
-    @guarded("reporting a stream")
-    def _write_span(self) -> None:
-        result, adoption, events = self._result, self._adoption, self._pipeline.events
-        if result is None:
-            return
-        if adoption is None:
-            span = self._carrier()
-            if self._request_changed:
-                spans.update_request(span, self._request)
-            spans.end_own_span(span, result, events)
-        elif adoption.end_ns is not None:
-            self._needs_span = False
-            self._adoption = None
-            adoption.release(lambda span, end_ns: _write_adopted(span, result, events, end_ns))
-
-
-def _write_adopted(span: Span, result: Result, events: Events, end_ns: int) -> None:
-    first_token = result.times.time_to_first_token
-    if first_token is not None and end_ns < result.timestamp(first_token):
-        # The owner dates its end back to before the stream. Our events keep their true times.
-        end_ns = result.end_ns or result.timestamp(first_token)
-    spans.write_adopted(span, result, events, end_ns)

@@ -7,11 +7,9 @@ from typing import Any
 import wrapt
 
 from firsttoken.guard import guarded
-from firsttoken.patching import patches
+from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
 from firsttoken.telemetry.framework_spans import LANGCHAIN_PEERS, StartingRun, starting_run
-
-_patched: dict[ModuleType, list[Undo]] = {}
 
 
 def watch() -> None:
@@ -25,8 +23,7 @@ def _on_peer_imported(_: ModuleType) -> None:
 
 @guarded("following LangChain's runs")
 def _on_langchain_imported(module: ModuleType) -> None:
-    if module not in _patched:
-        _patched[module] = list(_patch(module))
+    on_demand.patch_once(module, _patch)
 
 
 def _patch(module: ModuleType) -> Iterator[Undo]:

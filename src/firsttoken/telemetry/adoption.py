@@ -24,6 +24,9 @@ class Guest(Protocol):
     def on_owner_gone(self) -> None:
         """The owner dropped the span, or the program exits, and it will never be exported."""
 
+    def on_next_call(self) -> None:
+        """Another call is being made under the span, and would adopt it if it were released."""
+
 
 _adoptions: set["Adoption"] = set()
 
@@ -38,6 +41,13 @@ def underlying(span: Span) -> Span:
 def is_free(span: Span) -> bool:
     """Whether the span is recording, and no other stream has adopted it."""
     return span.is_recording() and "end" not in getattr(span, "__dict__", ("end",))
+
+
+def offer_to_next(span: Span) -> None:
+    """Ask the call that has adopted the span, if any, to make way for a later one."""
+    adoption = getattr(getattr(span.end, "func", None), "__self__", None)
+    if isinstance(adoption, Adoption) and adoption.end_ns is None:
+        adoption._guest.on_next_call()
 
 
 class Adoption:

@@ -12,6 +12,7 @@ from typing import Any
 
 from opentelemetry.trace import Span
 
+from firsttoken.telemetry import mellea
 from firsttoken.telemetry.stack import callers, module_of, variable
 
 _OPENINFERENCE_LLAMA_INDEX = "openinference.instrumentation.llama_index"
@@ -43,7 +44,7 @@ starting_run: ContextVar[StartingRun | None] = ContextVar("firsttoken_run", defa
 
 
 def find() -> list[Span]:
-    found: list[Span] = []
+    found = mellea.spans()
     if "langchain_core" in sys.modules:
         found.extend(span for _, span in langchain_spans())
     if _OPENINFERENCE_LLAMA_INDEX in sys.modules and (span := _llama_index_span()) is not None:

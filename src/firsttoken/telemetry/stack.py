@@ -23,3 +23,7 @@ def variable(frame: FrameType, name: str) -> object:
     if name in code.co_varnames or name in code.co_cellvars or name in code.co_freevars:
         return frame.f_locals.get(name)
     return None
+
+
+def is_within(module: str, package: str) -> bool:
+    return f"{module}.".startswith(f"{package}.")
