@@ -6,7 +6,7 @@ import pytest
 
 
 def require(*modules):
-    """Import a peer's modules. Where one is absent the test skips, except under its own tox env."""
+    """Import a peer's modules. Where one is absent the test skips, except in a peer's tox env."""
     load = (
         importlib.import_module if os.environ.get("FIRSTTOKEN_TEST_PEER") else pytest.importorskip
     )
