@@ -49,19 +49,39 @@ def replace(owner: Any, name: str, replacement: object) -> Undo:
 def wrap(owner: Any, name: str, wrapper: Wrapper) -> Undo:
     """Wrap a method or a module's function. One that cannot be taken out is switched off."""
     switch: Any = [True]
-    original = inspect.getattr_static(owner, name)
+    above = _lowest_wrapper_of_others(vars(owner).get(name))
+    original = inspect.getattr_static(owner, name) if above is None else above.__wrapped__
     if inspect.ismodule(owner):
         wrapped: Any = _ModuleFunction(original, wrapper, switch)
         wrapped._self_path = f"{owner.__name__}:{name}"
     else:
         wrapped = wrapt.FunctionWrapper(original, wrapper, switch)
-    restore = replace(owner, name, wrapped)
+    if above is None:
+        restore = replace(owner, name, wrapped)
+    else:
+        above.__wrapped__ = wrapped
 
     def undo() -> None:
         switch.clear()
-        restore()
+        if above is None:
+            restore()
+        elif vars(owner).get(name) is wrapped:
+            setattr(owner, name, original)
+        elif above.__wrapped__ is wrapped:
+            above.__wrapped__ = original
 
     return undo
+
+
+def _lowest_wrapper_of_others(target: Any) -> Any:
+    """Ours goes beneath it: a tool that leaves takes off the top wrapper, whoever put it there."""
+    lowest = None
+    # What says whether a wrapper of ours is enabled is a list.
+    while isinstance(target, wrapt.FunctionWrapper):
+        if isinstance(getattr(target, "_self_enabled", None), list):
+            break
+        lowest, target = target, target.__wrapped__
+    return lowest
 
 
 def closure_cell(function: Any, variable: str) -> CellType | None:

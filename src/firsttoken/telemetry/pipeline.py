@@ -1,6 +1,7 @@
 """Where a call's telemetry goes: a tracer, the instruments, and the settings."""
 
 import atexit
+import threading
 import weakref
 
 from opentelemetry import metrics, trace
@@ -13,8 +14,9 @@ from firsttoken.telemetry.events import EVENT_STYLES
 from firsttoken.telemetry.metrics import Metrics
 
 # One set of instruments for each provider: the SDK keeps only the first callback of a name.
-_metrics_of: "weakref.WeakKeyDictionary[metrics.MeterProvider, Metrics]"
-_metrics_of = weakref.WeakKeyDictionary()
+# They are found by identity, because Logfire's provider cannot be hashed.
+_metrics_of: dict[int, Metrics] = {}
+_creating = threading.RLock()
 
 
 class Pipeline:
@@ -45,10 +47,12 @@ def _get_tracer(provider: trace.TracerProvider | None) -> trace.Tracer:
 @guarded("creating instruments")
 def _get_metrics(provider: metrics.MeterProvider | None) -> Metrics:
     provider = provider or metrics.get_meter_provider()
-    if (known := _metrics_of.get(provider)) is None:
-        known = _metrics_of.setdefault(
-            provider, Metrics(provider.get_meter(semconv.SCOPE, __version__))
-        )
+    if (known := _metrics_of.get(id(provider))) is None:
+        with _creating:
+            if (known := _metrics_of.get(id(provider))) is None:
+                known = Metrics(provider.get_meter(semconv.SCOPE, __version__))
+                weakref.finalize(provider, _metrics_of.pop, id(provider), None).atexit = False
+                _metrics_of[id(provider)] = known
     return known
 
 
