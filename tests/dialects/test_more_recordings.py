@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace import SpanLimits
 from tests.contract.drivers import all_drivers
 from tests.dialects import oracle
 from tests.support.recordings import VARIABLE, recordings
+from tests.support.sdks import older_than
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, Telemetry, event, events, outcome
 
@@ -88,6 +89,9 @@ REPLAYS = {
     ("ollama-generate", None): (("ollama-generate",), ollama),
 }
 
+# What an old SDK refuses or drops, because it was added to the dialect later
+LATER_ADDITIONS = ((b'"toolCall"', "google-genai", "2"), (b'"thinking"', "mistralai", "1.9"))
+
 
 @functools.cache
 def hosts():
@@ -115,11 +119,13 @@ async def test_every_chunk_the_usage_and_the_ending(sdk, path, expect, server, i
     body = path.read_bytes()
     expected, failed = expect(body), b"event: error" in body
     server.queue(Response([body], content_type=sdk.wire.content_type))
-    # An old SDK refuses, or drops, what was added to its dialect later.
-    with contextlib.suppress(Exception):
-        await (bare := await sdk.open(server)).read_all()
-    if len(bare.chunks) < len(expected.has_output) - failed and sdk.lacks & {"reasoning"}:
-        pytest.skip("this release of the SDK cannot read the recording")
+    for word, distribution, version in LATER_ADDITIONS:
+        if (
+            word in body
+            and distribution == sdk.sdk.replace(".", "-")
+            and older_than(distribution, version)
+        ):
+            pytest.skip(f"this release of {distribution} cannot read {word.decode()}")
     telemetry = Telemetry(span_limits=SpanLimits(max_events=100_000))
     instrument(sdk.instrumentor, **telemetry.providers, trace_chunks=True, sample_rate=1)
     with pytest.raises(Exception) if failed else contextlib.nullcontext():

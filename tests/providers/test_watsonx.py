@@ -27,6 +27,7 @@ async def test_a_deployment(driver, server, telemetry):
 
 @chat
 async def test_a_retry_inside_the_sdks_transport_is_counted(driver, server, telemetry):
+    pytest.importorskip("ibm_watsonx_ai._wrappers.httpx", reason="this release has no such retry")
     server.queue(refusal(502))
     await driver.run(server, *answer(), own_transport=True)
 

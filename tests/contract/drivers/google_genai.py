@@ -1,4 +1,5 @@
 import importlib
+from collections import deque
 from functools import partial
 
 from tests.contract.driver import API_KEY, PROMPT, Driver
@@ -7,10 +8,11 @@ from tests.support.script import MODEL
 from tests.support.sdks import _tls, older_than
 
 CONFIG = {"max_output_tokens": 50}
-# Old releases turn an error in the stream into an empty chunk.
-_LACKS = {"eager", *(["in_stream_errors"] if older_than("google-genai", "1.40") else [])}
+OLD = older_than("google-genai", "1.40")
+# Old releases turn an error in the stream into an empty chunk, and time only aiohttp's connecting.
+_LACKS = {"eager", "in_stream_errors"} if OLD else {"eager"}
 # A client that is collected closes its connections, under any stream that is still open.
-_clients = []
+_clients = deque(maxlen=8)
 
 
 def client(url, is_async=False, *, vertex=False, aiohttp=False, retries=0, timeout=None):
@@ -31,7 +33,6 @@ def client(url, is_async=False, *, vertex=False, aiohttp=False, retries=0, timeo
         account = {"project": "project-1", "location": "europe-west1", "credentials": token}
     genai = importlib.import_module("google.genai")
     _clients.append(made := genai.Client(vertexai=vertex, http_options=http, **account))
-    del _clients[:-8]
     return made.aio if is_async else made
 
 
@@ -55,7 +56,7 @@ DRIVERS = [
         is_async,
         "gcp.vertex_ai" if options.get("vertex") else "gcp.gemini",
         "generate_content",
-        _LACKS,
+        _LACKS | {"timeout"} if OLD and "aiohttp" in options else _LACKS,
     )
     for name, call, options, forms in (
         ("gemini", generate, {}, (False, True)),

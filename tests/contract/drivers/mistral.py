@@ -1,4 +1,5 @@
 import importlib
+from collections import deque
 from functools import partial
 
 from tests.contract.driver import API_KEY, MESSAGES, PROMPT, Driver
@@ -9,6 +10,8 @@ from tests.support.sdks import _tls, older_than
 OLD = older_than("mistralai", "2")
 # The oldest releases have no `close`, and no types for thinking or for cached tokens.
 _LACKS = {"close", "reasoning", "cached_tokens"} if older_than("mistralai", "1.9") else set()
+# In some releases a client that is collected takes its connections with it.
+_clients = deque(maxlen=8)
 
 
 def module(name="", cloud=""):
@@ -24,13 +27,15 @@ def transports():
 def client(url, retries=0, timeout=None):
     utils = module(".utils")
     backoff = utils.RetryConfig("backoff", utils.BackoffStrategy(1, 1, 1, 10_000), False)
-    return module().Mistral(
+    made = module().Mistral(
         api_key=API_KEY,
         server_url=url,
         retry_config=backoff if retries else None,
         timeout_ms=timeout and timeout * 1000,
         **transports(),
     )
+    _clients.append(made)
+    return made
 
 
 def stream(resource, arguments, is_async, url, model=MODEL, **options):
