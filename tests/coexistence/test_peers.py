@@ -21,11 +21,11 @@ from tests.support.script import Usage
 
 PEER = os.environ.get("FIRSTTOKEN_TEST_PEER")
 OUTCOMES = {
-    **dict.fromkeys(("complete", "long", "without_peer"), ("complete",)),
-    **dict.fromkeys(("failed", "cut", "refused"), ("error",)),
-    "closed": ("closed",),
-    "dropped": ("abandoned",),
-    "cancelled": ("cancelled",),
+    **dict.fromkeys(("complete", "long", "without_peer"), "complete"),
+    **dict.fromkeys(("failed", "cut", "refused"), "error"),
+    "closed": "closed",
+    "dropped": "abandoned",
+    "cancelled": "cancelled",
 }
 OUR_EVENTS = (semconv.EVENT_FIRST_TOKEN, semconv.EVENT_STREAM_COMPLETE)
 OUR_ATTRIBUTES = ("firsttoken.", "gen_ai.", "server.", "error.type")
@@ -50,6 +50,7 @@ class Scene:
     def __init__(self, name, setup, seen, alone):
         self.name, self.setup, self.seen, self.alone = name, setup, seen, alone
         self.api, self.way, self.ending = name.split("/")
+        self.type = seen["program"].get("type")
         self.own_spans = [span for span in seen["spans"] if span["scope"] == "firsttoken"]
 
     def events(self, name):
@@ -100,13 +101,19 @@ def test_the_program_and_the_server_see_the_same(check):
     check(same)
 
 
+def _expected_outcome(scene):
+    if scene.ending == "dropped" and "helper" in scene.api:
+        return "closed"  # It leaves its `with` block.
+    if (scene.ending, scene.api) == ("closed", "openai-completions") and "generator" in scene.type:
+        return "abandoned"  # The program closes OpenLLMetry's generator, which drops the stream.
+    return OUTCOMES[scene.ending]
+
+
 def test_each_stream_is_told_once_and_truly(check):
     def told(scene):
         assert len(scene.events(semconv.EVENT_STREAM_COMPLETE)) == 1
         ((span, ended, totals),) = scene.events(semconv.EVENT_STREAM_COMPLETE)
-        # A helper that is dropped leaves its `with` block, which closes the stream.
-        ending = "closed" if (scene.ending, "helper" in scene.api) == ("dropped", True) else None
-        assert totals["outcome"] in OUTCOMES[ending or scene.ending]
+        assert totals["outcome"] == _expected_outcome(scene)
         if "helper" not in scene.api:  # A helper makes more items than it reads.
             assert totals["total_chunks"] == len(scene.seen["program"]["chunks"])
         markers = scene.events(semconv.EVENT_FIRST_TOKEN)
@@ -133,6 +140,9 @@ def test_we_add_a_span_only_where_the_peer_has_none_that_lasts(check):
         covered = scene.api in scene.setup.lasting or (
             scene.ending == "refused" and scene.setup.module == "logfire"
         )
+        if (scene.ending, scene.api) == ("refused", "openai-responses"):
+            # OpenLLMetry makes this span only after the call has failed.
+            covered = covered and scene.setup.module != "opentelemetry.instrumentation.openai"
         lasts = covered and llm_spans(scene.alone)
         assert len(scene.own_spans) == (0 if lasts else 1)
 
@@ -141,7 +151,7 @@ def test_we_add_a_span_only_where_the_peer_has_none_that_lasts(check):
 
 def _steady(attributes):
     """Without the values that differ from run to run."""
-    varying = ("port", "time", "duration", "latency", "id", "hidden_params")
+    varying = ("port", "time", "duration", "latency", "stack", "id", "hidden_params")
     return {
         key: None if any(word in key for word in varying) else re.sub(r":\d{4,5}\b", "", str(value))
         for key, value in attributes.items()

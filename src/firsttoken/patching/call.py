@@ -135,6 +135,8 @@ class Call(CarriedGeneration):
     def ask(self) -> None:
         if not self.reading_began:
             self.reading_began = True
+            if self._choice_is_put_off:
+                self._choose_at_first_read()
             if tell := on_inner_call.get():
                 tell()
         try:

@@ -9,7 +9,7 @@ from firsttoken import semconv
 from firsttoken.generation import CURRENT_GENERATION, Generation
 from firsttoken.guard import guarded
 from firsttoken.patching import endings
-from firsttoken.telemetry import finalizers, peers, spans
+from firsttoken.telemetry import finalizers, peers, spans, wrapper_spans
 from firsttoken.telemetry.adoption import Adoption, is_free, offer_to_next, underlying
 from firsttoken.telemetry.events import Events
 from firsttoken.telemetry.facts import Result
@@ -31,6 +31,8 @@ class CarriedGeneration(Generation):
     #: False once our span is started, or another tool's stands for this call, sampled or not.
     _needs_span = True
     _owns_span = False
+    #: Another tool's span is yet to start, so the choice waits for the first read.
+    _choice_is_put_off = False
 
     @property
     def is_waiting(self) -> bool:
@@ -79,6 +81,8 @@ class CarriedGeneration(Generation):
                     self._leave_adopted_span()
         if unsampled and self._adoption is None:
             self._needs_span = False
+        if self._adoption is None:
+            self._choice_is_put_off = self.sending and wrapper_spans.is_coming()
 
     def _leave_span_if_ended(self) -> None:
         if self._adoption is not None and self._adoption.end_ns is not None:
@@ -96,10 +100,16 @@ class CarriedGeneration(Generation):
         """The span that the telemetry goes on. Ours starts late, with the call's start time."""
         if self._adoption is not None:
             return self._adoption.span() or INVALID_SPAN
-        if self._needs_span:
+        if self._needs_span and not (self._choice_is_put_off and self._result is None):
             self._needs_span, self._owns_span, self._request_changed = False, True, False
             self._start_span(self._parent)
         return self._span
+
+    @guarded("looking for a span to adopt")
+    def _choose_at_first_read(self) -> None:
+        self._choice_is_put_off = False
+        self._adopt_llm_span()
+        self._prepare_for_chunks(self._carrier())
 
     def on_owner_end(self) -> None:
         if self._result is not None:

@@ -19,6 +19,7 @@ _PACKAGES = (
     *(f"opentelemetry.instrumentation.{name}" for name in _OPENLLMETRY.split()),
     "openinference.instrumentation.anthropic",
 )
+_RESPONSES = "opentelemetry.instrumentation.openai.v1.responses_wrappers"
 
 
 def find() -> list[Span]:
@@ -31,6 +32,11 @@ def find() -> list[Span]:
         for span in _held_by(frame)
         if isinstance(span, Span)
     ]
+
+
+def is_coming() -> bool:
+    """Whether a wrapper will start its span when the SDK has returned, and date it back."""
+    return _RESPONSES in sys.modules and any(module_of(frame) == _RESPONSES for frame in callers())
 
 
 def _is_a_wrapper(module: str) -> bool:
