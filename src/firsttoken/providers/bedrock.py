@@ -14,7 +14,7 @@ from firsttoken.patching.instrumentor import Instrumentor
 
 
 class BedrockInstrumentor(Instrumentor):
-    """Instruments streaming calls to Bedrock made with `boto3`, `aiobotocore` or `aioboto3`."""
+    """Instruments streaming calls to Bedrock made with `boto3` or `aiobotocore`."""
 
     _module = "botocore.client"
     _distribution = "botocore"
