@@ -1,7 +1,9 @@
 """The call behind an observed stream, which gives way to an instrumented call underneath it."""
 
+import gc
 import sys
 import weakref
+from types import AsyncGeneratorType, FrameType, GeneratorType
 
 from opentelemetry.trace import INVALID_SPAN
 
@@ -67,11 +69,22 @@ class Observation(Call):
 
 
 def is_watched(stream: object) -> bool:
-    """Whether an open call ends with `stream`, or with an object that it holds."""
-    for holder in (stream, *getattr(stream, "__dict__", {}).values()):
-        for reference in weakref.getweakrefs(holder):
-            if type(reference) is weakref.ref:
-                call = getattr(reference.__callback__, "__self__", None)
-                if isinstance(call, Call):
-                    return True
-    return False
+    """Whether an open call ends with `stream`, or with something that it draws on."""
+    return any(
+        isinstance(getattr(reference.__callback__, "__self__", None), Call)
+        for holder in _parts(stream)
+        for reference in weakref.getweakrefs(holder)
+        if type(reference) is weakref.ref
+    )
+
+
+def _parts(stream: object) -> list[object]:
+    """The stream, its attributes, and what the generators among these hold, to any depth."""
+    parts = [stream, *getattr(stream, "__dict__", {}).values()]
+    opened: set[int] = set()
+    for part in parts:
+        if type(part) in (GeneratorType, AsyncGeneratorType, FrameType) and id(part) not in opened:
+            opened.add(id(part))
+            # What a `for` loop runs over is in no variable.
+            parts.extend(gc.get_referents(part))
+    return parts

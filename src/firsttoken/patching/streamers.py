@@ -56,8 +56,7 @@ def pushing_function(start: Start, position: int) -> Wrapper:
             with Sending(call):
                 result = wrapped(*args, **kwargs)
         finally:
-            for restore in undo:
-                restore()
+            _stop_listening(undo)
         _finish(call)
         return result
 
@@ -92,6 +91,12 @@ def _listen(call: Call, streamer: Any) -> list[Undo]:
         call.fault("attaching to a streamer")
         call.go_blind()
     return undo
+
+
+@guarded("leaving a streamer")
+def _stop_listening(undo: list[Undo]) -> None:
+    for restore in undo:
+        restore()
 
 
 def _watch_put(call: Call, original: Callable[..., Any]) -> Callable[..., Any]:
