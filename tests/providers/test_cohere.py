@@ -15,8 +15,6 @@ pytestmark = pytest.mark.drivers(only=lambda driver: driver.name == "cohere-v2")
 @contextlib.asynccontextmanager
 async def raw_stream(driver, server):
     v2 = client(server.url, driver.is_async).v2
-    if not hasattr(v2, "with_raw_response"):
-        pytest.skip("this release has no raw responses")
     manager = v2.with_raw_response.chat_stream(model=MODEL, messages=MESSAGES)
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context if driver.is_async else stack.enter_context
@@ -56,8 +54,6 @@ async def test_a_raw_response_that_is_refused(driver, server, telemetry, instrum
 
 async def test_a_client_that_is_older_than_the_hooks(driver, server, telemetry, instrument):
     cohere = client(server.url, driver.is_async)
-    if not hasattr(cohere.v2, "with_raw_response"):
-        pytest.skip("this release has no raw client to hook")
     instrument(driver.instrumentor)
     server.queue(CohereWire.response(*answer()))
     await Reader(cohere.chat_stream(model=MODEL, messages=MESSAGES), driver.is_async).read_all()

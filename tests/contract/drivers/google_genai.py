@@ -1,6 +1,7 @@
 import importlib
 from collections import deque
 from functools import partial
+from importlib.util import find_spec
 
 from tests.contract.driver import API_KEY, PROMPT, Driver
 from tests.support.gemini_wire import GeminiWire
@@ -17,7 +18,7 @@ _clients = deque(maxlen=8)
 
 def client(url, is_async=False, *, vertex=False, aiohttp=False, retries=0, timeout=None):
     """With made-up credentials, so that the SDK does not go looking for real ones."""
-    httpx = importlib.import_module("httpx")
+    httpx = importlib.import_module("httpx" if find_spec("httpx") else "httpx2")
     over = {"ssl": _tls()} if aiohttp else {"transport": httpx.AsyncHTTPTransport(verify=_tls())}
     http = {
         "base_url": url,
