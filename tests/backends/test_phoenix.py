@@ -19,13 +19,15 @@ OFFLINE = {
     "PHOENIX_TELEMETRY_ENABLED": "false",
     "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
     "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
+    "PHOENIX_AGENTS_DISABLE_BASH": "true",
+    "PHOENIX_ENABLE_MCP_SERVER": "false",
     "PHOENIX_ALLOWED_SANDBOX_PROVIDERS": "NONE",
 }
 
 
 @pytest.fixture(scope="module")
 def endpoints(tmp_path_factory):
-    packages("phoenix", "arize-phoenix", "openai", "opentelemetry-exporter-otlp-proto-grpc")
+    packages("phoenix", "arize-phoenix", "openai", "openinference-instrumentation-openai")
     folder, http, grpc = tmp_path_factory.mktemp("phoenix"), free_port(), free_port()
     environment = {**OFFLINE, "PHOENIX_HOST": "127.0.0.1", "PHOENIX_WORKING_DIR": str(folder)}
     environment |= {"PHOENIX_PORT": str(http), "PHOENIX_GRPC_PORT": str(grpc)}
@@ -53,20 +55,24 @@ def moment(text):
     return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
-def test_the_events_come_back(endpoints, exporting, server, tmp_path):
+# Phoenix's users often run OpenInference's instrumentor too, whose entry point is `openai`.
+@pytest.mark.parametrize("disabled", ["openai", "nothing"], ids=["our span", "OpenInference's"])
+def test_the_events_come_back(endpoints, exporting, server, tmp_path, disabled):
     server.queue(ChatWire.response(Opening(), Pause(0.2), *words(3), Finish(Usage(output=3))))
-    model = exporting["OTEL_EXPORTER_OTLP_PROTOCOL"]
+    model = f"{disabled}-{exporting['OTEL_EXPORTER_OTLP_PROTOCOL']}"
     environment = {**exporting, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none"}
     environment |= {
         "FIRSTTOKEN_TRACE_STREAM_CHUNKS": "1",
         "FIRSTTOKEN_TRACE_STREAM_SAMPLE_RATE": "4",
     }
+    environment["OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"] = disabled
     command = [*INSTRUMENT, sys.executable, HERE / "service.py"]
     done = run(command, tmp_path, environment, input=f"{model} 1\n")
 
     assert done.returncode == 0, done.stderr
-    (span,) = stored(endpoints, lambda span: span["name"] == f"chat {model}")
-    first, chunk, last = span["events"]
+    (span,) = stored(endpoints, lambda s: s["attributes"].get("gen_ai.request.model") == model)
+    assert span["name"] == (f"chat {model}" if disabled == "openai" else "ChatCompletion")
+    first, chunk, last = [e for e in span["events"] if e["name"] != "First Token Stream Event"]
     assert [first["name"], chunk["name"], last["name"]] == [
         "gen_ai.first_token",
         "gen_ai.chunk_received",
