@@ -15,7 +15,7 @@ from firsttoken import config
 from firsttoken.cli.main import build_parser
 from tests.support import manual
 from tests.support.ollama import free_port
-from tests.support.program import FIRSTTOKEN, ROOT, SCRIPTS, run, write_program
+from tests.support.program import FIRSTTOKEN, INSTRUMENT, ROOT, SCRIPTS, run, write_program
 from tests.support.script import answer
 from tests.support.server import Response, ScriptedServer, refusal
 from tests.support.wires import ChatWire, CompletionsWire, MessagesWire, ResponsesWire
@@ -35,7 +35,7 @@ for number in range(300):
         generation.set_usage(input_tokens=3, output_tokens=2)
 """
 A_HOST = re.compile(r"https?://(localhost|127\.0\.0\.1|collector)(:\d+)?")
-TRACE_FILE = re.compile(r"[\w./*-]+\.jsonl?")
+TRACE_FILE = re.compile(r"[\w./*-]+\.jsonl?|SOURCE|BEFORE|AFTER")
 # Their exit code is a verdict on the traces or the environment, so 1 is an answer too.
 JUDGING = ("check", "compare", "doctor")
 
@@ -160,6 +160,8 @@ def skip_unless_runnable(words, variables):
         pytest.skip("it runs a program other than app.py")
     if any("://" in word for word in words):
         pytest.skip("it parses, and needs a server of the user's to run")
+    if any(re.match(r"\d{4}-\d\d-\d\d", word) for word in words):
+        pytest.skip("it parses, and needs traces of that date to run")
     if words[1] == "demo":
         need("openai")
     if words[1] in ("report", "compare", "check"):
@@ -225,7 +227,8 @@ def test_what_a_page_tells_you_to_type_exists(page):
             ".py"
         ).exists()
     for path in re.findall(r"(?<![\w/])(?:docs|tests)/[\w./-]*\w", text):
-        assert (ROOT / path).exists(), path
+        # Acme is the made-up provider whose files a reader is told to write.
+        assert "acme" in path or (ROOT / path).exists(), path
     named = set(re.findall(r"\bFIRSTTOKEN_(?!TEST_)\w+", manual.prose(page)))
     assert named <= variables
 
@@ -241,3 +244,15 @@ def test_the_readme_links_to_each_page():
     linked = set(re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text()))
 
     assert linked == {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
+
+
+@pytest.mark.parametrize("handled", [True, False])
+def test_sigterm_loses_telemetry_unless_handled_as_the_manual_says(server, tmp_path, handled):
+    (handler,) = [block.code for block in manual.blocks("python") if "SIGTERM" in block.code]
+    source = "import os, time, firsttoken\nstream = firsttoken.start_generation(model='open')\n"
+    source += "os.kill(os.getpid(), 15)\ntime.sleep(60)\n"
+    server.queue(Response([], content_type="application/x-protobuf"))
+    program = write_program(tmp_path, (handler if handled else "") + source)
+    run([*INSTRUMENT, *program], tmp_path, {"OTEL_EXPORTER_OTLP_ENDPOINT": server.url})
+
+    assert any(b"chat open" in request.body for request in server.requests) == handled
