@@ -1,5 +1,6 @@
 """Puts wrappers in place with wrapt, and takes them out without disturbing anyone else's."""
 
+import copy
 import inspect
 import pkgutil
 from collections.abc import Callable
@@ -30,6 +31,26 @@ class _ModuleFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
         return pkgutil.resolve_name, (self._self_path,)
 
 
+class _BoundMethod(wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
+    """Is copied and pickled as the method that it stands for is: by its owner and its name."""
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        instance = self._self_instance
+        return self if instance is None else getattr(copy.deepcopy(instance, memo), self.__name__)
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        if self._self_instance is None:
+            return pkgutil.resolve_name, (f"{self.__module__}:{self.__qualname__}",)
+        return getattr, (self._self_instance, self.__name__)
+
+
+class _Method(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    __bound_function_wrapper__ = _BoundMethod
+
+
 def replace(owner: Any, name: str, replacement: object) -> Undo:
     """Set an attribute. Undoing leaves it alone if another tool has replaced it since."""
     original = vars(owner).get(name, _MISSING)
@@ -55,7 +76,7 @@ def wrap(owner: Any, name: str, wrapper: Wrapper) -> Undo:
         wrapped: Any = _ModuleFunction(original, wrapper, switch)
         wrapped._self_path = f"{owner.__name__}:{name}"
     else:
-        wrapped = wrapt.FunctionWrapper(original, wrapper, switch)
+        wrapped = _Method(original, wrapper, switch)
     if above is None:
         restore = replace(owner, name, wrapped)
     else:
