@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import firsttoken
 from tests.report import spans
 from tests.report.spans import document, lines, openinference, ours
 from tests.support.program import FIRSTTOKEN, run, write_program
@@ -69,6 +70,8 @@ SPELLINGS = {
     "one indented document": json.dumps(document(*SPANS), indent="\t", sort_keys=True),
     "indented documents": PRETTY,
     "an array": json.dumps(DOCUMENTS, indent=1),
+    "another key first": json.dumps({"note": 1, **document(*SPANS)}, indent=2),
+    "inside an envelope": lines({"received": 1, "body": each} for each in DOCUMENTS),
     "written twice": CLEAN * 2,
 }
 
@@ -130,6 +133,7 @@ def test_an_indented_document_is_followed_across_searches(read, clean, monkeypat
         (LINES[2][:900] + "\n", "half-written"),
         (LINES[2][:900], "half-written"),
         (LINES[2][:8] + "\n", "half-written"),
+        ('{"body":' + LINES[2][:99] + "\n", "half-written"),
         (LINES[2][100:], "half-written"),
         (re.sub(r'(?<=Nano":)"\d+"', '"noon"', LINES[2]), "startTimeUnixNano"),
         (LINES[2].replace('"startTimeUnixNano":"', '"startTimeUnixNano":"9999'), "not a valid"),
@@ -139,7 +143,7 @@ def test_an_indented_document_is_followed_across_searches(read, clean, monkeypat
         ('{"resourceSpans":[],"x":' + "[" * 10**6 + "]" * 10**6 + "}\n", "nested too deeply"),
         ('{"resourceSpans"' * 10**5 + "\n", "half-written"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_damaged_line_is_skipped_aloud(read, clean, damage, why):
     done = read("".join([*LINES[:2], damage, *LINES[2:]]))
@@ -226,6 +230,17 @@ for model in ("a", "b", "b"):
 with firsttoken.start_generation(model="b") as generation:
     generation.record_exception(TimeoutError())
 """
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_console_span_with_its_keys_in_any_order(read, telemetry, indent):
+    with firsttoken.start_generation(model="m", **telemetry.providers) as generation:
+        generation.record_chunk("x")
+    span = json.loads(telemetry.span.to_json())
+
+    for key in span:
+        done = read(json.dumps({key: None} | span, indent=indent))
+        assert (done.json["total"]["ttft"]["count"], done.err) == (1, "")
 
 
 def test_the_console_exporters_output(cli, read, tmp_path):

@@ -81,8 +81,7 @@ class Group:
 
         def spread(measure: str) -> Spread:
             count = row[f"{measure}_count"]
-            levels = row[f"{measure}_percentiles"] if count else ()
-            return Spread(count, dict(zip(PERCENTILES, levels, strict=False)))
+            return Spread(count, {p: row[f"{measure}_p{p}"] for p in PERCENTILES if count})
 
         def total(column: str) -> int | None:
             return round(row[f"{column}_sum"]) if row[f"{column}_count"] else None

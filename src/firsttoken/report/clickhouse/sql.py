@@ -172,7 +172,8 @@ def _aggregates() -> Iterator[str]:
     levels = ", ".join(str(percentile / 100) for percentile in model.PERCENTILES)
     for measure in model.MEASURES:
         yield f"count({measure}) AS {measure}_count"
-        yield f"quantilesExactInclusive({levels})({measure}) AS {measure}_percentiles"
+        for index, level in enumerate(model.PERCENTILES, 1):
+            yield f"quantilesExactInclusive({levels})({measure})[{index}] AS {measure}_p{level}"
     for index, marker in enumerate(vocabulary.MARKERS):
         yield f"countIf(marker = {index}) AS marker_{marker}"
     for outcome in vocabulary.OUTCOMES:

@@ -23,8 +23,10 @@ _MOST_FAILURES_A_LINE = 4
 _FOUND = re.compile(
     r"""
       \{\s*(?: (?P<spans> "resource(?:Spans|_spans)" | "name"\s*:\s*"[^\n]{0,500}?",\s*"context" )
-             | "(?:resource_?(?:[Mm]etrics|[Ll]ogs)|name|context|attributes)" )
+             | "resource_?(?:[Mm]etrics|[Ll]ogs)"
+             | "(?:name|context|kind|parent_id|(?:start|end)_time|status|attributes|events|links)" )
     | (?P<remains> "endTimeUnixNano" | ^[ ]{4}"parent_id": | ^\{"r[esourcSpan]*\r?$ )
+    | (?P<unknown> ^\{\s*" )
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -79,7 +81,7 @@ class _OtherLines:
     def __init__(self, on_skip: OnSkip) -> None:
         self.text = bytearray()
         self._on_skip = on_skip
-        self._first_line = 0
+        self._first_line = self._last_skipped = 0
         self._search_at = _SEARCH_EVERY
         #: The last line of the last damage, whose remains are not reported again.
         self._damaged_until = 0.0
@@ -117,7 +119,7 @@ class _OtherLines:
                     self._skip(line, float("inf"), _TOO_LONG)
                     break
                 too_deep = isinstance(error, RecursionError)
-                if match["spans"] and not failures:
+                if match["spans"]:
                     # The remains of a document over many lines run until the next one.
                     until = float("inf") if "\n" in match[0] else line
                     self._skip(line, until, "nested too deeply" if too_deep else _DAMAGED)
@@ -131,6 +133,8 @@ class _OtherLines:
                     encoded = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
                     yield line, decode_document(encoded)
                     self._damaged_until = 0
+                elif match["unknown"]:
+                    position = match.end()  # It may wrap a document.
             except (*UNDECODABLE, LookupError, TypeError, AttributeError, OverflowError) as error:
                 why = "nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
                 self._skip(line, line, f"not a valid span ({why})")
@@ -142,4 +146,6 @@ class _OtherLines:
 
     def _skip(self, line: int, until: float, why: str) -> None:
         self._damaged_until = until
-        self._on_skip(line, why)
+        if line != self._last_skipped:
+            self._last_skipped = line
+            self._on_skip(line, why)

@@ -101,8 +101,8 @@ def _aggregates() -> Iterator[pl.Expr]:
     yield col("start_ns").max().alias("last_ns")
     for measure in model.MEASURES:
         yield col(measure).count().alias(f"{measure}_count")
-        levels = [_percentile(measure, percentile) for percentile in model.PERCENTILES]
-        yield pl.concat_list(levels).first().alias(f"{measure}_percentiles")
+        for level in model.PERCENTILES:
+            yield _percentile(measure, level).alias(f"{measure}_p{level}")
     for marker in vocabulary.MARKERS:
         yield (col("marker") == marker).sum().alias(f"marker_{marker}")
     for outcome in vocabulary.OUTCOMES:

@@ -109,7 +109,7 @@ def once_each(spans: pl.DataFrame) -> pl.DataFrame:
         for step in (-1, 0, 1):
             shifted = beside.with_columns(col("slot") + step)
             theirs = theirs.join(shifted, on=["place", "slot"], how="anti")
-        keep &= spans["ours"].clone().scatter(theirs["row"], True)
+        keep &= spans["ours"].clone().scatter(theirs["row"].sort(), True)
     spans = spans.drop("id", "parent", "ours", "place", "slot")
     return spans if keep.all() else spans.filter(keep)
 
