@@ -51,6 +51,15 @@ def test_a_regression_is_told_from_noise(cli, store):
     assert "Only after, so not compared: new." in shown.out
 
 
+def test_one_source_can_be_split_and_compared_together(cli, store):
+    streams = [ours(1 + n / 100, f"model {n}", at=n * 2) for n in range(60)]
+    done = cli("compare", store(streams), "--split", "2026-03-01T09:01", "--together", "--json")
+
+    median = done.json["changes"][0]
+    assert (median["before"], median["after"]) == pytest.approx((1.145, 1.445))
+    assert median["verdict"] == "worse"
+
+
 def test_two_models_can_be_compared_together(cli, tmp_path):
     old = spans.write(tmp_path / "old.jsonl", [ours(1 + n / 100, "old") for n in range(30)])
     new = spans.write(tmp_path / "new.jsonl", [ours(0.5 + n / 100, "new") for n in range(30)])
