@@ -80,7 +80,9 @@ def measured(command):
             with contextlib.suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
-            time.sleep(0.05)
+            # Seldom, since looking takes CPU from what is being timed.
+            with contextlib.suppress(psutil.TimeoutExpired):
+                process.wait(0.25)
         seconds, output = time.perf_counter() - start, process.stdout.read()
     if process.returncode:
         sys.exit(f"{command} failed")
