@@ -113,5 +113,12 @@ def scenes_of(setup):
         for api in setup.apis
         for way in ("sync", "async")
         if (way, ending) != ("sync", "cancelled")
-        and (ending != "long" or api == setup.apis[0] or (api, way) == ("openai-responses", "sync"))
+        and (ending != "long" or _is_read_at_length(setup, api, way))
     ]
+
+
+def _is_read_at_length(setup, api, way):
+    """Long streams take most of the time, and LiteLLM's sync ones far the most."""
+    if api.startswith("litellm"):
+        return (api, way) == (setup.apis[0], "async")
+    return api == setup.apis[0] or (api, way) == ("openai-responses", "sync")

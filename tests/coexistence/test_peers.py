@@ -29,6 +29,7 @@ OUTCOMES = {
 }
 OUR_EVENTS = (semconv.EVENT_FIRST_TOKEN, semconv.EVENT_STREAM_COMPLETE)
 OUR_ATTRIBUTES = ("firsttoken.", "gen_ai.", "server.", "error.type")
+PORT_OR_TIME = r":\d{4,5}\b|took [\d.]+s"
 STANDARD = {
     semconv.METRIC_OPERATION_DURATION: 1,
     semconv.METRIC_TIME_TO_FIRST_CHUNK: 1,
@@ -153,7 +154,7 @@ def _steady(attributes):
     """Without the values that differ from run to run."""
     varying = ("port", "time", "duration", "latency", "stack", "id", "hidden_params")
     return {
-        key: None if any(word in key for word in varying) else re.sub(r":\d{4,5}\b", "", str(value))
+        key: None if any(word in key for word in varying) else re.sub(PORT_OR_TIME, "", str(value))
         for key, value in attributes.items()
     }
 
