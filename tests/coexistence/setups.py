@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from tests.support.script import MODEL
+
 OPENAI = ("openai-chat", "openai-responses", "openai-completions", "openai-helper")
 ANTHROPIC = ("anthropic-messages", "anthropic-helper")
 LITELLM = ("litellm-openai", "litellm-anthropic")
@@ -42,6 +44,15 @@ def _otel_without_metrics(telemetry):
 
     module = f"{OTEL}.genai.openai"
     return _instrumentors(module, ["OpenAIInstrumentor"], None, meter_provider=NoOpMeterProvider())
+
+
+def _openinference_for_responses(_):
+    import litellm
+
+    # For a model that it does not know, LiteLLM asks for the whole response and fakes a stream.
+    facts = {"litellm_provider": "openai", "mode": "chat", "supports_native_streaming": True}
+    litellm.register_model({MODEL: facts})
+    return _instrumentors(f"{OPENINFERENCE}.litellm", ["LiteLLMInstrumentor"], None)
 
 
 def _anthropic_sdk(_):
@@ -85,6 +96,7 @@ def _litellm_callback(_):
 
 OTEL = "opentelemetry.instrumentation"
 OPENINFERENCE = "openinference.instrumentation"
+_RESPONSES = ("litellm-responses",)
 _CHAT = ("openai-chat",)
 _OVER_OPENAI = (*OPENAI, "litellm-openai")
 _BOTH = ("openai-chat", "openai-responses", *ANTHROPIC)
@@ -113,8 +125,8 @@ SETUPS = {
         f"{OPENINFERENCE}.anthropic", "AnthropicInstrumentor", ANTHROPIC, env={}
     ),
     "openinference-litellm": _setup(f"{OPENINFERENCE}.litellm", "LiteLLMInstrumentor", LITELLM),
-    "openinference-litellm-responses": _setup(
-        f"{OPENINFERENCE}.litellm", "LiteLLMInstrumentor", ("litellm-responses",)
+    "openinference-litellm-responses": Setup(
+        f"{OPENINFERENCE}.litellm", _openinference_for_responses, _RESPONSES, _RESPONSES
     ),
     "openllmetry-openai": _setup(f"{OTEL}.openai", "OpenAIInstrumentor", _OVER_OPENAI, OPENAI),
     "openllmetry-openai-no_metrics": _setup(
