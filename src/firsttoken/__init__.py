@@ -9,42 +9,42 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from firsttoken import semconv as semconv
     from firsttoken.generation import Generation as Generation
+    from firsttoken.instrumentors import AnthropicInstrumentor as AnthropicInstrumentor
+    from firsttoken.instrumentors import BedrockInstrumentor as BedrockInstrumentor
+    from firsttoken.instrumentors import CohereInstrumentor as CohereInstrumentor
+    from firsttoken.instrumentors import GoogleGenAIInstrumentor as GoogleGenAIInstrumentor
+    from firsttoken.instrumentors import GroqInstrumentor as GroqInstrumentor
+    from firsttoken.instrumentors import LiteLLMInstrumentor as LiteLLMInstrumentor
+    from firsttoken.instrumentors import MistralInstrumentor as MistralInstrumentor
+    from firsttoken.instrumentors import OllamaInstrumentor as OllamaInstrumentor
+    from firsttoken.instrumentors import OpenAIInstrumentor as OpenAIInstrumentor
+    from firsttoken.instrumentors import (
+        TransformersInstrumentor as TransformersInstrumentor,
+    )
+    from firsttoken.instrumentors import WatsonxInstrumentor as WatsonxInstrumentor
     from firsttoken.manual import add_chunk_received_event as add_chunk_received_event
     from firsttoken.manual import add_first_token_event as add_first_token_event
     from firsttoken.manual import add_stream_complete_event as add_stream_complete_event
     from firsttoken.manual import start_as_current_generation as start_as_current_generation
     from firsttoken.manual import start_generation as start_generation
     from firsttoken.observing import observe as observe
-    from firsttoken.providers.anthropic import AnthropicInstrumentor as AnthropicInstrumentor
-    from firsttoken.providers.bedrock import BedrockInstrumentor as BedrockInstrumentor
-    from firsttoken.providers.cohere import CohereInstrumentor as CohereInstrumentor
-    from firsttoken.providers.google_genai import GoogleGenAIInstrumentor as GoogleGenAIInstrumentor
-    from firsttoken.providers.groq import GroqInstrumentor as GroqInstrumentor
-    from firsttoken.providers.litellm import LiteLLMInstrumentor as LiteLLMInstrumentor
-    from firsttoken.providers.mistral import MistralInstrumentor as MistralInstrumentor
-    from firsttoken.providers.ollama import OllamaInstrumentor as OllamaInstrumentor
-    from firsttoken.providers.openai import OpenAIInstrumentor as OpenAIInstrumentor
-    from firsttoken.providers.transformers import (
-        TransformersInstrumentor as TransformersInstrumentor,
-    )
-    from firsttoken.providers.watsonx import WatsonxInstrumentor as WatsonxInstrumentor
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that a program pays only for what it touches.
 _MODULE_OF = {
-    "AnthropicInstrumentor": "providers.anthropic",
-    "BedrockInstrumentor": "providers.bedrock",
-    "CohereInstrumentor": "providers.cohere",
+    "AnthropicInstrumentor": "instrumentors",
+    "BedrockInstrumentor": "instrumentors",
+    "CohereInstrumentor": "instrumentors",
     "Generation": "generation",
-    "GoogleGenAIInstrumentor": "providers.google_genai",
-    "GroqInstrumentor": "providers.groq",
-    "LiteLLMInstrumentor": "providers.litellm",
-    "MistralInstrumentor": "providers.mistral",
-    "OllamaInstrumentor": "providers.ollama",
-    "OpenAIInstrumentor": "providers.openai",
-    "TransformersInstrumentor": "providers.transformers",
-    "WatsonxInstrumentor": "providers.watsonx",
+    "GoogleGenAIInstrumentor": "instrumentors",
+    "GroqInstrumentor": "instrumentors",
+    "LiteLLMInstrumentor": "instrumentors",
+    "MistralInstrumentor": "instrumentors",
+    "OllamaInstrumentor": "instrumentors",
+    "OpenAIInstrumentor": "instrumentors",
+    "TransformersInstrumentor": "instrumentors",
+    "WatsonxInstrumentor": "instrumentors",
     "add_chunk_received_event": "manual",
     "add_first_token_event": "manual",
     "add_stream_complete_event": "manual",

@@ -1,16 +1,15 @@
 """Parses the command line. Each command is a module with `register(subparsers)`."""
 
 import argparse
-import importlib
-import importlib.util
 import sys
 from collections.abc import Sequence
 
 from firsttoken import __version__
+from firsttoken.cli import check, compare, demo, doctor, report, run
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable
 
-_COMMANDS = ("run", "demo", "report", "compare", "check", "doctor")
+_COMMANDS = (run, demo, report, compare, check, doctor)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -21,8 +20,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"firsttoken {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
-        if importlib.util.find_spec(module := f"firsttoken.cli.{command}"):
-            importlib.import_module(module).register(subparsers)
+        command.register(subparsers)
     return parser
 
 

@@ -133,7 +133,7 @@ class _Tap:
 def _closed_by_event_loop() -> bool:
     """A loop closes the SDK's generators, in any order, when they are dropped or it shuts down."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        module = frame.f_globals.get("__name__", "")
+        module: str = frame.f_globals.get("__name__", "")
         if not module.startswith(_BELOW_PROGRAM) and not module.endswith(_SDK_READERS):
             return module.startswith(("asyncio", "trio", "uvloop"))
     return False

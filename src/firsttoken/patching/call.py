@@ -142,7 +142,12 @@ class Call(CarriedGeneration):
         try:
             self._timeline.asked = clock.now()
         except Exception:
-            self.fault("reading the clock")
+            self.asked_without_clock()
+
+    def asked_without_clock(self) -> None:
+        self.fault("reading the clock")
+        # The endings still need to know that the program is inside a read.
+        self._timeline.asked = self._timeline.last_arrival
 
     def arrive(self, chunk: object) -> None:
         try:

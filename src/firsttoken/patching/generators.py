@@ -30,7 +30,7 @@ def watch_chunks(
             try:
                 timeline.asked = now()
             except Exception:
-                call.fault("reading the clock")
+                call.asked_without_clock()
     except GeneratorExit:
         on_exit()
         close(chunks)
@@ -62,7 +62,7 @@ async def watch_async_chunks(
             try:
                 timeline.asked = now()
             except Exception:
-                call.fault("reading the clock")
+                call.asked_without_clock()
     except StopAsyncIteration:
         pass
     except GeneratorExit:

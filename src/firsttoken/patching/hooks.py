@@ -1,20 +1,23 @@
 """Where an instrumentor hooks into an SDK, and what its hooks share."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken.config import Settings
 from firsttoken.guard import guarded
 from firsttoken.patching import patches
-from firsttoken.patching.call import Call, Reader
 from firsttoken.patching.patches import Undo, Wrapper
-from firsttoken.telemetry.facts import Reply, Request
-from firsttoken.telemetry.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from firsttoken.patching.call import Call, Reader
+    from firsttoken.telemetry.facts import Reply, Request
 
 
 class Hook:
@@ -54,13 +57,18 @@ class Session:
         self.sdk = sdk
         self._settings = settings
         self._providers = arguments.get("tracer_provider"), arguments.get("meter_provider")
-        self._pipeline: Pipeline | None = None
+        self._new_call: Callable[[Request, Reader, Reply | None], Call] | None = None
 
     @guarded("starting a call")
     def start_call(self, request: Request, read: Reader, reply: Reply | None = None) -> Call | None:
         """Start the clock on a streaming call; None if it is not to be watched."""
         if not is_instrumentation_enabled():
             return None
-        if self._pipeline is None:
-            self._pipeline = Pipeline(self._settings, *self._providers)
-        return Call(self._pipeline, self.sdk, request, read, reply)
+        if self._new_call is None:
+            # Not at the top: this module is loaded at start-up, and these are most of the package.
+            from firsttoken.patching.call import Call
+            from firsttoken.telemetry.pipeline import Pipeline
+
+            pipeline = Pipeline(self._settings, *self._providers)
+            self._new_call = functools.partial(Call, pipeline, self.sdk)
+        return self._new_call(request, read, reply)

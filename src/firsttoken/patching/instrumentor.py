@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-from abc import abstractmethod
 from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Any, ClassVar
@@ -12,10 +11,9 @@ from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from firsttoken import config
 from firsttoken.guard import forget_warnings, guarded, warn_once
-from firsttoken.patching import langchain_runs, on_demand
+from firsttoken.patching import on_demand
 from firsttoken.patching.hooks import Hook, Session
 from firsttoken.patching.patches import Undo
-from firsttoken.telemetry import open_streams
 
 _active: set["Instrumentor"] = set()
 
@@ -23,18 +21,23 @@ _active: set["Instrumentor"] = set()
 class Instrumentor(BaseInstrumentor):
     """`instrument` takes `tracer_provider`, `meter_provider` and the settings as arguments."""
 
-    #: The module whose import the instrumentor waits for.
+    #: The file in `providers/` that holds the hooks.
+    _provider: ClassVar[str]
+    #: The module whose import the instrumentor waits for, and any others that will do.
     _module: ClassVar[str]
+    _other_modules: ClassVar[tuple[str, ...]] = ()
     #: The distribution that holds it, where its name differs.
     _distribution: ClassVar[str] = ""
 
     # There is no `__init__`: the base class makes one instance and would run it on every call.
     _session: Session | None = None
+    _patched_for: Session | None = None
     _applied: list[tuple[Hook, Undo]]
 
-    @abstractmethod
     def _hooks(self, session: Session) -> Iterable[Hook]:
         """Called once the SDK is imported."""
+        provider = importlib.import_module(f"firsttoken.providers.{self._provider}")
+        return provider.hooks(session)  # type: ignore[no-any-return]
 
     def instrumentation_dependencies(self) -> Collection[str]:
         # The loader logs an error for a dependency that is absent, and an absent SDK is normal.
@@ -47,12 +50,14 @@ class Instrumentor(BaseInstrumentor):
         if config.sdk_disabled():
             return
         _active.add(self)
-        langchain_runs.watch()
         session = self._session = Session(self._module, config.load_settings(arguments), arguments)
-        wrapt.register_post_import_hook(functools.partial(self._patch, session), self._module)
+        for module in (self._module, *self._other_modules):
+            wrapt.register_post_import_hook(functools.partial(self._patch, session), module)
 
     @guarded("uninstrumenting")
     def _uninstrument(self, **_: Any) -> None:
+        from firsttoken.telemetry import open_streams
+
         self._session = None
         _active.discard(self)
         while self._applied:
@@ -62,8 +67,12 @@ class Instrumentor(BaseInstrumentor):
 
     @guarded("patching an SDK")
     def _patch(self, session: Session, sdk: ModuleType) -> None:
-        if session is not self._session:
+        from firsttoken.patching import langchain_runs
+
+        if session is not self._session or session is self._patched_for:
             return  # wrapt cannot cancel an import hook.
+        self._patched_for = session
+        langchain_runs.watch()
         hooks = list(self._hooks(session))
         required = []
         for hook in (hook for hook in hooks if not hook.optional):

@@ -7,7 +7,6 @@ from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.fields import Fields
 from firsttoken.dialects.requests import provider_of_class, read_request
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.stainless import Endpoint, stainless_hooks
 from firsttoken.telemetry.facts import Request
 
@@ -19,13 +18,8 @@ _CLOUD_CLIENTS = (
 )
 
 
-class AnthropicInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `anthropic` package."""
-
-    _module = "anthropic"
-
-    def _hooks(self, session: Session) -> Iterable[Hook]:
-        return stainless_hooks(session, "anthropic", _route, _describe)
+def hooks(session: Session) -> Iterable[Hook]:
+    return stainless_hooks(session, "anthropic", _route, _describe)
 
 
 def _route(method: str, path: str) -> Endpoint | None:

@@ -10,21 +10,14 @@ from firsttoken.dialects.fields import Fields
 from firsttoken.patching.botocore_clients import botocore_hooks
 from firsttoken.patching.call import Call
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 
 
-class BedrockInstrumentor(Instrumentor):
-    """Instruments streaming calls to Bedrock made with `boto3` or `aiobotocore`."""
-
-    _module = "botocore.client"
-    _distribution = "botocore"
-
-    def _hooks(self, session: Session) -> Iterable[Hook]:
-        operations = {
-            "ConverseStream": functools.partial(_converse, session),
-            "InvokeModelWithResponseStream": functools.partial(_invoke, session),
-        }
-        return botocore_hooks("bedrock-runtime", operations)
+def hooks(session: Session) -> Iterable[Hook]:
+    operations = {
+        "ConverseStream": functools.partial(_converse, session),
+        "InvokeModelWithResponseStream": functools.partial(_invoke, session),
+    }
+    return botocore_hooks("bedrock-runtime", operations)
 
 
 def _converse(session: Session, parameters: Fields, url: str) -> Call | None:

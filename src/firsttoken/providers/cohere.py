@@ -8,7 +8,6 @@ from firsttoken.dialects.cohere import read_cohere_request, read_v1_event, read_
 from firsttoken.patching.call import Call, Reader
 from firsttoken.patching.contexts import streaming_context
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.late import LateHook
 from firsttoken.patching.lazy import lazy_function
 
@@ -20,20 +19,15 @@ _STREAMS = (
 )
 
 
-class CohereInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `cohere` package."""
-
-    _module = "cohere"
-
-    def _hooks(self, session: Session) -> Iterator[Hook]:
-        for module, client, method, operation, read in _STREAMS:
-            start = functools.partial(_start, session, operation, read)
-            for form in ("", "Async"):
-                yield LateHook(module.format(""), f"{form}{client}.{method}", lazy_function(start))
-                # `with_raw_response` comes in here. So does a client that is older than our
-                # hooks, because it binds `chat_stream` as it is made.
-                raw, wrapper = f"{form}Raw{client}.{method}", streaming_context(start, "_data")
-                yield Hook(module.format("raw_"), raw, wrapper, optional=True)
+def hooks(session: Session) -> Iterator[Hook]:
+    for module, client, method, operation, read in _STREAMS:
+        start = functools.partial(_start, session, operation, read)
+        for form in ("", "Async"):
+            yield LateHook(module.format(""), f"{form}{client}.{method}", lazy_function(start))
+            # `with_raw_response` comes in here. So does a client that is older than our
+            # hooks, because it binds `chat_stream` as it is made.
+            raw, wrapper = f"{form}Raw{client}.{method}", streaming_context(start, "_data")
+            yield Hook(module.format("raw_"), raw, wrapper, optional=True)
 
 
 def _start(

@@ -9,33 +9,26 @@ from firsttoken.patching.attempts import attempt_method, on_repeat
 from firsttoken.patching.call import Call
 from firsttoken.patching.functions import streaming_function
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.lazy import lazy_function, outer_function, within_outer
 
 _MODELS, _CHATS = "google.genai.models", "google.genai.chats"
 _CLIENT = "google.genai._api_client"
 
 
-class GoogleGenAIInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `google-genai` package."""
-
-    _module = "google.genai"
-    _distribution = "google-genai"
-
-    def _hooks(self, session: Session) -> Iterator[Hook]:
-        # The private methods make one request. The public ones make one for each turn of tool use.
-        start = functools.partial(_start, session)
-        yield Hook(_MODELS, "Models._generate_content_stream", lazy_function(start))
-        sends_at_once = streaming_function(within_outer(start), flag="")
-        yield Hook(_MODELS, "AsyncModels._generate_content_stream", sends_at_once)
-        for form in ("", "Async"):
-            yield Hook(_MODELS, f"{form}Models.generate_content_stream", outer_function)
-            yield Hook(_CHATS, f"{form}Chat.send_message_stream", outer_function)
-        # These are above the choice between httpx, aiohttp and requests.
-        yield Hook(_CLIENT, "BaseApiClient._request_once", attempt_method(is_async=False))
-        yield Hook(_CLIENT, "BaseApiClient._async_request_once", attempt_method(is_async=True))
-        # When aiohttp cannot connect, the SDK makes a new TLS context and tries once more.
-        yield Hook(_CLIENT, "BaseApiClient._ensure_aiohttp_ssl_ctx", on_repeat, optional=True)
+def hooks(session: Session) -> Iterator[Hook]:
+    # The private methods make one request. The public ones make one for each turn of tool use.
+    start = functools.partial(_start, session)
+    yield Hook(_MODELS, "Models._generate_content_stream", lazy_function(start))
+    sends_at_once = streaming_function(within_outer(start), flag="")
+    yield Hook(_MODELS, "AsyncModels._generate_content_stream", sends_at_once)
+    for form in ("", "Async"):
+        yield Hook(_MODELS, f"{form}Models.generate_content_stream", outer_function)
+        yield Hook(_CHATS, f"{form}Chat.send_message_stream", outer_function)
+    # These are above the choice between httpx, aiohttp and requests.
+    yield Hook(_CLIENT, "BaseApiClient._request_once", attempt_method(is_async=False))
+    yield Hook(_CLIENT, "BaseApiClient._async_request_once", attempt_method(is_async=True))
+    # When aiohttp cannot connect, the SDK makes a new TLS context and tries once more.
+    yield Hook(_CLIENT, "BaseApiClient._ensure_aiohttp_ssl_ctx", on_repeat, optional=True)
 
 
 def _start(session: Session, models: Any, args: Any, kwargs: Any) -> Call | None:

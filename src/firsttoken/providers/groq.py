@@ -7,20 +7,14 @@ from firsttoken.dialects.fields import Fields
 from firsttoken.dialects.groq import read_groq_chunk
 from firsttoken.dialects.requests import read_request
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.stainless import Endpoint, stainless_hooks
 from firsttoken.telemetry.facts import Request
 
 _CHAT = Endpoint("chat", read_groq_chunk, end_marker=True)
 
 
-class GroqInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `groq` package."""
-
-    _module = "groq"
-
-    def _hooks(self, session: Session) -> Iterable[Hook]:
-        return stainless_hooks(session, "groq", _route, _describe)
+def hooks(session: Session) -> Iterable[Hook]:
+    return stainless_hooks(session, "groq", _route, _describe)
 
 
 def _route(method: str, path: str) -> Endpoint | None:

@@ -13,7 +13,6 @@ from firsttoken.dialects.requests import read_request
 from firsttoken.patching.call import Call
 from firsttoken.patching.functions import after_within_call, carry_call, streaming_function
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.sse import reader_of_encoded
 
 _READERS = {
@@ -44,26 +43,21 @@ _DEFINING = (
 )
 
 
-class LiteLLMInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `litellm` package, to any provider."""
-
-    _module = "litellm"
-
-    def _hooks(self, session: Session) -> Iterator[Hook]:
-        for name, api in _API_OF_FUNCTION.items():
-            wrapper = streaming_function(functools.partial(_start, session, api), join=_join)
-            for module, owner in _PUBLIC:
-                if name not in ("create", "acreate") or "interface" in module:
-                    yield Hook(module, owner + name, wrapper, optional=True)
-            for module in _DEFINING:
-                optional = (module, api) != ("litellm.main", "completion")
-                yield Hook(module, name, wrapper, optional=optional, inside="original_function")
-        yield Hook("litellm.router", "run_async_function", carry_call, optional=True)
-        streams = "litellm.litellm_core_utils.streaming_handler"
-        yield Hook(streams, "CustomStreamWrapper.__init__", after_within_call(_note_wrapper))
-        estimating = after_within_call(_note_estimate)
-        streams = "litellm.responses.streaming_iterator"
-        yield Hook(streams, "_estimate_usage_safely", estimating, optional=True)
+def hooks(session: Session) -> Iterator[Hook]:
+    for name, api in _API_OF_FUNCTION.items():
+        wrapper = streaming_function(functools.partial(_start, session, api), join=_join)
+        for module, owner in _PUBLIC:
+            if name not in ("create", "acreate") or "interface" in module:
+                yield Hook(module, owner + name, wrapper, optional=True)
+        for module in _DEFINING:
+            optional = (module, api) != ("litellm.main", "completion")
+            yield Hook(module, name, wrapper, optional=optional, inside="original_function")
+    yield Hook("litellm.router", "run_async_function", carry_call, optional=True)
+    streams = "litellm.litellm_core_utils.streaming_handler"
+    yield Hook(streams, "CustomStreamWrapper.__init__", after_within_call(_note_wrapper))
+    estimating = after_within_call(_note_estimate)
+    streams = "litellm.responses.streaming_iterator"
+    yield Hook(streams, "_estimate_usage_safely", estimating, optional=True)
 
 
 def _start(session: Session, api: str, _: Any, args: Any, kwargs: Any) -> Call | None:

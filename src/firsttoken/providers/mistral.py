@@ -9,7 +9,7 @@ from firsttoken.dialects.requests import read_request
 from firsttoken.patching.call import Call
 from firsttoken.patching.functions import streaming_function
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.late import LateHook, NamespaceInstrumentor
+from firsttoken.patching.late import LateHook
 
 # Each client's package from release 2, and in release 1.
 _PROVIDER_OF_PACKAGE = {
@@ -20,21 +20,16 @@ _PROVIDER_OF_PACKAGE = {
 _OPERATION_OF_RESOURCE = {"Chat": "chat", "Agents": "chat", "Fim": "text_completion"}
 
 
-class MistralInstrumentor(NamespaceInstrumentor):
-    """Instruments streaming calls made with the `mistralai` package."""
-
-    _module = "mistralai"
-
-    def _hooks(self, session: Session) -> Iterator[Hook]:
-        for package, provider in _PROVIDER_OF_PACKAGE.items():
-            for resource, operation in _OPERATION_OF_RESOURCE.items():
-                start = functools.partial(_start, session, operation, provider)
-                module, wrapper = (
-                    f"{package}.{resource.lower()}",
-                    streaming_function(start, flag=""),
-                )
-                yield LateHook(module, f"{resource}.stream", wrapper)
-                yield LateHook(module, f"{resource}.stream_async", wrapper)
+def hooks(session: Session) -> Iterator[Hook]:
+    for package, provider in _PROVIDER_OF_PACKAGE.items():
+        for resource, operation in _OPERATION_OF_RESOURCE.items():
+            start = functools.partial(_start, session, operation, provider)
+            module, wrapper = (
+                f"{package}.{resource.lower()}",
+                streaming_function(start, flag=""),
+            )
+            yield LateHook(module, f"{resource}.stream", wrapper)
+            yield LateHook(module, f"{resource}.stream_async", wrapper)
 
 
 def _start(

@@ -8,22 +8,16 @@ from firsttoken.dialects.fields import fields
 from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
 from firsttoken.patching.call import Call
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.lazy import lazy_function
 
 _OPERATION_OF_PATH = {"/api/chat": "chat", "/api/generate": "text_completion"}
 
 
-class OllamaInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `ollama` package."""
-
-    _module = "ollama"
-
-    def _hooks(self, session: Session) -> Iterator[Hook]:
-        # `ollama.chat` is bound as the package is imported, so a hook on `chat` would miss it.
-        wrapper = lazy_function(functools.partial(_start, session), when=_generates)
-        for client in ("Client", "AsyncClient"):
-            yield Hook("ollama._client", f"{client}._request", wrapper)
+def hooks(session: Session) -> Iterator[Hook]:
+    # `ollama.chat` is bound as the package is imported, so a hook on `chat` would miss it.
+    wrapper = lazy_function(functools.partial(_start, session), when=_generates)
+    for client in ("Client", "AsyncClient"):
+        yield Hook("ollama._client", f"{client}._request", wrapper)
 
 
 def _generates(args: Any, kwargs: Any) -> bool:

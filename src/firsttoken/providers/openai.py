@@ -8,7 +8,6 @@ from firsttoken.dialects.openai_chat import read_any_chunk, read_chat_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.dialects.requests import provider_of_class, read_request
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.stainless import Endpoint, stainless_hooks
 from firsttoken.telemetry.facts import Request
 
@@ -19,13 +18,8 @@ _RESUMED_RESPONSE = Endpoint("chat", read_responses_event, resumed=True)
 _CLOUD_CLIENTS = (("Azure", "azure.ai.openai"), ("Bedrock", "aws.bedrock"))
 
 
-class OpenAIInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `openai` package."""
-
-    _module = "openai"
-
-    def _hooks(self, session: Session) -> Iterable[Hook]:
-        return stainless_hooks(session, "openai", _route, _describe)
+def hooks(session: Session) -> Iterable[Hook]:
+    return stainless_hooks(session, "openai", _route, _describe)
 
 
 def _route(method: str, path: str) -> Endpoint | None:

@@ -8,28 +8,21 @@ from firsttoken.dialects.fields import label
 from firsttoken.dialects.token_ids import TokenReply, count_prompt, read_settings, read_token_ids
 from firsttoken.patching.call import Call
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.streamers import before_within_call, pushing_function, remember_context
 from firsttoken.telemetry.facts import Request
 
 _STREAMER_POSITION = 7
+_GENERATION = "transformers.generation.utils"
 
 
-class TransformersInstrumentor(Instrumentor):
-    """Instruments `generate` calls of the `transformers` package that have a streamer."""
-
-    # Not the package itself: it loads this module, and with it torch, only when a model needs it.
-    _module = "transformers.generation.utils"
-    _distribution = "transformers"
-
-    def _hooks(self, session: Session) -> Iterator[Hook]:
-        generate = pushing_function(functools.partial(_start, session), _STREAMER_POSITION)
-        yield Hook(self._module, "GenerationMixin.generate", generate)
-        # It runs after the prompt is echoed and before decoding, and is given the final settings.
-        configured = before_within_call(_note_settings)
-        yield Hook(self._module, "GenerationMixin._get_stopping_criteria", configured)
-        streamers = "transformers.generation.streamers"
-        yield Hook(streamers, "TextStreamer.__init__", remember_context, optional=True)
+def hooks(session: Session) -> Iterator[Hook]:
+    generate = pushing_function(functools.partial(_start, session), _STREAMER_POSITION)
+    yield Hook(_GENERATION, "GenerationMixin.generate", generate)
+    # It runs after the prompt is echoed and before decoding, and is given the final settings.
+    configured = before_within_call(_note_settings)
+    yield Hook(_GENERATION, "GenerationMixin._get_stopping_criteria", configured)
+    streamers = "transformers.generation.streamers"
+    yield Hook(streamers, "TextStreamer.__init__", remember_context, optional=True)
 
 
 def _start(session: Session, model: Any, args: Any, kwargs: Any) -> Call | None:

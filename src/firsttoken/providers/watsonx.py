@@ -15,36 +15,29 @@ from firsttoken.patching.attempts import transport_retry_hooks
 from firsttoken.patching.call import Call
 from firsttoken.patching.functions import argument_watcher
 from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.instrumentor import Instrumentor
 from firsttoken.patching.late import LateHook
 from firsttoken.patching.lazy import lazy_function
 
 _INFERENCE = "ibm_watsonx_ai.foundation_models.inference.{}_model_inference"
 
 
-class WatsonxInstrumentor(Instrumentor):
-    """Instruments streaming calls made with the `ibm-watsonx-ai` package."""
-
-    _module = "ibm_watsonx_ai"
-    _distribution = "ibm-watsonx-ai"
-
-    def _hooks(self, session: Session) -> Iterator[Hook]:
-        chat = lazy_function(functools.partial(_start, session, "chat"))
-        start = functools.partial(_start, session, "text_completion")
-        wrappers = {
-            "chat_stream": chat,
-            "achat_stream": chat,
-            "generate_text_stream": lazy_function(start, each_read=True),
-            "agenerate_stream": lazy_function(start),
-        }
-        for kind in ("FM", "Deployment"):
-            module = _INFERENCE.format(kind.lower())
-            for method, wrapper in wrappers.items():
-                yield LateHook(module, f"{kind}ModelInference.{method}", wrapper)
-        gateway = lazy_function(functools.partial(_start_at_gateway, session))
-        for name in ("_streaming_create", "_streaming_acreate"):
-            yield Hook("ibm_watsonx_ai.gateway.gateway", name, gateway, optional=True)
-        yield from transport_retry_hooks()
+def hooks(session: Session) -> Iterator[Hook]:
+    chat = lazy_function(functools.partial(_start, session, "chat"))
+    start = functools.partial(_start, session, "text_completion")
+    wrappers = {
+        "chat_stream": chat,
+        "achat_stream": chat,
+        "generate_text_stream": lazy_function(start, each_read=True),
+        "agenerate_stream": lazy_function(start),
+    }
+    for kind in ("FM", "Deployment"):
+        module = _INFERENCE.format(kind.lower())
+        for method, wrapper in wrappers.items():
+            yield LateHook(module, f"{kind}ModelInference.{method}", wrapper)
+    gateway = lazy_function(functools.partial(_start_at_gateway, session))
+    for name in ("_streaming_create", "_streaming_acreate"):
+        yield Hook("ibm_watsonx_ai.gateway.gateway", name, gateway, optional=True)
+    yield from transport_retry_hooks()
 
 
 def _start(session: Session, operation: str, inference: Any, args: Any, kwargs: Any) -> Call | None:

@@ -31,6 +31,11 @@ def _is_calling(package: str) -> bool:
     return any(is_within(module_of(frame), package) for frame in callers())
 
 
+def _is_calling_or_reading(package: str) -> bool:
+    """A lazy stream's call starts at its first read, which the shared library's wrapper makes."""
+    return _is_calling(package) or _is_calling("opentelemetry.util.genai")
+
+
 def _is_calling_directly(package: str) -> bool:
     return any(module_of(frame) == package for frame in callers())
 
@@ -134,7 +139,7 @@ _PEERS = {
         Peer(f"{_CONTRIB}.bedrock", read_to_end=_TOTALS),
     ),
     "google.genai": (
-        _official("google_genai"),
+        _official("google_genai", _is_calling_or_reading),
         Peer(f"{_CONTRIB}.google_generativeai", _DURATION, _USAGE),
     ),
     "groq": (Peer(f"{_CONTRIB}.groq", read_to_end=_TOTALS, broken=_DURATION, refused=_DURATION),),

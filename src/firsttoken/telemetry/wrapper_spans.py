@@ -18,6 +18,7 @@ _OPENLLMETRY = (
 _PACKAGES = (
     *(f"opentelemetry.instrumentation.{name}" for name in _OPENLLMETRY.split()),
     "openinference.instrumentation.anthropic",
+    "openinference.instrumentation.mistralai",
 )
 _RESPONSES = "opentelemetry.instrumentation.openai.v1.responses_wrappers"
 
@@ -45,5 +46,6 @@ def _is_a_wrapper(module: str) -> bool:
 
 def _held_by(frame: FrameType) -> Iterator[object]:
     yield variable(frame, "span")
+    yield getattr(variable(frame, "with_span"), "_span", None)
     wrapper = variable(frame, "self")
     yield getattr(getattr(wrapper, "_self_with_span", wrapper), "_span", None)
