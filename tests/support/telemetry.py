@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import sys
+from collections import Counter
 
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
@@ -58,8 +59,10 @@ class Telemetry:
         return sum(point.count for point in self.points(name))
 
     def open_streams(self):
-        points = self.points("firsttoken.streams.open")
-        return {point.attributes["state"]: point.value for point in points if point.value}
+        counts = Counter()
+        for point in self.points("firsttoken.streams.open"):
+            counts[point.attributes["state"]] += point.value
+        return dict(+counts)
 
 
 def events(span, name):
