@@ -1,0 +1,246 @@
+"""What firsttoken and its peers add to a stream, measured in interleaved rounds.
+
+Each figure is the median of the rounds, and `±` is half the distance between their quartiles.
+"""
+
+import argparse
+import random
+import resource
+import statistics
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+from firsttoken.cli.terminal import table
+from tests.benchmarks import server
+from tests.benchmarks.cost.contenders import (
+    BARE,
+    BARE_UNSAMPLED,
+    CONTENDERS,
+    OURS,
+    UNSAMPLED,
+    WITH_CHUNK_EVENTS,
+)
+from tests.benchmarks.cost.feeds import SDK_OF
+from tests.benchmarks.cost.processes import ENVIRONMENT, install_peers, workers
+from tests.support.program import NO_EXPORT
+from tests.support.server import Response, ScriptedServer
+
+SHORT, LONG = 2, 1002
+PEERS = [name for name, contender in CONTENDERS.items() if contender.is_peer]
+_order = random.Random(0)
+
+
+def spread(values, scale=1.0, digits=2):
+    low, middle, high = statistics.quantiles(
+        [value * scale for value in values], method="inclusive"
+    )
+    return f"{middle:.{digits}f} ±{(high - low) / 2:.{digits}f}"
+
+
+def show(title, rows):
+    print(f"\n{title}\n{table(rows, right_aligned=range(1, len(rows[0])))}", flush=True)
+
+
+def in_rounds(rounds, names, measure):
+    """`measure(name)` for every name in each round, in an order that changes."""
+    results = {name: [] for name in names}
+    for _ in range(rounds):
+        for name in _order.sample(list(names), len(names)):
+            results[name].append(measure(name))
+    return results
+
+
+def minus(these, those):
+    return [this - that for this, that in zip(these, those, strict=True)]
+
+
+def over(these, those):
+    return [this / that for this, that in zip(these, those, strict=True)]
+
+
+def compare(team, api, is_async, rounds):
+    spans = {}
+
+    def measure(name):
+        short, spans[name] = team[name].ask("cpu", api, is_async, SHORT, 15)
+        long, _ = team[name].ask("cpu", api, is_async, LONG, 1)
+        per_chunk = (long - short) / (LONG - SHORT)
+        return per_chunk, short - per_chunk * SHORT
+
+    results = in_rounds(rounds, team, measure)
+    columns = []
+    for index, digits in ((0, 2), (1, 0)):
+        cost = {name: [row[index] for row in rows] for name, rows in results.items()}
+        added = {
+            name: minus(cost[name], cost[BARE_UNSAMPLED if name == UNSAMPLED else BARE])
+            for name in team
+        }
+        # A peer that makes no span of this API does not cover it.
+        covering = [name for name in PEERS if name in team and spans[name] > spans[BARE]]
+        cheapest = min((added[name] for name in covering), key=statistics.median)
+        columns.append(
+            {name: spread(added[name], 1e6, digits) for name in team}
+            | {BARE: spread(cost[BARE], 1e6, digits)}
+        )
+        columns.append({name: spread(over(added[name], cheapest)) for name in team} | {BARE: ""})
+    rows = [
+        (name, *(column[name] for column in columns), f"{spans[name]:.0f}")
+        for name in team
+        if name != BARE_UNSAMPLED
+    ]
+    header = ("", "µs a chunk", "of cheapest peer", "µs a call", "of cheapest peer", "spans")
+    show(
+        f"{api}, {'async' if is_async else 'sync'}: the bare SDK's CPU, and what is added",
+        [header, *rows],
+    )
+
+
+def cpu(pythons, options):
+    for sdk in dict.fromkeys(SDK_OF[api] for api in options.apis):
+        with workers(pythons, sdk) as team:
+            for api in (api for api in options.apis if SDK_OF[api] == sdk):
+                for is_async in (False, True):
+                    compare(team, api, is_async, options.rounds)
+
+
+def whole_sdk(pythons, options):
+    with workers(pythons, "openai", [BARE, OURS], models_built=True) as team:
+        times = in_rounds(
+            options.rounds, team, lambda name: team[name].ask("cpu", "chat", False, LONG, 1)[0]
+        )
+        ratios = team[OURS].ask("not_streaming", options.rounds * 10)
+    rows = [
+        ("the SDK's µs a chunk, with its model construction", spread(times[BARE], 1e6 / LONG)),
+        (
+            "% added to a stream of 1,000 chunks",
+            spread(over(minus(times[OURS], times[BARE]), times[BARE]), 100),
+        ),
+        ("% added to a call that does not stream", spread([ratio - 1 for ratio in ratios], 100)),
+    ]
+    show("firsttoken on the whole of OpenAI's SDK", rows)
+
+
+def memory(pythons, _):
+    sizes = ((10, 50), (10_000, 4), (100_000, 2))
+    with workers(pythons, "openai", [BARE, OURS, WITH_CHUNK_EVENTS, *PEERS]) as team:
+        held = {
+            name: [
+                worker.ask("held", "chat", *size)
+                for size in (sizes[:2] if name in PEERS else sizes)
+            ]
+            for name, worker in team.items()
+        }
+    rows = [
+        (
+            name,
+            *[
+                *(
+                    f"{(kept - bare) / 1000:.1f}"
+                    for kept, bare in zip(held[name], held[BARE], strict=False)
+                ),
+                "-",
+            ][:3],
+        )
+        for name in team
+        if name != BARE
+    ]
+    show(
+        "kB added to an open stream, after so many chunks",
+        [("", *(f"{words:,}" for words, _ in sizes)), *rows],
+    )
+
+
+def growth(pythons, options):
+    with workers(pythons, "openai", [BARE, OURS]) as team:
+
+        def added(*question):
+            times = in_rounds(
+                max(3, options.rounds // 3), team, lambda name: team[name].ask(*question)
+            )
+            return minus(
+                *(
+                    [t[0] if isinstance(t, list) else t for t in times[name]]
+                    for name in (OURS, BARE)
+                )
+            )
+
+        rows = [
+            (
+                f"µs a chunk, in a stream of {words:,}",
+                spread(added("cpu", "chat", False, words, 1), 1e6 / words),
+            )
+            for words in (1_000, 10_000, 50_000)
+        ] + [
+            (
+                f"µs a 50-chunk stream, with {count:,} open",
+                spread(added("among_open", count, 50), 1e6, 0),
+            )
+            for count in (100, 300, 1_000)
+        ]
+    show("What firsttoken adds as streams grow in length and in number", rows)
+
+
+def start_up(pythons, options):
+    with ScriptedServer() as collector:
+        collector.queue(Response([]))
+        _start_up(pythons, options, collector)
+
+
+def _start_up(pythons, options, collector):
+    ours = metadata.distribution("firsttoken").entry_points.select(
+        group="opentelemetry_instrumentor"
+    )
+    off = {"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": ",".join(ours.names)}
+    exporting = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
+    cases = {
+        "our instrumentors off": ("firsttoken", exporting | off),
+        OURS: ("firsttoken", exporting),
+    }
+    cases |= {
+        name: (CONTENDERS[name].environment, NO_EXPORT) for name in PEERS if name != "Logfire"
+    }
+
+    def measure(name):
+        python = pythons[cases[name][0]]
+        command = [Path(python).with_name("opentelemetry-instrument"), python, "-c", "pass"]
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run(command, env=ENVIRONMENT | cases[name][1], check=True, capture_output=True)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+    times = in_rounds(options.rounds, list(cases)[:2], measure) | in_rounds(
+        2, list(cases)[2:], measure
+    )
+    base = statistics.median(times["our instrumentors off"])
+    rows = [(name, spread(times[name], 1e3, 0), spread(times[name], 1 / base)) for name in cases]
+    show("An empty program under opentelemetry-instrument", [("", "ms of CPU", "ratio"), *rows])
+
+
+def socket(pythons, _):
+    names = [BARE, OURS, *PEERS]
+    with server.serving() as url, workers(pythons, "openai", names, models_built=True) as team:
+        times = in_rounds(3, team, lambda name: team[name].ask("over_socket", url, 1000, 60))
+    rows = [
+        (name, spread(times[name], 1e6, 1), spread(over(times[name], times[BARE])))
+        for name in names
+    ]
+    title = "1,000 concurrent streams of 60 words over a socket, the cost of the calls included"
+    show(title, [("", "µs of CPU a chunk", "ratio"), *rows])
+
+
+PARTS = {part.__name__: part for part in (cpu, whole_sdk, memory, growth, start_up, socket)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--apis", nargs="+", choices=SDK_OF, default=list(SDK_OF))
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--peers-in", default=".tox/peers", help="where to install the peers")
+    options = parser.parse_args()
+    pythons = install_peers(options.peers_in)
+    for name in options.parts:
+        PARTS[name](pythons, options)
+
+
+main()

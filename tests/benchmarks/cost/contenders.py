@@ -1,0 +1,89 @@
+"""Who is measured: what each needs installed, and how it is switched on, with its defaults."""
+
+import importlib
+from dataclasses import dataclass, field
+
+BARE = "bare SDK"
+OURS = "firsttoken"
+WITH_CHUNK_EVENTS = "firsttoken, chunk events"
+UNSAMPLED = "firsttoken, unsampled"
+BARE_UNSAMPLED = "bare SDK, unsampled"
+
+
+@dataclass
+class Contender:
+    environment: str
+    #: For each SDK that it covers, the module and the class of its instrumentor.
+    instrumentors: dict = field(default_factory=dict)
+    options: dict = field(default_factory=dict)
+    sampled: bool = True
+    is_peer: bool = False
+
+    def covers(self, sdk):
+        return sdk in self.instrumentors or not self.instrumentors
+
+    def switch_on(self, sdk):
+        """Traces and metrics are on for everyone. With that, Anthropic's SDK traces itself."""
+        from opentelemetry import metrics, trace
+        from opentelemetry.sdk.metrics import MeterProvider
+        from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+        from opentelemetry.sdk.trace import TracerProvider, sampling
+
+        from tests.benchmarks.cost.counting import SPANS
+
+        if self.environment == "logfire":
+            import logfire
+
+            logfire.configure(
+                send_to_logfire=False,
+                console=False,
+                additional_span_processors=[SPANS],
+                metrics=logfire.MetricsOptions(additional_readers=[InMemoryMetricReader()]),
+            )
+            getattr(logfire, f"instrument_{sdk}")()
+            return
+        provider = TracerProvider(None if self.sampled else sampling.ALWAYS_OFF)
+        provider.add_span_processor(SPANS)
+        trace.set_tracer_provider(provider)
+        metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
+        if self.instrumentors:
+            self.instrumentor(sdk).instrument(**self.options)
+
+    def instrumentor(self, sdk):
+        module, name = self.instrumentors[sdk]
+        return getattr(importlib.import_module(module), name)()
+
+
+_CLASSES = {
+    "openai": "OpenAIInstrumentor",
+    "anthropic": "AnthropicInstrumentor",
+    "litellm": "LiteLLMInstrumentor",
+}
+
+
+def _in(package, *sdks):
+    return {sdk: (package.format(sdk), _CLASSES[sdk]) for sdk in sdks or _CLASSES}
+
+
+def _peer(environment, package, *sdks):
+    return Contender(environment, _in(package, *sdks), is_peer=True)
+
+
+CONTENDERS = {
+    BARE: Contender("firsttoken"),
+    BARE_UNSAMPLED: Contender("firsttoken", sampled=False),
+    OURS: Contender("firsttoken", _in("firsttoken")),
+    WITH_CHUNK_EVENTS: Contender("firsttoken", _in("firsttoken"), {"trace_chunks": True}),
+    UNSAMPLED: Contender("firsttoken", _in("firsttoken"), sampled=False),
+    "OpenTelemetry": _peer("otel", "opentelemetry.instrumentation.genai.{}", "openai", "anthropic"),
+    "OpenInference": _peer("openinference", "openinference.instrumentation.{}"),
+    "OpenLLMetry": _peer("openllmetry", "opentelemetry.instrumentation.{}", "openai", "anthropic"),
+    "Logfire": _peer("logfire", "logfire", "openai", "anthropic"),
+}
+
+PACKAGES = {
+    "otel": [f"opentelemetry-instrumentation-genai-{sdk}" for sdk in ("openai", "anthropic")],
+    "openinference": [f"openinference-instrumentation-{sdk}" for sdk in _CLASSES],
+    "openllmetry": [f"opentelemetry-instrumentation-{sdk}" for sdk in ("openai", "anthropic")],
+    "logfire": ["logfire"],
+}

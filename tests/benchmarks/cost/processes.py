@@ -1,0 +1,68 @@
+"""Installs each peer apart, on the same SDK versions as ours, and talks to the workers."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from tests.benchmarks.cost.contenders import CONTENDERS, PACKAGES
+from tests.support.program import ROOT, SCRIPTS
+
+# One hash seed, so that no worker's dictionaries are laid out more luckily than another's.
+ENVIRONMENT = {**os.environ, "LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHONHASHSEED": "0"}
+
+
+def _as_ours(*names):
+    return [f"{name}=={metadata.version(name)}" for name in names]
+
+
+def install_peers(folder):
+    """Gives the Python of each environment, and prints the version of each peer."""
+    uv = shutil.which("uv", path=os.pathsep.join((str(SCRIPTS), os.environ["PATH"])))
+    assert uv, "the benchmark installs the peers with uv: pip install uv"
+    sdks = _as_ours("openai", "anthropic", "litellm")
+    telemetry = _as_ours("opentelemetry-sdk", "opentelemetry-instrumentation")
+    pythons = {"firsttoken": sys.executable}
+    print(*sdks, *telemetry)
+    for name, packages in PACKAGES.items():
+        home = Path(folder, name).absolute()
+        python = pythons[name] = str(home / "bin" / "python")
+        if not home.exists():
+            subprocess.run([uv, "venv", "-q", "-p", sys.executable, home], check=True)
+        # Logfire pins an OpenTelemetry of its own choice.
+        wanted = [*packages, *sdks, *(telemetry if name != "logfire" else ())]
+        subprocess.run([uv, "pip", "install", "-q", "-p", python, *wanted], check=True)
+        frozen = subprocess.check_output([uv, "pip", "freeze", "-q", "-p", python], text=True)
+        print(*(line for line in frozen.split() if line.partition("==")[0] in packages))
+    return pythons
+
+
+class Worker:
+    def __init__(self, process):
+        self._process = process
+
+    def ask(self, *question):
+        print(json.dumps(question), file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        assert answer, f"{self._process.args} has failed"
+        return json.loads(answer)
+
+
+@contextlib.contextmanager
+def workers(pythons, sdk, names=CONTENDERS, *, models_built=False):
+    """A warmed-up worker for each of the named contenders that covers `sdk`."""
+    with contextlib.ExitStack() as stack:
+        started = {}
+        for name in (name for name in names if CONTENDERS[name].covers(sdk)):
+            python = pythons[CONTENDERS[name].environment]
+            command = [python, "-W", "ignore", "-m", "tests.benchmarks.cost.worker", name, sdk]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            process = subprocess.Popen(command, cwd=ROOT, env=ENVIRONMENT, **pipes)
+            started[name] = Worker(stack.enter_context(process))
+        for worker in started.values():
+            worker.ask("start", models_built)
+        yield started
