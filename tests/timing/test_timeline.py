@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from firsttoken.timing.estimate import estimate_tokens
 from firsttoken.timing.measure import measure, time_per_output_token
 from firsttoken.timing.output import Output
-from firsttoken.timing.samples import ChunkSamples, Sample
+from firsttoken.timing.samples import ChunkSamples
 from firsttoken.timing.timeline import Timeline
 
 THOUGHT = Output("reasoning", "hm")
@@ -94,8 +94,8 @@ def test_the_running_totals_agree_with_a_recount(steps):
 def test_samples_are_even_and_reach_the_end(chunks, rate, capacity, room):
     samples = ChunkSamples(rate, capacity)
     while samples.next_number <= chunks:
-        samples.add(Sample(samples.next_number, 0, 1, None))
-    numbers = [sample.number for sample in samples.thinned(room)]
+        samples.add((samples.next_number, 0, 1, None))
+    numbers = [number for number, *_ in samples.thinned(room)]
 
     assert min(room, capacity, chunks // rate) // 2 <= len(numbers) <= min(room, capacity)
     if numbers:

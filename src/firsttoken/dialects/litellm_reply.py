@@ -93,11 +93,14 @@ def read_litellm_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     """Like OpenAI's chat reader, for chunks that lack the fields they have no value for."""
     if reply.settled:
         try:
-            (choice,) = chunk.choices
-            delta = choice.delta
-            content = delta.content
-            if type(content) is str and content and not (choice.finish_reason or delta.tool_calls):
+            # LiteLLM keeps these as pydantic's extras, which are slow to read as attributes.
+            (only,) = chunk.choices
+            choice = only.__pydantic_extra__
+            delta = choice["delta"].__pydantic_extra__
+            content = delta["content"]
+            more = choice["finish_reason"] or delta["tool_calls"]
+            if content and not more and type(content) is str:
                 return content
-        except (AttributeError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             pass
     return read_any_chunk(chunk, reply)

@@ -38,7 +38,9 @@ class _Tail:
 
     def has_marker(self) -> bool:
         # Without sight of the body there are no grounds to call it truncated.
-        return self.data is None or _DONE.search(self.data[-4096:]) is not None
+        if self.data is None or self.data.endswith(b"\n\ndata: [DONE]\n\n"):
+            return True
+        return _DONE.search(self.data[-4096:]) is not None
 
 
 def listen(call: Call, response: Any, *, marker: bool, relay: bool) -> None:
@@ -141,7 +143,9 @@ def _closed_by_event_loop() -> bool:
 
 def _decoder(headers: Any) -> Callable[[bytes], bytes] | None:
     """Undoes the body's content encoding; None for one that the standard library lacks."""
-    encoding = headers.get("content-encoding", "identity").strip().lower()
+    if "content-encoding" not in headers:
+        return bytes
+    encoding = headers["content-encoding"].strip().lower()
     if encoding in ("gzip", "deflate"):
         return zlib.decompressobj(_GZIP_OR_ZLIB).decompress
     return bytes if encoding in ("identity", "") else None

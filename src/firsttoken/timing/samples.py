@@ -1,13 +1,7 @@
 """Every Nth chunk of a stream, thinned evenly so that any length fits in bounded memory."""
 
-from typing import NamedTuple
-
-
-class Sample(NamedTuple):
-    number: int
-    at: float
-    size: int | None
-    tokens: int | None
+#: A chunk's number, its time of arrival, the size of its output, and the provider's token count.
+Sample = tuple[int, float, int | None, int | None]
 
 
 class ChunkSamples:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from firsttoken import semconv
 from firsttoken.timing.output import ChunkOutput, Output, utf8_size
-from firsttoken.timing.samples import ChunkSamples, Sample
+from firsttoken.timing.samples import ChunkSamples
 
 
 class Timeline:
@@ -145,7 +145,7 @@ class Timeline:
 
     def _sample(self, now: float, size: int | None, tokens: int | None) -> None:
         if self.samples is not None and self.trusted:
-            self.samples.add(Sample(self.chunks, now, size, tokens))
+            self.samples.add((self.chunks, now, size, tokens))
             self._next_sample = self.samples.next_number
 
     def state(self, now: float) -> str:

@@ -26,7 +26,11 @@ def deployment(prefix, url, model=MODEL, api_key=API_KEY):
 
 
 def direct(function, prefix, arguments, url, retries=0, timeout=None, **options):
-    return getattr(importlib.import_module("litellm"), function)(
+    litellm = importlib.import_module("litellm")
+    # For a model that it does not know, LiteLLM fakes the stream of a response.
+    known = {"litellm_provider": "openai", "mode": "chat", "supports_native_streaming": True}
+    litellm.model_cost.setdefault(f"openai/{MODEL}", known)
+    return getattr(litellm, function)(
         **deployment(prefix, url, **options),
         **arguments,
         **({"timeout": timeout} if timeout else {}),
