@@ -89,11 +89,12 @@ class Worker:
 
         def batch():
             times = []
-            for _ in range(30):
+            for _ in range(60):
                 began = time.thread_time()
                 feed.open(0, stream=False)
                 times.append(time.thread_time() - began)
-            return statistics.median(times)
+            # Patching a class makes Python specialise its code anew, over the next few calls.
+            return statistics.median(times[30:])
 
         ratios = []
         for _ in range(pairs):
