@@ -5,6 +5,7 @@ unless the program asked for it. Its `CustomStreamWrapper` keeps the real ones.
 """
 
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 from firsttoken.dialects.fields import fields, label
@@ -27,12 +28,16 @@ class LiteLLMReply(Reply):
     #: None where LiteLLM passes the provider's events on as they are.
     _source: "weakref.ref[Any] | None" = None
     _provider_said: Reply | None = None
+    _chunks: Sequence[Any] = ()
+    _counts_reasoning = False
     #: LiteLLM has counted tokens itself, for events that it otherwise passes on as they are.
     usage_made_up = False
     is_mock = False
 
     def draw_on(self, wrapper: Any) -> None:
         self._source = weakref.ref(wrapper)
+        # The usage comes after the finish, and the wrapper can be gone by the time that we look.
+        self._chunks = vars(wrapper).get("chunks", ())
         self._provider_said = Reply()
         self.finished, self.error = False, None
         self.finish_reasons.clear()
@@ -45,6 +50,8 @@ class LiteLLMReply(Reply):
     def review(self) -> None:
         self._consult_source()
         said = self._provider_said
+        if said is not None:
+            self._read_counts(said)
         if said is not None or self.usage_made_up:
             for name in _COUNTS:
                 setattr(self, name, getattr(said, name, None))
@@ -71,13 +78,17 @@ class LiteLLMReply(Reply):
             or state.get("received_any_finish_reason")
             or (self.finished and is_canned)
         )
-        chunks = state.get("chunks") or []
+        # LiteLLM counts Claude's reasoning with a tokenizer of its own.
+        self._counts_reasoning = "claude" in str(state.get("model")) or provider == "anthropic"
+
+    def _read_counts(self, said: Reply) -> None:
+        chunks, self._chunks = self._chunks, ()
         for chunk in (*chunks[:_CHUNKS_AT_EACH_END], *chunks[-_CHUNKS_AT_EACH_END:]):
             _merge_usage(fields(fields(chunk).get("usage")), said)
         if not said.finished:
             said.output_tokens = None  # A running total from the start of the stream
-        if "claude" in str(state.get("model")) or provider == "anthropic":
-            said.reasoning_tokens = None  # LiteLLM counts these with a tokenizer of its own.
+        if self._counts_reasoning:
+            said.reasoning_tokens = None
 
 
 def _merge_usage(usage: Any, said: Reply) -> None:
