@@ -33,6 +33,8 @@ for _name in list(os.environ):
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Its background threads log a traceback for each made-up model that they cannot price.
+os.environ["LITELLM_LOG"] = "CRITICAL"
 
 
 def pytest_addoption(parser):
@@ -124,16 +126,11 @@ def instrument(telemetry):
 @pytest.fixture
 def instrumented(driver, instrument):
     instrumentor = instrument(driver.instrumentor)
-    if driver.sdk not in _frozen:
-        # An SDK is millions of objects, which each `gc.collect()` of a test would walk.
-        importlib.import_module(driver.sdk)
-        _frozen.add(driver.sdk)
-        gc.collect()
-        gc.freeze()
+    # The SDKs and the suite are millions of objects, which each collection in a test would walk.
+    importlib.import_module(driver.sdk)
+    gc.collect()
+    gc.freeze()
     return instrumentor
-
-
-_frozen = set()
 
 
 @pytest.fixture(scope="session")

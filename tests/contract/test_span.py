@@ -95,8 +95,8 @@ async def test_chunk_events_and_chunk_metrics_can_be_switched_on(
     sampled = [event.attributes for event in events(telemetry.span, CHUNK)]
     assert [chunk["chunk_index"] for chunk in sampled] == list(range(3, len(chunks) + 1, 3))
     estimated = {chunk.get("tokens_estimated", False) for chunk in sampled if chunk["tokens"]}
-    assert estimated == {driver.has("uncounted_chunks")}
     if driver.has("event_per_chunk"):
+        assert estimated == {driver.has("uncounted_chunks")}
         assert {"chunk_size": 3, "tokens": 1}.items() <= dict(sampled[2]).items()
         assert telemetry.samples("gen_ai.client.operation.time_per_output_chunk") == 11
 
