@@ -143,7 +143,10 @@ def assert_each_has_its_own_parent(folder, count):
 @sdks("openai", "anthropic")
 def test_gevent(program, tmp_path):
     source = """
-    import gc, gevent
+    import gc, gevent, platform
+    # The SDK's first request runs a subprocess for this. Among running greenlets, each fork's
+    # child would go on with the others, and they would fork in their turn.
+    platform.platform()
     from opentelemetry import trace
     def request(number):
         with trace.get_tracer("app").start_as_current_span("request"):
