@@ -7,12 +7,12 @@ It is there for three things: closing, which every way of closing a stream comes
 import functools
 import re
 import sys
-import traceback
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from firsttoken.patching.call import Call
+from firsttoken.patching.endings import is_called_by_event_loop
 from firsttoken.patching.generators import aclose, close, first_as_owner
 from firsttoken.patching.sse import EventSplitter, read_event
 from firsttoken.timing import clock
@@ -134,11 +134,9 @@ class _Tap:
 
 def _closed_by_event_loop() -> bool:
     """A loop closes the SDK's generators, in any order, when they are dropped or it shuts down."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        module: str = frame.f_globals.get("__name__", "")
-        if not module.startswith(_BELOW_PROGRAM) and not module.endswith(_SDK_READERS):
-            return module.startswith(("asyncio", "trio", "uvloop"))
-    return False
+    return is_called_by_event_loop(
+        lambda module: module.startswith(_BELOW_PROGRAM) or module.endswith(_SDK_READERS)
+    )
 
 
 def _decoder(headers: Any) -> Callable[[bytes], bytes] | None:

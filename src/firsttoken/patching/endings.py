@@ -3,13 +3,15 @@
 import itertools
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 from firsttoken import semconv
 from firsttoken.generation import outcome_of
 from firsttoken.telemetry import finalizers
+from firsttoken.telemetry.stack import is_within, module_of
 
+_EVENT_LOOPS = ("asyncio", "trio", "uvloop")
 _FRAMES_TO_SEARCH = 16
 
 
@@ -36,13 +38,15 @@ def outcome_of_owner_end() -> str | None:
 
 def outcome_of_generator_exit() -> str:
     """An event loop that shuts down closes the generators that the program left open."""
-    for frame, _ in _callers():
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package != "firsttoken":
-            if package in ("asyncio", "trio", "uvloop"):
-                return semconv.OUTCOME_ABANDONED
-            break
-    return semconv.OUTCOME_CLOSED
+    by_loop = is_called_by_event_loop(lambda module: is_within(module, "firsttoken"))
+    return semconv.OUTCOME_ABANDONED if by_loop else semconv.OUTCOME_CLOSED
+
+
+def is_called_by_event_loop(is_passed_over: Callable[[str], bool]) -> bool:
+    """Whether the nearest caller, in a module that is not passed over, is an event loop."""
+    modules = (module_of(frame) for frame, _ in _callers())
+    nearest = next(itertools.filterfalse(is_passed_over, modules), "")
+    return nearest.partition(".")[0] in _EVENT_LOOPS
 
 
 def _callers() -> Iterator[tuple[FrameType, int]]:
