@@ -199,6 +199,24 @@ def test_trio(program, tmp_path):
     assert_each_has_its_own_parent(tmp_path, 8)
 
 
+@needs("trio")
+@sdks("openai", "anthropic")
+def test_a_stream_left_open_as_trio_ends_is_abandoned(program, tmp_path):
+    source = """
+    import trio
+    async def relay():
+        async with await acall() as stream:
+            yield await anext(stream)
+    async def main():
+        global kept
+        await anext(kept := relay())
+    trio.run(main)
+    """
+    run([*FIRSTTOKEN, "run", *program(source, hanging())], tmp_path, check=True)
+
+    assert outcomes(tmp_path) == {"abandoned": 1}
+
+
 @sdks("openai")
 @pytest.mark.parametrize(
     "answered", [Response([], before_headers=Gate()), refusal(503)], ids=["hangs", "refuses"]

@@ -12,7 +12,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from firsttoken.patching.call import Call
-from firsttoken.patching.endings import is_called_by_event_loop
 from firsttoken.patching.generators import aclose, close, first_as_owner
 from firsttoken.patching.sse import EventSplitter, read_event
 from firsttoken.timing import clock
@@ -20,8 +19,6 @@ from firsttoken.timing import clock
 _DONE = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\]")
 _TAIL_BYTES = 64
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_BELOW_PROGRAM = ("firsttoken.patching", "httpx", "contextlib")
-_SDK_READERS = ("._streaming", "._response", "._base_client", "._tracing")
 
 
 class _Tail:
@@ -102,10 +99,7 @@ class _Tap:
         # The parser closes the body inside a read, on its way to an ending that we will see.
         call = self._call
         if call is not None and not call.sending and (self._is_raw or not call.is_waiting):
-            if isinstance(sys.exc_info()[1], GeneratorExit) and _closed_by_event_loop():
-                call.dropped()
-            else:
-                call.closed()
+            call.closed()
 
     def _raw_reader(self) -> "_RawReader | None":
         """Unless the SDK's parser, which we watch, is the one reading, the program is."""
@@ -130,13 +124,6 @@ class _Tap:
                 tail.data = None
 
         return add
-
-
-def _closed_by_event_loop() -> bool:
-    """A loop closes the SDK's generators, in any order, when they are dropped or it shuts down."""
-    return is_called_by_event_loop(
-        lambda module: module.startswith(_BELOW_PROGRAM) or module.endswith(_SDK_READERS)
-    )
 
 
 def _decoder(headers: Any) -> Callable[[bytes], bytes] | None:

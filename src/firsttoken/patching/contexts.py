@@ -5,7 +5,6 @@ import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from firsttoken import semconv
 from firsttoken.patching.call import Call, running_call
 from firsttoken.patching.functions import Start, start_safely
 from firsttoken.patching.iterators import watch_stream
@@ -59,7 +58,7 @@ def _handed_over(call: Call | None, watch: Any, response: Any, stack: Any) -> An
 
 def _leave(call: Call, kind: object, error: BaseException | None, traceback: object) -> None:
     """An exception of the program's closes the stream. It is not the stream's failure."""
-    if error is None or isinstance(error, Exception):
-        call.end(semconv.OUTCOME_CLOSED)
+    if error is None or isinstance(error, (Exception, GeneratorExit)):
+        call.closed()
     else:
         call.failed(error)

@@ -2,21 +2,22 @@
 
 import itertools
 import sys
-import traceback
-from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import Any
 
 from firsttoken import semconv
 from firsttoken.generation import outcome_of
 from firsttoken.telemetry import finalizers
-from firsttoken.telemetry.stack import is_within, module_of
+from firsttoken.telemetry.stack import callers, module_of
 
-_EVENT_LOOPS = ("asyncio", "trio", "uvloop")
+_TRIO_FINALIZERS = "trio._core._asyncgens"
 _FRAMES_TO_SEARCH = 16
 
 
 def outcome_of_close() -> str:
-    """A stream that is closed on the way out of a cancelled task was cancelled."""
+    """What a close means: on the way out of a cancelled task, say, the stream was cancelled."""
+    if _is_loop_closing_generator():
+        return semconv.OUTCOME_ABANDONED
     unwinding = sys.exc_info()[1]
     if unwinding is None or isinstance(unwinding, Exception):
         return semconv.OUTCOME_CLOSED
@@ -25,10 +26,10 @@ def outcome_of_close() -> str:
 
 def outcome_of_owner_end() -> str | None:
     """Why the owner of an adopted span is ending it; None if it shows no sign of stopping."""
-    frames = [frame for frame, _ in itertools.islice(_callers(), _FRAMES_TO_SEARCH)]
+    frames = list(itertools.islice(callers(), _FRAMES_TO_SEARCH))
     if finalizers.in_collector() or any(frame.f_code.co_name == "__del__" for frame in frames):
         return semconv.OUTCOME_ABANDONED
-    if any(map(_closes_a_stream, frames)):
+    if _is_loop_closing_generator() or any(map(_closes_a_stream, frames)):
         return outcome_of_close()
     unwinding = sys.exc_info()[1]
     if isinstance(unwinding, GeneratorExit):
@@ -36,21 +37,16 @@ def outcome_of_owner_end() -> str | None:
     return None if unwinding is None else outcome_of_close()
 
 
-def outcome_of_generator_exit() -> str:
-    """An event loop that shuts down closes the generators that the program left open."""
-    by_loop = is_called_by_event_loop(lambda module: is_within(module, "firsttoken"))
-    return semconv.OUTCOME_ABANDONED if by_loop else semconv.OUTCOME_CLOSED
+def _is_loop_closing_generator() -> bool:
+    """Whether this task exists only to close an async generator.
 
-
-def is_called_by_event_loop(is_passed_over: Callable[[str], bool]) -> bool:
-    """Whether the nearest caller, in a module that is not passed over, is an event loop."""
-    modules = (module_of(frame) for frame, _ in _callers())
-    nearest = next(itertools.filterfalse(is_passed_over, modules), "")
-    return nearest.partition(".")[0] in _EVENT_LOOPS
-
-
-def _callers() -> Iterator[tuple[FrameType, int]]:
-    return traceback.walk_stack(sys._getframe(1))
+    An event loop starts one for each generator that is dropped, or open as it shuts down, in no
+    fixed order. So it must not matter whose generator it is, or what that does on its way out.
+    """
+    asyncio: Any = sys.modules.get("asyncio")
+    if asyncio and asyncio._get_running_loop() and (task := asyncio.current_task()):
+        return type(task.get_coro()).__name__ == "async_generator_athrow"
+    return _TRIO_FINALIZERS in sys.modules and _TRIO_FINALIZERS in map(module_of, callers())
 
 
 def _closes_a_stream(frame: FrameType) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from firsttoken.patching import endings, on_demand, patches
+from firsttoken.patching import on_demand, patches
 from firsttoken.patching.call import Call, current_call
 from firsttoken.patching.generators import watch_async_chunks, watch_chunks
 from firsttoken.patching.patches import Undo
@@ -30,7 +30,7 @@ def watch_stream(call: Call, stream: Any) -> Any:
     """Have `stream` report to `call`. Returns what the program is to get."""
     if type(stream) in (GeneratorType, AsyncGeneratorType):
         watch: Any = watch_chunks if type(stream) is GeneratorType else watch_async_chunks
-        outer = watch(call, stream, lambda: call.end(endings.outcome_of_generator_exit()))
+        outer = watch(call, stream, call.closed)
         outer.__name__, outer.__qualname__ = stream.__name__, stream.__qualname__
         call.ends_with(outer)
         return outer

@@ -17,9 +17,7 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
-from firsttoken import semconv
 from firsttoken.guard import guarded
-from firsttoken.patching import endings
 from firsttoken.patching.call import Call, current_call, running_call
 from firsttoken.patching.functions import Start, start_safely
 from firsttoken.patching.generators import (
@@ -157,9 +155,7 @@ class _Reading(ABC):
         """Nothing more will be read. A call that has ended already stays as it ended."""
         if self.call is None:
             return
-        if self.holder() is None or (
-            endings.outcome_of_generator_exit() == semconv.OUTCOME_ABANDONED
-        ):
+        if self.holder() is None:
             self.call.dropped()
         else:
             self.call.closed()
