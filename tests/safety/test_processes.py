@@ -29,6 +29,7 @@ CALLS = {
         "litellm.{}completion(model='openai/m', api_base=URL, api_key='none', **ASK)",
     ),
 }
+GEVENT = {"OTEL_PYTHON_AUTO_INSTRUMENTATION_EXPERIMENTAL_GEVENT_PATCH": "patch_all"}
 
 
 def needs(*modules):
@@ -143,10 +144,7 @@ def assert_each_has_its_own_parent(folder, count):
 @sdks("openai", "anthropic")
 def test_gevent(program, tmp_path):
     source = """
-    import gc, gevent, platform
-    # The SDK's first request runs a subprocess for this. Among running greenlets, each fork's
-    # child would go on with the others, and they would fork in their turn.
-    platform.platform()
+    import gc, gevent
     from opentelemetry import trace
     def request(number):
         with trace.get_tracer("app").start_as_current_span("request"):
@@ -163,14 +161,33 @@ def test_gevent(program, tmp_path):
     gc.collect()
     gevent.sleep(0.1)
     """
-    environment = {"OTEL_PYTHON_AUTO_INSTRUMENTATION_EXPERIMENTAL_GEVENT_PATCH": "patch_all"}
     # gevent takes `select.epoll` away, and trio, which the HTTP client would import, needs it.
     command = program(source, hanging(), first="import sys; sys.modules['trio'] = None")
-    done = run([*FIRSTTOKEN, "run", *command], tmp_path, environment)
+    done = run([*FIRSTTOKEN, "run", *command], tmp_path, GEVENT)
 
     assert done.returncode == 0, done.stderr
     assert outcomes(tmp_path) == {"cancelled": 4, "closed": 4, "abandoned": 4, None: 12}
     assert_each_has_its_own_parent(tmp_path, 12)
+
+
+@needs("gevent")
+@pytest.mark.parametrize("patched_by", ["the loader", "the program"])
+def test_a_subprocess_under_gevent_does_not_run_other_greenlets_again(tmp_path, patched_by):
+    source = """
+    from gevent import monkey; monkey.patch_all()
+    import gevent, subprocess
+    def charge():
+        with open("charges", "a") as charges:
+            charges.write("once")
+    gevent.joinall([gevent.spawn(subprocess.run, ["true"]), gevent.spawn(charge)])
+    """
+    with ScriptedServer() as collector:
+        collector.queue(Response([]))
+        environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
+        environment |= GEVENT if patched_by == "the loader" else {}
+        run([*INSTRUMENT, *write_program(tmp_path, source)], tmp_path, environment, check=True)
+
+    assert (tmp_path / "charges").read_text() == "once"
 
 
 @needs("trio")

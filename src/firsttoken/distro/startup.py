@@ -14,6 +14,7 @@ from opentelemetry.instrumentation.version import __version__ as loader_version
 from opentelemetry.util._importlib_metadata import entry_points
 
 from firsttoken import config
+from firsttoken.distro import forks
 from firsttoken.guard import guarded, warn_once
 
 #: How `firsttoken run` names the trace file to the program that it starts.
@@ -62,7 +63,8 @@ def _configure_sdk() -> None:
     from opentelemetry.sdk._configuration import _OTelSDKConfigurator
 
     try:
-        _OTelSDKConfigurator().configure(auto_instrumentation_version=loader_version)  # type: ignore[no-untyped-call]
+        with forks.handlers_skipped_before_exec():
+            _OTelSDKConfigurator().configure(auto_instrumentation_version=loader_version)  # type: ignore[no-untyped-call]
     except Exception as error:
         # These name a setting or a missing exporter, and come before any request is made.
         warn_once(
