@@ -1,6 +1,7 @@
 """Instrumenting by hand, on a fake clock."""
 
 import asyncio
+import atexit
 import itertools
 
 import pytest
@@ -163,3 +164,15 @@ def test_plain_event_names(start, telemetry, monkeypatch):
         "chunk_received",
         "stream_complete",
     ]
+
+
+@pytest.mark.parametrize("disabled", ["false", "true"])
+def test_streams_do_not_pile_up_exit_handlers(start, telemetry, monkeypatch, disabled):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", disabled)
+    start().end()
+    handlers = atexit._ncallbacks()
+    for _ in range(3):
+        start().end()
+        list(firsttoken.observe(["a"], **telemetry.providers))
+
+    assert atexit._ncallbacks() == handlers

@@ -20,6 +20,7 @@ from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.telemetry.spans import free_event_slots
 from firsttoken.timing import clock
 
+_NO_TRACES = trace.NoOpTracerProvider()
 _NO_METRICS = NoOpMeterProvider()
 _spans_with_first_token: "weakref.WeakSet[Span]" = weakref.WeakSet()
 
@@ -41,7 +42,7 @@ def start_generation(
         {"trace_chunks": trace_chunks, "sample_rate": sample_rate, "event_names": event_names}
     )
     if sdk_disabled() or not is_instrumentation_enabled():
-        tracer_provider, meter_provider = trace.NoOpTracerProvider(), _NO_METRICS
+        tracer_provider, meter_provider = _NO_TRACES, _NO_METRICS
     request = Request(operation, provider, model, dict(attributes or {}))
     generation = Generation(Pipeline(settings, tracer_provider, meter_provider), request, Reply())
     generation._start_span(None)

@@ -16,6 +16,7 @@ from firsttoken.telemetry.metrics import Metrics
 # One set of instruments for each provider: the SDK keeps only the first callback of a name.
 # They are found by identity, because Logfire's provider cannot be hashed.
 _metrics_of: dict[int, Metrics] = {}
+_providers_met: "weakref.WeakValueDictionary[int, object]" = weakref.WeakValueDictionary()
 _creating = threading.RLock()
 
 
@@ -34,9 +35,25 @@ class Pipeline:
         self.metrics = _get_metrics(meter_provider) or Metrics(metrics.NoOpMeter(semconv.SCOPE))
         self.meter_provider = meter_provider
         finalizers.watch_collections()
-        # Exit handlers run last to first, so this one runs before the providers shut down.
+        _exit_before(tracer_provider, meter_provider)
+
+
+@guarded("preparing for the exit")
+def _exit_before(
+    tracer_provider: trace.TracerProvider | None, meter_provider: metrics.MeterProvider | None
+) -> None:
+    """Exit handlers run last to first, so ours is registered again after each new provider's.
+
+    Only then: Python never reuses the place of a handler that was unregistered.
+    """
+    providers = (
+        tracer_provider or trace.get_tracer_provider(),
+        meter_provider or metrics.get_meter_provider(),
+    )
+    if not all(id(provider) in _providers_met for provider in providers):
         atexit.unregister(_report_open_streams)
         atexit.register(_report_open_streams)
+        _providers_met.update({id(provider): provider for provider in providers})
 
 
 @guarded("getting a tracer")
