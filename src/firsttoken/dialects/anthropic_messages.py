@@ -20,9 +20,10 @@ def read_messages_event(event: Any, reply: Reply) -> ChunkOutput:
     # After a piece of text, the next event is nearly always another.
     if reply.settled:
         try:
-            if type(content := event.delta.text) is str:
+            # By its dictionary: pydantic takes as long as ten chunks to say that a field is absent.
+            if type(content := event.__dict__["delta"].text) is str:
                 return content or None
-        except AttributeError:
+        except (AttributeError, KeyError):
             reply.settled = False
     found = fields(event)
     name = found.get("type")

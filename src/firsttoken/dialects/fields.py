@@ -13,8 +13,11 @@ _LARGEST_COUNT = 2**63 - 1
 
 def fields(value: Any) -> Fields:
     """The fields of a model or a dictionary. Asking pydantic for one that is absent is slow."""
-    if isinstance(value, dict):
-        return value
+    if value is None:
+        return _NONE
+    # `isinstance` would ask a model for its `__class__`, which is slow too.
+    if issubclass(type(value), dict):
+        return value  # type: ignore[no-any-return]
     declared = getattr(value, "__dict__", None)
     if declared is None:
         return _NONE
@@ -45,6 +48,6 @@ def count(value: Any) -> int | None:
 
 def first_count(*values: Any) -> int | None:
     for value in values:
-        if value is not None and count(value) is not None:
-            return value  # type: ignore[no-any-return]
+        if type(value) is int and 0 <= value <= _LARGEST_COUNT:
+            return value
     return None

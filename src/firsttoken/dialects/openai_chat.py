@@ -44,11 +44,13 @@ def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     reply.model = reply.model or label(top.get("model"))
     if error := top.get("error"):
         _read_error(error, reply)
-    outputs = [_read_choice(fields(choice), reply) for choice in items(top.get("choices"))]
-    output = outputs[0] if len(outputs) == 1 else merge_outputs(outputs)
+    output = None
+    for choice in items(top.get("choices")):
+        part = _read_choice(fields(choice), reply)
+        output = merge_outputs((output, part)) if output else part
     # A chunk that follows reasoning can hold the last of it beside the first text.
     reply.settled = type(output) is str and not isinstance(chunk, dict)
-    if usage := top.get("usage") or fields(top.get("x_groq")).get("usage"):
+    if usage := top.get("usage") or ("x_groq" in top and fields(top["x_groq"]).get("usage")):
         return _with_running_usage(output, fields(usage), reply)
     if output and not reply.finish_reasons:
         reply.output_tokens = None  # A count from before this output is not the total.
@@ -71,7 +73,8 @@ def read_usage(usage: Fields, reply: Reply) -> None:
         fields(usage.get("completion_tokens_details")).get("reasoning_tokens"),
         reply.reasoning_tokens,
     )
-    _include_reasoning(count(usage.get("total_tokens")), reply)
+    if reply.reasoning_tokens:
+        _include_reasoning(count(usage.get("total_tokens")), reply)
 
 
 def _include_reasoning(total: int | None, reply: Reply) -> None:
@@ -98,14 +101,14 @@ def _read_error(error: Any, reply: Reply) -> None:
 
 
 def _read_choice(choice: Fields, reply: Reply) -> ChunkOutput:
-    if reason := label(choice.get("finish_reason")):
+    if (reason := choice.get("finish_reason")) and (reason := label(reason)):
         reply.finish(reason, count(choice.get("index")) or 0)
         if reason == "error" and reply.error is None:
             _read_error(choice.get("error"), reply)
     delta = fields(choice.get("delta")) or choice
     content = delta.get("content") or choice.get("text") or delta.get("text")
     if not isinstance(content, list) and not any(map(delta.get, _OTHER_OUTPUT)):
-        return text(content) or None
+        return (content or None) if isinstance(content, str) else None
     parts = _read_parts(content) if isinstance(content, list) else [text(content)]
     return merge_outputs([_read_reasoning(delta, reply), *parts, *_read_rest(delta, reply)])
 

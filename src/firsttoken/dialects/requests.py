@@ -1,13 +1,12 @@
 """Reads the parts of a request that most providers spell alike."""
 
 import functools
-import math
 from typing import Any
 from urllib.parse import urlsplit
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, label
-from firsttoken.guard import guarded
+from firsttoken.guard import report_fault
 from firsttoken.telemetry.facts import Attributes, Request
 
 _PARAMETERS = {
@@ -51,28 +50,27 @@ _PROVIDER_OF_DOMAIN = {
 def read_request(operation: str, provider: str | None, body: Fields, url: Any = None) -> Request:
     """`provider` is the one to name unless the host of `url` tells another."""
     request = Request(operation, provider)
-    _read_into(request, body, url)
+    try:
+        request.model = label(body.get("model"))
+        request.parameters = _read_parameters(body)
+        if "n" in body and (choices := count(body["n"]) or 1) > 1:
+            request.choices = request.parameters[semconv.GEN_AI_REQUEST_CHOICE_COUNT] = choices
+        if url is not None:
+            request.host, request.port = server_of(url)
+            request.provider = provider_of_host(request.host) or provider
+    except Exception:
+        report_fault("reading a request")  # It still gets its span.
     return request
-
-
-@guarded("reading a request")
-def _read_into(request: Request, body: Fields, url: Any) -> None:
-    """A request that cannot be read in full still gets its span."""
-    request.model = label(body.get("model"))
-    request.parameters = _read_parameters(body)
-    if (choices := count(body.get("n")) or 1) > 1:
-        request.choices = request.parameters[semconv.GEN_AI_REQUEST_CHOICE_COUNT] = choices
-    if url is not None:
-        request.host, request.port = server_of(url)
-        request.provider = provider_of_host(request.host) or request.provider
 
 
 def _read_parameters(body: Fields) -> Attributes:
     """Sampling settings and the token limit. Placeholders such as `Omit` are not numbers."""
     found: Attributes = {}
-    for name, (attribute, kind) in _PARAMETERS.items():
-        value = body.get(name)
-        if type(value) in (int, float) and abs(value) < 2**63 and math.isfinite(value):  # type: ignore[arg-type]
+    for name in filter(body.__contains__, _PARAMETERS):
+        value = body[name]
+        # Infinity and NaN fail the comparison too.
+        if type(value) in (int, float) and abs(value) < 2**63:
+            attribute, kind = _PARAMETERS[name]
             found[attribute] = kind(value)
     return found
 

@@ -76,13 +76,15 @@ class Call(CarriedGeneration):
     def uses_sdk(self, sdk: str) -> None:
         self._note_peers(sdk)
 
-    @guarded("looking for other instrumentors")
     def look_for_span(self) -> None:
         """Adopt the LLM span that another tool has opened for this call by now, if any."""
-        if logfire := sys.modules.get("logfire"):
-            logfire_frames.hide_from(logfire)
-        self._adopt_llm_span()
-        self._note_peers(self._sdk)
+        try:
+            if logfire := sys.modules.get("logfire"):
+                logfire_frames.hide_from(logfire)
+            self._adopt_llm_span()
+            self._note_peers(self._sdk)
+        except Exception:
+            report_fault("looking for other instrumentors")
 
     def _note_peers(self, sdk: str) -> None:
         if found := peer_metrics.peers_measuring(sdk, self._pipeline.meter_provider):
@@ -104,10 +106,12 @@ class Call(CarriedGeneration):
         span = self._carrier()
         return span if self._owns_span and span.get_span_context().is_valid else None
 
-    @guarded("reading the clock")
     def headers_arrived(self) -> None:
         if self._timeline.first_token is None and self._timeline.trusted:
-            self._timeline.headers = clock.now()
+            try:
+                self._timeline.headers = clock.now()
+            except Exception:
+                report_fault("reading the clock")
 
     @guarded("handing a stream over")
     def hand_over(self) -> None:

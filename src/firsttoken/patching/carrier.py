@@ -1,5 +1,6 @@
 """Chooses the span that carries a call's telemetry: another tool's LLM span, or else our own."""
 
+import sys
 import weakref
 
 from opentelemetry import context, trace
@@ -33,6 +34,8 @@ class CarriedGeneration(Generation):
     _owns_span = False
     #: Another tool's span is yet to start, so the choice waits for the first read.
     _choice_is_put_off = False
+    #: The caller's span has been looked at, and is not an LLM span.
+    _caller_is_parent = False
 
     @property
     def is_waiting(self) -> bool:
@@ -63,12 +66,22 @@ class CarriedGeneration(Generation):
     def _adopt_llm_span(self) -> None:
         if not self._needs_span or not self._pipeline.settings.adopt_spans:
             return
-        self._leave_span_if_ended()  # It stood for an attempt that failed.
+        if self._adoption is not None:
+            self._leave_span_if_ended()  # It stood for an attempt that failed.
         if self._timeline.first_token is not None:
             return  # A span that starts now would have its first token before its start.
         current = trace.get_current_span()
-        unsampled = self.sending and current is not self._caller_span and _is_unsampled(current)
-        for span in map(underlying, peers.llm_spans(current)):
+        is_callers = current is self._caller_span
+        found = []
+        if not (is_callers and self._caller_is_parent):
+            if peers.is_llm_span(current):
+                found.append(current)
+            elif is_callers:
+                self._caller_is_parent = True
+        if may_hide := not sys.modules.keys().isdisjoint(peers.HIDING_SPANS):
+            found += peers.hidden_spans()
+        unsampled = self.sending and not is_callers and _is_unsampled(current)
+        for span in map(underlying, found):
             if self._adoption is None:
                 offer_to_next(span)
             if not is_free(span):
@@ -81,7 +94,7 @@ class CarriedGeneration(Generation):
                     self._leave_adopted_span()
         if unsampled and self._adoption is None:
             self._needs_span = False
-        if self._adoption is None:
+        if may_hide and self._adoption is None:
             self._choice_is_put_off = self.sending and wrapper_spans.is_coming()
 
     def _leave_span_if_ended(self) -> None:

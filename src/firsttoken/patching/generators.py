@@ -5,6 +5,7 @@ These two loops run for every chunk. They read the clock twice, and call nothing
 
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from types import AsyncGeneratorType, GeneratorType
 from typing import TypeVar
 
 from firsttoken.patching.call import Call
@@ -95,10 +96,10 @@ def _leave_to_owner(generator: object) -> None:
 
 
 def close(items: object) -> None:
-    if isinstance(items, Generator):
+    if isinstance(items, (GeneratorType, Generator)):  # The first is the quicker test.
         items.close()
 
 
 async def aclose(items: object) -> None:
-    if isinstance(items, AsyncGenerator):
+    if isinstance(items, (AsyncGeneratorType, AsyncGenerator)):
         await items.aclose()

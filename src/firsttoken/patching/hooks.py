@@ -13,7 +13,7 @@ from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 from firsttoken.config import Settings
 from firsttoken.guard import guarded
 from firsttoken.patching import patches
-from firsttoken.patching.patches import Undo, Wrapper
+from firsttoken.patching.patches import Undo, When, Wrapper
 
 if TYPE_CHECKING:
     from firsttoken.patching.call import Call, Reader
@@ -25,17 +25,25 @@ class Hook:
 
     If a required hook has nowhere to go, the SDK is left untouched. An optional one goes in if and
     when its module is imported. With `inside`, the wrapper goes around the function that a
-    decorator of `name` keeps in that variable.
+    decorator of `name` keeps in that variable. With `when`, a method's other calls go round it.
     """
 
     def __init__(
-        self, module: str, name: str, wrapper: Wrapper, *, optional: bool = False, inside: str = ""
+        self,
+        module: str,
+        name: str,
+        wrapper: Wrapper,
+        *,
+        optional: bool = False,
+        inside: str = "",
+        when: When | None = None,
     ) -> None:
         self.module = module
         self.name = name
         self.wrapper = wrapper
         self.optional = optional
         self.inside = inside
+        self.when = when
 
     def locate(self, module: ModuleType) -> Callable[[], Undo] | None:
         """What applies the hook, or None if its target is not there."""
@@ -45,7 +53,7 @@ class Hook:
         if not callable(target):
             return None
         if not self.inside:
-            return functools.partial(patches.wrap, owner, attribute, self.wrapper)
+            return functools.partial(patches.wrap, owner, attribute, self.wrapper, self.when)
         cell = patches.closure_cell(target, self.inside)
         return None if cell is None else functools.partial(patches.wrap_cell, cell, self.wrapper)
 

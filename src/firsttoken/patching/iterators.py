@@ -8,7 +8,7 @@ run for every chunk and wrapt's cost more.
 import functools
 import inspect
 import weakref
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -37,22 +37,35 @@ def watch_stream(call: Call, stream: Any) -> Any:
     if not is_stream(stream):
         call.unwatchable()
         return stream
-    kind = type(stream)
-    for name in _WRAPPERS:
-        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
-        if owner is not None and not hasattr(vars(owner)[name], "_firsttoken"):
-            on_demand.patch_once(owner, _patch_class)
+    _patch(type(stream), _patch_bases)
     _watched[id(stream)] = call
     weakref.finalize(stream, _watched.pop, id(stream), None).atexit = False
     call.ends_with(stream)
     return stream
 
 
+def _patch(kind: type, patch: Callable[[type], Iterable[Undo]]) -> None:
+    if "<locals>" in kind.__qualname__:
+        # A function may make a class for each stream, which a record of the patch would keep alive.
+        list(patch(kind))
+    else:
+        on_demand.patch_once(kind, patch)
+
+
+def _patch_bases(kind: type) -> Iterable[Undo]:
+    """Patch each class that gives `kind` one of its methods."""
+    for name in _WRAPPERS:
+        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+        if owner is not None:
+            _patch(owner, _patch_class)
+    return ()
+
+
 def _patch_class(owner: type) -> Iterator[Undo]:
     if owner.__module__ in ("builtins", "collections.abc", "typing"):
         return
     for name, make in _WRAPPERS.items():
-        if original := vars(owner).get(name):
+        if (original := vars(owner).get(name)) and not hasattr(original, "_firsttoken"):
             wrapper: Any = functools.wraps(original)(make(original))
             wrapper._firsttoken = True
             yield patches.replace(owner, name, wrapper)

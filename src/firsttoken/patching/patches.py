@@ -1,10 +1,11 @@
 """Puts wrappers in place with wrapt, and takes them out without disturbing anyone else's."""
 
 import copy
+import functools
 import inspect
 import pkgutil
 from collections.abc import Callable
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import wrapt
@@ -12,6 +13,8 @@ import wrapt
 #: wrapt's convention: the wrapped function, its instance, and the arguments of the call.
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 Undo = Callable[[], None]
+#: Whether a call with these keyword arguments may be of interest.
+When = Callable[[dict[str, Any]], object]
 
 _MISSING = object()
 
@@ -67,14 +70,19 @@ def replace(owner: Any, name: str, replacement: object) -> Undo:
     return undo
 
 
-def wrap(owner: Any, name: str, wrapper: Wrapper) -> Undo:
-    """Wrap a method or a module's function. One that cannot be taken out is switched off."""
+def wrap(owner: Any, name: str, wrapper: Wrapper, when: When | None = None) -> Undo:
+    """Wrap a method or a module's function. One that cannot be taken out is switched off.
+
+    `when` spares a method's other calls the wrapper, where it can: the wrapper still has to check.
+    """
     switch: Any = [True]
     above = _lowest_wrapper_of_others(vars(owner).get(name))
     original = inspect.getattr_static(owner, name) if above is None else above.__wrapped__
     if inspect.ismodule(owner):
         wrapped: Any = _ModuleFunction(original, wrapper, switch)
         wrapped._self_path = f"{owner.__name__}:{name}"
+    elif when is not None and type(original) is FunctionType:
+        wrapped = _gated(original, wrapper, when, switch)
     else:
         wrapped = _Method(original, wrapper, switch)
     if above is None:
@@ -92,6 +100,23 @@ def wrap(owner: Any, name: str, wrapper: Wrapper) -> Undo:
             above.__wrapped__ = original
 
     return undo
+
+
+def _gated(original: Any, wrapper: Wrapper, when: When, switch: list[bool]) -> Any:
+    """A plain function: wrapt's would cost a call that does not stream three times as much."""
+
+    def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if when(kwargs) and switch:
+            return wrapper(MethodType(original, instance), instance, args, kwargs)
+        return original(instance, *args, **kwargs)
+
+    async def async_method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if when(kwargs) and switch:
+            return await wrapper(MethodType(original, instance), instance, args, kwargs)
+        return await original(instance, *args, **kwargs)
+
+    is_async = inspect.iscoroutinefunction(original)
+    return functools.wraps(original)(async_method if is_async else method)
 
 
 def _lowest_wrapper_of_others(target: Any) -> Any:

@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from firsttoken.guard import guarded
+from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import body, patches
-from firsttoken.patching.call import Call, Reader, running_call
+from firsttoken.patching.call import Call, Reader, current_call, running_call
 from firsttoken.patching.generators import watch_async_chunks, watch_chunks
 from firsttoken.patching.hooks import Hook, Session
 from firsttoken.patching.patches import Undo
@@ -46,17 +46,25 @@ def stainless_hooks(
     starter = _Starter(session, route, describe)
     clients, streams = f"{package}._base_client", f"{package}._streaming"
     for method in ("post", "get"):
-        yield Hook(clients, f"SyncAPIClient.{method}", starter.around(method))
-        yield Hook(clients, f"AsyncAPIClient.{method}", starter.around_async(method))
+        yield Hook(clients, f"SyncAPIClient.{method}", starter.around(method), when=_streams)
+        yield Hook(clients, f"AsyncAPIClient.{method}", starter.around_async(method), when=_streams)
         for resource in ("SyncAPIResource", "AsyncAPIResource"):
             yield _RebindingHook(f"{package}._resource", resource, method)
-    yield Hook(clients, "BaseClient._build_request", _on_attempt)
-    yield Hook(clients, "SyncAPIClient._process_response", _on_response)
-    yield Hook(clients, "AsyncAPIClient._process_response", _on_response)
+    yield Hook(clients, "BaseClient._build_request", _on_attempt, when=_is_in_call)
+    yield Hook(clients, "SyncAPIClient._process_response", _on_response, when=_streams)
+    yield Hook(clients, "AsyncAPIClient._process_response", _on_response, when=_streams)
     yield Hook(streams, "Stream.__stream__", functools.partial(_on_parse, watch_chunks))
     yield Hook(streams, "AsyncStream.__stream__", functools.partial(_on_parse, watch_async_chunks))
     yield Hook(streams, "Stream.close", _on_close)
     yield Hook(streams, "AsyncStream.close", _on_close)
+
+
+def _streams(kwargs: dict[str, Any]) -> object:
+    return kwargs.get("stream")
+
+
+def _is_in_call(_: object) -> object:
+    return current_call.get()
 
 
 class _RebindingHook(Hook):
@@ -85,11 +93,16 @@ class _Rebound:
     def __get__(self, resource: Any, owner: object = None) -> Any:
         if resource is None:
             return self
-        if (bound := vars(resource).get(self._attribute)) is None:
+        state = resource.__dict__
+        if self._attribute not in state:
             raise AttributeError(self._attribute)
-        client = getattr(bound, "__self__", None)
-        is_the_sdks = client is not None and client is vars(resource).get("_client")
-        return getattr(client, self._method) if is_the_sdks else bound
+        bound = state[self._attribute]
+        try:
+            if bound.__self__ is state["_client"]:
+                return getattr(bound.__self__, self._method)
+        except (AttributeError, KeyError):
+            pass
+        return bound  # The program has put something of its own here.
 
 
 class _Starter:
@@ -124,21 +137,25 @@ class _Starter:
         endpoint = self._route(method, path)
         if endpoint is None:
             return None
-        request = self._request(endpoint.operation, client, kwargs) or Request(endpoint.operation)
+        request = self._request(endpoint.operation, client, kwargs)
         request.resumed = endpoint.resumed
         call = self._session.start_call(request, endpoint.read)
         if call is not None:
             call.client_id, call.has_end_marker = id(client), endpoint.end_marker
         return call
 
-    @guarded("reading a request")
     def _request(self, operation: str, client: Any, kwargs: Any) -> Request:
-        json = kwargs.get("body")
-        if not isinstance(json, dict):
-            json = {}
-        if isinstance(extra := kwargs.get("options", {}).get("extra_json"), Mapping):
-            json = {**json, **extra}
-        return self._describe(operation, client, json)
+        try:
+            json = kwargs.get("body")
+            if not isinstance(json, dict):
+                json = {}
+            extra = kwargs.get("options", {}).get("extra_json")
+            if extra and isinstance(extra, Mapping):
+                json = {**json, **extra}
+            return self._describe(operation, client, json)
+        except Exception:
+            report_fault("reading a request")
+            return Request(operation)
 
 
 def _as_it_is(call: Call, result: Any) -> Any:
@@ -147,19 +164,14 @@ def _as_it_is(call: Call, result: Any) -> Any:
     return result
 
 
-def _own_call(client: object) -> Call | None:
-    call = running_call()
-    return call if call is not None and call.client_id == id(client) else None
-
-
 def _on_attempt(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if call := _own_call(client):
+    if (call := running_call()) and call.client_id == id(client):
         make_current(call.attempt())
     return wrapped(*args, **kwargs)
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if call := _own_call(client):
+    if (call := running_call()) and call.client_id == id(client):
         _bind(call, kwargs)
     return wrapped(*args, **kwargs)
 
@@ -174,9 +186,12 @@ def _bind(call: Call, kwargs: Any) -> None:
         call.ends_with(response)
 
 
-@guarded("finding a stream's call")
 def _call_of(stream: Any) -> Call | None:
-    return _call_of_response.get(stream.response)
+    try:
+        return _call_of_response.get(stream.response)
+    except Exception:
+        report_fault("finding a stream's call")
+        return None
 
 
 def _on_parse(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:

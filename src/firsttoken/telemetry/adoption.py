@@ -92,6 +92,8 @@ class Adoption:
         span, self._held = self._held or self.span(), None
         if span is None:
             return
+        # Without the callback, which would hold this in a cycle and queue work for nothing.
+        self.span = weakref.ref(span)
         vars(span).pop("end", None)
         if self.end_ns is not None:
             if write is not None:

@@ -21,7 +21,7 @@ def request_attributes(request: Request) -> Attributes:
 
 def reply_attributes(result: Result) -> Attributes:
     reply = result.reply
-    reasons = tuple(reason for _, reason in sorted(reply.finish_reasons.items()))
+    reasons = tuple(map(reply.finish_reasons.__getitem__, sorted(reply.finish_reasons)))
     known = {
         semconv.ERROR_TYPE: result.error_type,
         semconv.GEN_AI_RESPONSE_ID: reply.id,

@@ -25,6 +25,7 @@ LANGCHAIN_PEERS: dict[str, Callable[[Any, Any], Any]] = {
         handler._invocation_manager.get_invocation(run).span
     ),
 }
+PACKAGES = (*LANGCHAIN_PEERS, _OPENINFERENCE_LLAMA_INDEX, mellea.TRACING)
 
 
 class StartingRun:
@@ -45,8 +46,7 @@ starting_run: ContextVar[StartingRun | None] = ContextVar("firsttoken_run", defa
 
 def find() -> list[Span]:
     found = mellea.spans()
-    if "langchain_core" in sys.modules:
-        found.extend(span for _, span in langchain_spans())
+    found.extend(span for _, span in langchain_spans())
     if _OPENINFERENCE_LLAMA_INDEX in sys.modules and (span := _llama_index_span()) is not None:
         found.append(span)
     return found

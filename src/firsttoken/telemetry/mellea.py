@@ -7,9 +7,11 @@ from opentelemetry.trace import Span
 
 from firsttoken.telemetry.stack import callers, module_of, variable
 
+TRACING = "mellea.telemetry.tracing"
+
 
 def spans() -> list[Span]:
-    open_spans = getattr(sys.modules.get("mellea.telemetry.tracing"), "_in_flight_spans", None)
+    open_spans = getattr(sys.modules.get(TRACING), "_in_flight_spans", None)
     entry = open_spans.get(_generation_id()) if open_spans else None
     return [entry[0]] if entry else []
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
-from opentelemetry.trace import INVALID_SPAN, set_span_in_context
 
 from firsttoken import semconv
 from firsttoken.guard import guarded, report_fault
@@ -16,7 +15,8 @@ from firsttoken.telemetry.facts import Request, Result
 
 MOST_DISTINCT_VALUES = 200
 
-_NO_EXEMPLAR = set_span_in_context(INVALID_SPAN, Context())
+# Not empty, or the SDK would take the current context in its place.
+_NO_EXEMPLAR = Context({"firsttoken-no-exemplar": True})
 
 _STATES = (
     semconv.STATE_WAITING,

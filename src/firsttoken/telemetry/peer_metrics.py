@@ -4,6 +4,7 @@ That a tool is installed proves little: it may not cover this API, or have its m
 be taking part in this very call, and have the histogram on the provider that we report to.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -57,8 +58,11 @@ def _has_langchain_span(package: str) -> bool:
 def _is_litellm_callback(package: str) -> bool:
     litellm = vars(sys.modules["litellm"])
     lists = ("callbacks", "success_callback", "_async_success_callback")
-    callbacks = (callback for name in lists for callback in litellm.get(name, ()))
-    return any(is_within(type(callback).__module__, package) for callback in callbacks)
+    for name in lists:
+        for callback in litellm.get(name, ()):
+            if is_within(type(callback).__module__, package):
+                return True
+    return False
 
 
 def _is_in_pydantic_ai_request(package: str) -> bool:
@@ -146,15 +150,24 @@ _PEERS = {
     "ibm_watsonx_ai": (Peer(f"{_CONTRIB}.watsonx", read_to_end=_TOTALS),),
     "ollama": (Peer(f"{_CONTRIB}.ollama", _DURATION, _USAGE),),
 }
-_CANDIDATES = {sdk: (*peers, *_FRAMEWORKS) for sdk, peers in _PEERS.items()}
+
+
+@functools.cache
+def _candidates(sdk: str) -> tuple[tuple[Peer, ...], frozenset[str]]:
+    """The tools that may measure a call to this SDK, and their packages."""
+    peers = (*_PEERS.get(sdk, ()), *_FRAMEWORKS)
+    return peers, frozenset(peer.package for peer in peers)
 
 
 def peers_measuring(sdk: str, meter_provider: object) -> list[Peer]:
     """The tools that record standard metrics for the call being made to this SDK now."""
-    modules = sys.modules
+    modules = sys.modules.keys()
+    peers, packages = _candidates(sdk)
+    if modules.isdisjoint(packages):
+        return []
     return [
         replace(peer, made=_histograms_of(peer, meter_provider or get_meter_provider()))
-        for peer in _CANDIDATES.get(sdk, _FRAMEWORKS)
+        for peer in peers
         if peer.package in modules and peer.takes_part(peer.package)
     ]
 

@@ -1,11 +1,12 @@
 """Which of other instrumentors' spans stand for a model call."""
 
-from collections.abc import Iterator
-
 from opentelemetry.trace import Span
 
 from firsttoken import semconv
 from firsttoken.telemetry import framework_spans, wrapper_spans
+
+#: With none of these modules loaded, there are no hidden spans.
+HIDING_SPANS = (*wrapper_spans.PACKAGES, *framework_spans.PACKAGES)
 
 _KIND = "openinference.span.kind"
 _LLM_OPERATIONS = frozenset({"chat", "text_completion", "generate_content"})
@@ -32,9 +33,6 @@ def may_never_end(span: Span | None) -> bool:
     return getattr(scope, "name", None) == "opentelemetry.instrumentation.anthropic"
 
 
-def llm_spans(current: Span) -> Iterator[Span]:
-    """The spans that may stand for the model call being made now, best first."""
-    if is_llm_span(current):
-        yield current
-    yield from wrapper_spans.find()
-    yield from framework_spans.find()
+def hidden_spans() -> list[Span]:
+    """The spans outside the context that may stand for the model call being made, best first."""
+    return wrapper_spans.find() + framework_spans.find()

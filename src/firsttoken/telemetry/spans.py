@@ -46,24 +46,22 @@ def free_event_slots(span: Span) -> int:
     return event_limit(span) - len(getattr(span, "events", ()))
 
 
-@guarded("ending a span")
 def end_own_span(span: Span, result: Result, events: Events | None) -> None:
     """End our span. Without `events`, another call has told the story of its stream."""
-    if span.is_recording():
-        _write_own(span, result, events)
-        span.end(result.end_ns)
-
-
-@guarded("writing a span")
-def _write_own(span: Span, result: Result, events: Events | None) -> None:
-    attributes = reply_attributes(result)
-    if events is not None:
-        attributes.update(stream_attributes(result))
-        _add_events(span, result, events, result.end_ns)
-    span.set_attributes(attributes)
-    if result.error_type is not None:
-        # No description: providers quote the prompt in their error messages.
-        span.set_status(StatusCode.ERROR)
+    if not span.is_recording():
+        return
+    end_ns = result.end_ns
+    try:
+        attributes = reply_attributes(result)
+        if events is not None:
+            attributes.update(stream_attributes(result))
+            _add_events(span, result, events, end_ns)
+        span.set_attributes(attributes)
+        if result.error_type is not None:
+            # No description: providers quote the prompt in their error messages.
+            span.set_status(StatusCode.ERROR)
+    finally:
+        span.end(end_ns)
 
 
 def update_request(span: Span, request: Request) -> None:

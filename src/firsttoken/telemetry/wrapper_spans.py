@@ -15,7 +15,7 @@ from firsttoken.telemetry.stack import callers, is_within, module_of, variable
 _OPENLLMETRY = (
     "anthropic bedrock cohere google_generativeai groq litellm mistralai ollama openai watsonx"
 )
-_PACKAGES = (
+PACKAGES = (
     *(f"opentelemetry.instrumentation.{name}" for name in _OPENLLMETRY.split()),
     "openinference.instrumentation.anthropic",
     "openinference.instrumentation.mistralai",
@@ -24,7 +24,7 @@ _RESPONSES = "opentelemetry.instrumentation.openai.v1.responses_wrappers"
 
 
 def find() -> list[Span]:
-    if sys.modules.keys().isdisjoint(_PACKAGES):
+    if sys.modules.keys().isdisjoint(PACKAGES):
         return []
     return [
         span
@@ -41,7 +41,7 @@ def is_coming() -> bool:
 
 
 def _is_a_wrapper(module: str) -> bool:
-    return module.startswith(_PACKAGES) and any(is_within(module, name) for name in _PACKAGES)
+    return module.startswith(PACKAGES) and any(is_within(module, name) for name in PACKAGES)
 
 
 def _held_by(frame: FrameType) -> Iterator[object]:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 
 from firsttoken import semconv
-from firsttoken.timing.output import ChunkOutput, Output, utf8_size
+from firsttoken.timing.output import ChunkOutput, utf8_size
 from firsttoken.timing.samples import ChunkSamples
 
 
@@ -97,15 +97,16 @@ class Timeline:
         self.stop_waiting(now)
         size, tokens = 0, None
         if output:
-            if isinstance(output, str):
-                output = Output(semconv.KIND_TEXT, output)
-            size, tokens = utf8_size(output.text), output.tokens
+            kind, text, tokens = (
+                (semconv.KIND_TEXT, output, None) if isinstance(output, str) else output
+            )
+            size = utf8_size(text)
             self.size += size
             if tokens is not None:
                 self.counted_chunks += 1
                 self.counted_tokens += tokens
-            self.reasoning_chunks += output.kind == semconv.KIND_REASONING
-            self.mark_output(now, output.kind)
+            self.reasoning_chunks += kind == semconv.KIND_REASONING
+            self.mark_output(now, kind)
         else:
             self.silent_chunks += 1
         if self.chunks == self._next_sample:
@@ -122,14 +123,18 @@ class Timeline:
             self.wait_for_first_token = gap
         else:
             self.gap_total += gap
-            self.longest_gap = max(self.longest_gap, gap)
+            if gap > self.longest_gap:
+                self.longest_gap = gap
             self.stalls += gap >= self.stall_seconds
             if self.on_gap:
                 self.on_gap(gap)
         if self.first_answer is None and kind != semconv.KIND_REASONING:
             self.first_answer = now
         if self.first_answer is not None and self.on_gap is None:
-            self._routine_gap = min(self.longest_gap, math.nextafter(self.stall_seconds, 0))
+            has_stalled = self.longest_gap >= self.stall_seconds
+            self._routine_gap = (
+                math.nextafter(self.stall_seconds, 0) if has_stalled else self.longest_gap
+            )
 
     def stop_waiting(self, now: float) -> None:
         """The program's current wait is over, whether or not it brought a chunk."""

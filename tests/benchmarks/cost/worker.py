@@ -48,16 +48,14 @@ class Worker:
         gc.freeze()
 
     async def cpu(self, api, is_async, words, calls):
-        """The least seconds of CPU for a call among three batches, and the spans for each call."""
-        feed, batches = self.feeds[api, is_async], []
-        await drain(feed, 2)
-        spans = SPANS.ended
-        for _ in range(3):
-            began = time.thread_time()
-            for _ in range(calls):
-                await drain(feed, words)
-            batches.append((time.thread_time() - began) / calls)
-        return min(batches), (SPANS.ended - spans) / 3 / calls
+        """The seconds of CPU for each call, and the spans."""
+        feed = self.feeds[api, is_async]
+        for _ in range(2):  # The last worker has left the processor's caches full of its own.
+            await drain(feed, 2)
+        spans, began = SPANS.ended, time.thread_time()
+        for _ in range(calls):
+            await drain(feed, words)
+        return (time.thread_time() - began) / calls, (SPANS.ended - spans) / calls
 
     async def held(self, api, words, streams):
         """The bytes that one open stream holds after `words` chunks."""
