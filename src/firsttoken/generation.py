@@ -53,12 +53,13 @@ class Generation:
     _counts_chunks = False
     #: An instrumented call inside has adopted the span, and its reading of the stream wins.
     _superseded = False
-    _span: Span = INVALID_SPAN
-    _result: Result | None = None
     _stopped_by: str | None = None
-    _left_to_peers: frozenset[str] = frozenset()
 
     def __init__(self, pipeline: Pipeline, request: Request, reply: Reply) -> None:
+        # What every call reads is set here: Python is slower to read a default on the class.
+        self._result: Result | None = None
+        self._span: Span = INVALID_SPAN
+        self._left_to_peers: frozenset[str] = frozenset()
         self._pipeline = pipeline
         self._request = request
         self._reply = reply
@@ -83,7 +84,7 @@ class Generation:
         timeline = self._timeline
         if timeline.first_token is None and self._result is None:
             timeline.mark_output(clock.now(), kind)
-            timeline.asked = timeline.last_arrival = timeline.last_output
+            timeline.asked = timeline.last_output
 
     @guarded("recording a chunk")
     def record_chunk(
@@ -149,7 +150,7 @@ class Generation:
         self.end()
 
     def __del__(self) -> None:
-        if self._result is None:
+        if getattr(self, "_result", "never made") is None:
             self._abandon()
 
     def _start_span(self, parent: Context | None) -> None:

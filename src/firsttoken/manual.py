@@ -14,6 +14,7 @@ from firsttoken import semconv
 from firsttoken.config import OPTIONS, load_settings, sdk_disabled
 from firsttoken.generation import CURRENT_GENERATION, Generation
 from firsttoken.guard import guarded
+from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.events import EVENT_STYLES, Events
 from firsttoken.telemetry.facts import Reply, Request
 from firsttoken.telemetry.pipeline import Pipeline
@@ -43,7 +44,7 @@ def start_generation(
     )
     if sdk_disabled() or not is_instrumentation_enabled():
         tracer_provider, meter_provider = _NO_TRACES, _NO_METRICS
-    request = Request(operation, provider, model, dict(attributes or {}))
+    request = Request(operation, provider, model, known_attributes(attributes))
     generation = Generation(Pipeline(settings, tracer_provider, meter_provider), request, Reply())
     generation._start_span(None)
     generation._prepare_for_chunks(generation.span)

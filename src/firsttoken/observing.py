@@ -20,6 +20,7 @@ from firsttoken.patching.observed_streams import (
     open_source,
     wrap_source,
 )
+from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.facts import Reply, Request
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing.output import ChunkOutput, Output
@@ -78,7 +79,7 @@ def observe(  # type: ignore[misc]
         if not wanted or running_call():
             return None
         pipeline = Pipeline(load_settings(arguments), tracer_provider, meter_provider)
-        request = Request(operation, provider, model, dict(attributes or {}))
+        request = Request(operation, provider, model, known_attributes(attributes))
         token = context.attach(parent)  # A server may read the stream in another context.
         try:
             call = Observation(pipeline, "", request, _reader(output, usage, finish_reason), None)

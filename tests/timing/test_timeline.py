@@ -1,5 +1,7 @@
 """The arithmetic, on made-up clock readings."""
 
+import dataclasses
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +32,9 @@ def test_every_figure_of_one_stream():
     )
     found = measure(line, now + 1, waits_known=True)
 
-    assert vars(found) == {
+    assert dataclasses.asdict(found) == {
+        "time_to_headers": None,
+        "time_per_output_token": None,
         "duration": 30,
         "time_to_first_token": 10,
         "time_to_first_answer": 11,

@@ -13,16 +13,15 @@ _LARGEST_COUNT = 2**63 - 1
 
 def fields(value: Any) -> Fields:
     """The fields of a model or a dictionary. Asking pydantic for one that is absent is slow."""
+    if type(value) is dict:
+        return value
     if value is None:
         return _NONE
-    # `isinstance` would ask a model for its `__class__`, which is slow too.
-    if issubclass(type(value), dict):
-        return value  # type: ignore[no-any-return]
-    declared = getattr(value, "__dict__", None)
-    if declared is None:
-        return _NONE
-    extra = getattr(value, "__pydantic_extra__", None)
-    return {**declared, **extra} if extra else declared
+    try:
+        extra = value.__pydantic_extra__
+    except AttributeError:
+        return value if isinstance(value, dict) else getattr(value, "__dict__", _NONE)
+    return {**value.__dict__, **extra} if extra else value.__dict__
 
 
 def items(value: Any) -> Sequence[Any]:
@@ -48,6 +47,6 @@ def count(value: Any) -> int | None:
 
 def first_count(*values: Any) -> int | None:
     for value in values:
-        if type(value) is int and 0 <= value <= _LARGEST_COUNT:
+        if value is not None and type(value) is int and 0 <= value <= _LARGEST_COUNT:
             return value
     return None

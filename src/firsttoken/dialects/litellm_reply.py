@@ -84,7 +84,8 @@ class LiteLLMReply(Reply):
     def _read_counts(self, said: Reply) -> None:
         chunks, self._chunks = self._chunks, ()
         for chunk in (*chunks[:_CHUNKS_AT_EACH_END], *chunks[-_CHUNKS_AT_EACH_END:]):
-            _merge_usage(fields(fields(chunk).get("usage")), said)
+            if usage := fields(chunk).get("usage"):
+                _merge_usage(fields(usage), said)
         if not said.finished:
             said.output_tokens = None  # A running total from the start of the stream
         if self._counts_reasoning:

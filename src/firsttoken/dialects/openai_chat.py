@@ -40,39 +40,44 @@ def read_chat_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
 def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     """Reads a chat or a legacy completion chunk in full, whatever its shape."""
     top = fields(chunk)
-    reply.id = reply.id or label(top.get("id"))
-    reply.model = reply.model or label(top.get("model"))
+    if not (reply.id and reply.model):
+        reply.id = reply.id or label(top.get("id"))
+        reply.model = reply.model or label(top.get("model"))
     if error := top.get("error"):
         _read_error(error, reply)
     output = None
-    for choice in items(top.get("choices")):
-        part = _read_choice(fields(choice), reply)
-        output = merge_outputs((output, part)) if output else part
-    # A chunk that follows reasoning can hold the last of it beside the first text.
-    reply.settled = type(output) is str and not isinstance(chunk, dict)
+    if choices := top.get("choices"):
+        for choice in items(choices):
+            part = _read_choice(fields(choice), reply)
+            output = merge_outputs((output, part)) if output else part
     if usage := top.get("usage") or ("x_groq" in top and fields(top["x_groq"]).get("usage")):
         return _with_running_usage(output, fields(usage), reply)
+    # A chunk that follows reasoning can hold the last of it beside the first text.
+    reply.settled = type(output) is str and top is not chunk
     if output and not reply.finish_reasons:
         reply.output_tokens = None  # A count from before this output is not the total.
     return output
 
 
 def read_usage(usage: Fields, reply: Reply) -> None:
+    """A count that is not there stays as it was."""
+    if (tokens := count(usage.get("prompt_tokens"))) is not None:
+        reply.input_tokens = tokens
+    if (tokens := count(usage.get("completion_tokens"))) is not None:
+        reply.output_tokens = tokens
     prompt = fields(usage.get("prompt_tokens_details"))
-    reply.input_tokens = first_count(usage.get("prompt_tokens"), reply.input_tokens)
-    reply.output_tokens = first_count(usage.get("completion_tokens"), reply.output_tokens)
     reply.cache_read_tokens = first_count(
         prompt.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), reply.cache_read_tokens
     )
-    reply.cache_write_tokens = first_count(
-        prompt.get("cache_write_tokens"),
-        usage.get("cache_creation_input_tokens"),
-        reply.cache_write_tokens,
-    )
-    reply.reasoning_tokens = first_count(
-        fields(usage.get("completion_tokens_details")).get("reasoning_tokens"),
-        reply.reasoning_tokens,
-    )
+    if "cache_write_tokens" in prompt or "cache_creation_input_tokens" in usage:
+        reply.cache_write_tokens = first_count(
+            prompt.get("cache_write_tokens"),
+            usage.get("cache_creation_input_tokens"),
+            reply.cache_write_tokens,
+        )
+    if details := usage.get("completion_tokens_details"):
+        reasoning = fields(details).get("reasoning_tokens")
+        reply.reasoning_tokens = first_count(reasoning, reply.reasoning_tokens)
     if reply.reasoning_tokens:
         _include_reasoning(count(usage.get("total_tokens")), reply)
 

@@ -139,10 +139,10 @@ def _decoder(headers: Any) -> Callable[[bytes], bytes] | None:
 def _keep_tail(
     tail: _Tail, add_encoded: Callable[[bytes], None] | None, pieces: Iterator[bytes]
 ) -> Iterator[bytes]:
-    add = add_encoded or tail.add
+    add, enough = (add_encoded, sys.maxsize) if add_encoded else (tail.add, _TAIL_BYTES)
     try:
         for piece in pieces:
-            if add_encoded is None and len(piece) > _TAIL_BYTES:
+            if len(piece) > enough:
                 tail.data = piece  # The parser holds this piece anyway.
             else:
                 add(piece)
@@ -154,12 +154,12 @@ def _keep_tail(
 async def _keep_tail_async(
     tail: _Tail, add_encoded: Callable[[bytes], None] | None, pieces: AsyncIterator[bytes]
 ) -> AsyncIterator[bytes]:
-    add = add_encoded or tail.add
+    add, enough = (add_encoded, sys.maxsize) if add_encoded else (tail.add, _TAIL_BYTES)
     try:
         add(piece := await first_as_owner(pieces))
         yield piece
         async for piece in pieces:
-            if add_encoded is None and len(piece) > _TAIL_BYTES:
+            if len(piece) > enough:
                 tail.data = piece
             else:
                 add(piece)

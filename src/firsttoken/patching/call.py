@@ -44,24 +44,23 @@ class Call(CarriedGeneration):
 
     _waits_known = True
     _counts_chunks = True
-    has_end_marker = False
-    #: Tells whether the body ended with the dialect's end marker, where it has one.
-    saw_end_marker: Callable[[], bool] | None = None
-    #: The identity of the SDK client that sends the request, where hooks need to recognise it.
-    client_id = 0
-    _attempts = 0
     _faulted = False
-    #: The other tools that record standard metrics for this call.
-    _peers: frozenset[peer_metrics.Peer] = frozenset()
 
     def __init__(
         self, pipeline: Pipeline, sdk: str, request: Request, read: Reader, reply: Reply | None
     ) -> None:
+        self.has_end_marker = False
+        #: Tells whether the body ended with the dialect's end marker, where it has one.
+        self.saw_end_marker: Callable[[], bool] | None = None
+        #: The identity of the SDK client that sends the request, where hooks need to recognise it.
+        self.client_id = 0
+        self._attempts = 0
+        #: The other tools that record standard metrics for this call.
+        self._peers: frozenset[peer_metrics.Peer] = frozenset()
         super().__init__(pipeline, request, reply or Reply(request.choices))
         self.request, self.reply, self.timeline = request, self._reply, self._timeline
         self.read = read
         self._sdk = sdk
-        self._note_caller()
         if tell := on_inner_call.get():
             tell()
         self.look_for_span()

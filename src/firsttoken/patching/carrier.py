@@ -13,7 +13,8 @@ from firsttoken.patching import endings
 from firsttoken.telemetry import finalizers, peers, spans, wrapper_spans
 from firsttoken.telemetry.adoption import Adoption, is_free, offer_to_next, underlying
 from firsttoken.telemetry.events import Events
-from firsttoken.telemetry.facts import Result
+from firsttoken.telemetry.facts import Reply, Request, Result
+from firsttoken.telemetry.pipeline import Pipeline
 
 _NO_CONTEXT = context.Context()
 
@@ -21,31 +22,35 @@ _NO_CONTEXT = context.Context()
 class CarriedGeneration(Generation):
     """The half of a `Call` that deals with spans."""
 
-    #: The SDK has not yet returned to the program.
-    sending = True
-    #: The program has asked for a chunk.
-    reading_began = False
-    _request_changed = False
-    _adoption: Adoption | None = None
     #: A second LLM span of this call, to adopt if the first turns out not to last.
     _spare: "weakref.ref[Span] | None" = None
-    #: False once our span is started, or another tool's stands for this call, sampled or not.
-    _needs_span = True
-    _owns_span = False
-    #: Another tool's span is yet to start, so the choice waits for the first read.
-    _choice_is_put_off = False
-    #: The caller's span has been looked at, and is not an LLM span.
-    _caller_is_parent = False
+
+    def __init__(self, pipeline: Pipeline, request: Request, reply: Reply) -> None:
+        #: The SDK has not yet returned to the program.
+        self.sending = True
+        #: The program has asked for a chunk.
+        self.reading_began = False
+        self._request_changed = False
+        self._adoption: Adoption | None = None
+        #: False once our span is started, or another tool's stands for this call, sampled or not.
+        self._needs_span = True
+        self._owns_span = False
+        #: Another tool's span is yet to start, so the choice waits for the first read.
+        self._choice_is_put_off = False
+        #: The caller's span has been looked at, and is not an LLM span.
+        self._caller_is_parent = False
+        self._parent = context.get_current()
+        self._caller_span = trace.get_current_span(self._parent)
+        super().__init__(pipeline, request, reply)
+        if CURRENT_GENERATION in self._parent:
+            self._join(self._parent[CURRENT_GENERATION])
 
     @property
     def is_waiting(self) -> bool:
         """Whether the program is inside the SDK now, sending this call or reading from it."""
         return self._result is None and (self.sending or self._timeline.asked is not None)
 
-    def _note_caller(self) -> None:
-        self._parent = context.get_current()
-        self._caller_span = trace.get_current_span(self._parent)
-        generation = self._parent.get(CURRENT_GENERATION)
+    def _join(self, generation: object) -> None:
         if (
             isinstance(generation, Generation)
             and generation.span is self._caller_span
@@ -70,7 +75,8 @@ class CarriedGeneration(Generation):
             self._leave_span_if_ended()  # It stood for an attempt that failed.
         if self._timeline.first_token is not None:
             return  # A span that starts now would have its first token before its start.
-        current = trace.get_current_span()
+        in_callers_context = context.get_current() is self._parent
+        current = self._caller_span if in_callers_context else trace.get_current_span()
         is_callers = current is self._caller_span
         found = []
         if not (is_callers and self._caller_is_parent):

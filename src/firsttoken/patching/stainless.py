@@ -9,6 +9,7 @@ Every resource, helper, raw-response form and cloud client passes through the sa
 """
 
 import functools
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
@@ -38,6 +39,7 @@ Route = Callable[[str, str], Endpoint | None]
 Describe = Callable[[str, Any, Mapping[str, Any]], Request]
 
 _call_of_response: "weakref.WeakKeyDictionary[Any, Call]" = weakref.WeakKeyDictionary()
+_streams = operator.methodcaller("get", "stream")
 
 
 def stainless_hooks(
@@ -57,10 +59,6 @@ def stainless_hooks(
     yield Hook(streams, "AsyncStream.__stream__", functools.partial(_on_parse, watch_async_chunks))
     yield Hook(streams, "Stream.close", _on_close)
     yield Hook(streams, "AsyncStream.close", _on_close)
-
-
-def _streams(kwargs: dict[str, Any]) -> object:
-    return kwargs.get("stream")
 
 
 def _is_in_call(_: object) -> object:

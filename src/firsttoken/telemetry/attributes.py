@@ -1,61 +1,87 @@
-"""A call's facts under their attribute names."""
+"""A call's facts under their attribute names. One that is not known is left out."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 from firsttoken import semconv
 from firsttoken.telemetry.facts import Attributes, Request, Result
 
 
+def known_attributes(given: Mapping[str, Any] | None) -> Attributes:
+    return {name: value for name, value in (given or {}).items() if value is not None}
+
+
 def request_attributes(request: Request) -> Attributes:
-    known = {
+    known: Attributes = {
         semconv.GEN_AI_OPERATION_NAME: request.operation,
-        semconv.GEN_AI_PROVIDER_NAME: request.provider,
-        semconv.GEN_AI_REQUEST_MODEL: request.model,
         semconv.GEN_AI_REQUEST_STREAM: True,
-        semconv.SERVER_ADDRESS: request.host,
-        semconv.SERVER_PORT: request.port,
-        **request.parameters,
     }
-    return {name: value for name, value in known.items() if value is not None}
+    if request.provider is not None:
+        known[semconv.GEN_AI_PROVIDER_NAME] = request.provider
+    if request.model is not None:
+        known[semconv.GEN_AI_REQUEST_MODEL] = request.model
+    if request.host is not None:
+        known[semconv.SERVER_ADDRESS] = request.host
+    if request.port is not None:
+        known[semconv.SERVER_PORT] = request.port
+    return known | request.parameters
 
 
 def reply_attributes(result: Result) -> Attributes:
     reply = result.reply
-    reasons = tuple(map(reply.finish_reasons.__getitem__, sorted(reply.finish_reasons)))
-    known = {
-        semconv.ERROR_TYPE: result.error_type,
-        semconv.GEN_AI_RESPONSE_ID: reply.id,
-        semconv.GEN_AI_RESPONSE_MODEL: reply.model,
-        semconv.GEN_AI_RESPONSE_FINISH_REASONS: reasons or None,
-        semconv.GEN_AI_USAGE_INPUT_TOKENS: reply.input_tokens,
-        semconv.GEN_AI_USAGE_OUTPUT_TOKENS: reply.output_tokens,
-        semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS: reply.cache_read_tokens,
-        semconv.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS: reply.cache_write_tokens,
-        semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS: reply.reasoning_tokens,
-    }
-    return {name: value for name, value in known.items() if value is not None}
+    known: Attributes = {}
+    if result.error_type is not None:
+        known[semconv.ERROR_TYPE] = result.error_type
+    if reply.id is not None:
+        known[semconv.GEN_AI_RESPONSE_ID] = reply.id
+    if reply.model is not None:
+        known[semconv.GEN_AI_RESPONSE_MODEL] = reply.model
+    if reasons := reply.finish_reasons:
+        in_order = map(reasons.__getitem__, sorted(reasons))
+        known[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = tuple(in_order)
+    if reply.input_tokens is not None:
+        known[semconv.GEN_AI_USAGE_INPUT_TOKENS] = reply.input_tokens
+    if reply.output_tokens is not None:
+        known[semconv.GEN_AI_USAGE_OUTPUT_TOKENS] = reply.output_tokens
+    if reply.cache_read_tokens is not None:
+        known[semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS] = reply.cache_read_tokens
+    if reply.cache_write_tokens is not None:
+        known[semconv.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS] = reply.cache_write_tokens
+    if reply.reasoning_tokens is not None:
+        known[semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS] = reply.reasoning_tokens
+    return known
 
 
 def stream_attributes(result: Result) -> Attributes:
     times = result.times
-    known = {
-        semconv.FIRSTTOKEN_OUTCOME: result.outcome,
-        semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN: times.time_to_first_token,
-        semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER: times.time_to_first_answer,
-        semconv.FIRSTTOKEN_TIME_TO_HEADERS: times.time_to_headers,
-        semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN: times.time_per_output_token,
-        semconv.FIRSTTOKEN_TIME_PER_CHUNK: times.time_per_chunk,
-        semconv.FIRSTTOKEN_LONGEST_GAP: times.longest_gap,
-        semconv.FIRSTTOKEN_STALLS: times.stalls,
-        semconv.FIRSTTOKEN_APP_TIME: times.app_time,
-        semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN: times.app_time_before_first_token,
-        semconv.FIRSTTOKEN_RETRIES: result.retries,
-        semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK: times.time_to_first_token,
-    }
-    if result.for_langfuse and times.time_to_first_token is not None:
-        first_token_ns = result.timestamp(times.time_to_first_token)
-        known[semconv.LANGFUSE_COMPLETION_START_TIME] = _as_langfuse_time(first_token_ns)
-    return {name: value for name, value in known.items() if value is not None}
+    known: Attributes = {semconv.FIRSTTOKEN_OUTCOME: result.outcome}
+    if (first_token := times.time_to_first_token) is not None:
+        known[semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN] = first_token
+    if times.time_to_first_answer is not None:
+        known[semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER] = times.time_to_first_answer
+    if times.time_to_headers is not None:
+        known[semconv.FIRSTTOKEN_TIME_TO_HEADERS] = times.time_to_headers
+    if times.time_per_output_token is not None:
+        known[semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN] = times.time_per_output_token
+    if times.time_per_chunk is not None:
+        known[semconv.FIRSTTOKEN_TIME_PER_CHUNK] = times.time_per_chunk
+    if times.longest_gap is not None:
+        known[semconv.FIRSTTOKEN_LONGEST_GAP] = times.longest_gap
+    if times.stalls is not None:
+        known[semconv.FIRSTTOKEN_STALLS] = times.stalls
+    if times.app_time is not None:
+        known[semconv.FIRSTTOKEN_APP_TIME] = times.app_time
+    if times.app_time_before_first_token is not None:
+        known[semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN] = times.app_time_before_first_token
+    if result.retries is not None:
+        known[semconv.FIRSTTOKEN_RETRIES] = result.retries
+    if first_token is not None:
+        known[semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK] = first_token
+        if result.for_langfuse:
+            moment = _as_langfuse_time(result.timestamp(first_token))
+            known[semconv.LANGFUSE_COMPLETION_START_TIME] = moment
+    return known
 
 
 def _as_langfuse_time(timestamp_ns: int) -> str:

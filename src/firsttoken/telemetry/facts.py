@@ -14,12 +14,6 @@ _ERROR_CODE = re.compile(r"[A-Za-z][A-Za-z_.]{0,63}|\d{3}")
 class Request:
     """What the program asked for. Never holds a prompt or a key."""
 
-    host: str | None = None
-    port: int | None = None
-    choices = 1
-    #: The stream continues a response that began earlier, so it has no first token.
-    resumed = False
-
     def __init__(
         self,
         operation: str,
@@ -31,6 +25,11 @@ class Request:
         self.provider = provider
         self.model = model
         self.parameters = parameters or {}
+        self.host: str | None = None
+        self.port: int | None = None
+        self.choices = 1
+        #: The stream continues a response that began earlier, so it has no first token.
+        self.resumed = False
 
     @property
     def span_name(self) -> str:
@@ -40,26 +39,25 @@ class Request:
 class Reply:
     """What the provider has said so far, besides its output. Chunk readers fill it in."""
 
-    id: str | None = None
-    model: str | None = None
-    #: The provider's finish was seen, for every choice.
-    finished = False
-    #: The type of an error that was sent inside the stream.
-    error: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    #: The reasoning in the stream is a summary, not the tokens that were counted.
-    reasoning_summarised = False
-    tool_calls = 0
-
     def __init__(self, choices: int = 1) -> None:
         self.choices = choices
         self.finish_reasons: dict[int, str] = {}
         #: Readers may take their short cut for plain text: they have all else that they need.
         self.settled = False
+        self.id: str | None = None
+        self.model: str | None = None
+        #: The provider's finish was seen, for every choice.
+        self.finished = False
+        #: The type of an error that was sent inside the stream.
+        self.error: str | None = None
+        self.input_tokens: int | None = None
+        self.output_tokens: int | None = None
+        self.cache_read_tokens: int | None = None
+        self.cache_write_tokens: int | None = None
+        self.reasoning_tokens: int | None = None
+        #: The reasoning in the stream is a summary, not the tokens that were counted.
+        self.reasoning_summarised = False
+        self.tool_calls = 0
 
     def finish(self, reason: str, choice: int = 0) -> None:
         self.finish_reasons[choice] = reason
@@ -77,17 +75,6 @@ class Reply:
 class Result:
     """A finished call, fixed at its end, as its span and metrics tell it."""
 
-    error_type: str | None = None
-    retries: int | None = None
-    first_kind = semconv.KIND_TEXT
-    chunks: int | None = None
-    tokens: int | None = None
-    tokens_estimated = False
-    for_langfuse = False
-    samples: ChunkSamples | None = None
-    #: The start on the monotonic clock, which the samples' times count from.
-    start = 0.0
-
     def __init__(
         self, request: Request, reply: Reply, outcome: str, times: Measurements, start_ns: int
     ) -> None:
@@ -96,6 +83,16 @@ class Result:
         self.outcome = outcome
         self.times = times
         self.start_ns = start_ns
+        self.error_type: str | None = None
+        self.retries: int | None = None
+        self.first_kind = semconv.KIND_TEXT
+        self.chunks: int | None = None
+        self.tokens: int | None = None
+        self.tokens_estimated = False
+        self.for_langfuse = False
+        self.samples: ChunkSamples | None = None
+        #: The start on the monotonic clock, which the samples' times count from.
+        self.start = 0.0
 
     def timestamp(self, seconds: float) -> int:
         """The wall-clock time that lies `seconds` after the start."""

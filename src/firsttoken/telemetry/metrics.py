@@ -1,7 +1,7 @@
 """The instruments of one meter provider, and what a call records on them."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -18,6 +18,13 @@ MOST_DISTINCT_VALUES = 200
 # Not empty, or the SDK would take the current context in its place.
 _NO_EXEMPLAR = Context({"firsttoken-no-exemplar": True})
 
+_KEY_LABELS = (
+    semconv.GEN_AI_OPERATION_NAME,
+    semconv.GEN_AI_PROVIDER_NAME,
+    semconv.GEN_AI_REQUEST_MODEL,
+    semconv.SERVER_ADDRESS,
+    semconv.ERROR_TYPE,
+)
 _STATES = (
     semconv.STATE_WAITING,
     semconv.STATE_FLOWING,
@@ -40,6 +47,16 @@ class _CappedValues:
         return value
 
 
+class _Series:
+    """One set of labels, and its streams counted by outcome and by having a first token."""
+
+    def __init__(self, labels: dict[str, Any]) -> None:
+        self.labels = labels
+        self.input_labels = {**labels, semconv.GEN_AI_TOKEN_TYPE: "input"}
+        self.output_labels = {**labels, semconv.GEN_AI_TOKEN_TYPE: "output"}
+        self.ended: defaultdict[tuple[str, bool], int] = defaultdict(int)
+
+
 class Metrics:
     def __init__(self, meter: Meter) -> None:
         def histogram(name: str, bounds: Sequence[float], about: str, unit: str = "s") -> Histogram:
@@ -51,7 +68,7 @@ class Metrics:
         self._hosts = _CappedValues()
         self._errors = _CappedValues()
         self._once_open: set[tuple[tuple[str, str], ...]] = set()
-        self._ended: dict[tuple[tuple[str, Any], ...], int] = {}
+        self._series: dict[tuple[str | None, ...], _Series] = {}
         self._ended_lock = threading.RLock()
         self._duration = histogram(
             semconv.METRIC_OPERATION_DURATION,
@@ -110,21 +127,16 @@ class Metrics:
     @guarded("recording metrics")
     def record(self, result: Result, left_to_peers: Collection[str], context: Context) -> None:
         """Record a finished call. The first token's exemplar is the span in `context`."""
-        labels = self._labels(result.request)
-        if result.error_type is not None:
-            labels[semconv.ERROR_TYPE] = self._errors.admit(result.error_type)
-        times, reply = result.times, result.reply
-        ending = (
-            *labels.items(),
-            (semconv.OUTCOME, result.outcome),
-            (semconv.FIRST_TOKEN, times.time_to_first_token is not None),
-        )
+        request, times, reply = result.request, result.times, result.reply
+        key = request.operation, request.provider, request.model, request.host, result.error_type
+        series = self._series.get(key) or self._series_of(result)
+        labels, first_token = series.labels, times.time_to_first_token
         with self._ended_lock:
-            self._ended[ending] = self._ended.get(ending, 0) + 1
-        if times.time_to_first_token is not None:
-            self._first_token.record(times.time_to_first_token, labels, context)
+            series.ended[result.outcome, first_token is not None] += 1
+        if first_token is not None:
+            self._first_token.record(first_token, labels, context)
             if semconv.METRIC_TIME_TO_FIRST_CHUNK not in left_to_peers:
-                self._first_chunk.record(times.time_to_first_token, labels, _NO_EXEMPLAR)
+                self._first_chunk.record(first_token, labels, _NO_EXEMPLAR)
         if times.time_per_output_token is not None:
             self._per_token.record(times.time_per_output_token, labels, _NO_EXEMPLAR)
         if times.longest_gap is not None:
@@ -132,18 +144,30 @@ class Metrics:
         if times.duration is not None and semconv.METRIC_OPERATION_DURATION not in left_to_peers:
             self._duration.record(times.duration, labels, _NO_EXEMPLAR)
         if semconv.METRIC_TOKEN_USAGE not in left_to_peers:
-            for side, tokens in (("input", reply.input_tokens), ("output", reply.output_tokens)):
-                if tokens is not None:
-                    self._usage.record(
-                        tokens, {**labels, semconv.GEN_AI_TOKEN_TYPE: side}, _NO_EXEMPLAR
-                    )
+            if reply.input_tokens is not None:
+                self._usage.record(reply.input_tokens, series.input_labels, _NO_EXEMPLAR)
+            if reply.output_tokens is not None:
+                self._usage.record(reply.output_tokens, series.output_labels, _NO_EXEMPLAR)
+
+    def _series_of(self, result: Result) -> _Series:
+        """Filed under the values that were admitted, so that the caps bound their number too."""
+        labels = self._labels(result.request)
+        if result.error_type is not None:
+            labels[semconv.ERROR_TYPE] = self._errors.admit(result.error_type)
+        return self._series.setdefault(tuple(map(labels.get, _KEY_LABELS)), _Series(labels))
 
     @guarded("recording metrics")
     def record_gap(self, request: Request, gap: float) -> None:
         self._per_chunk.record(gap, self._labels(request), _NO_EXEMPLAR)
 
     def _observe_ended(self, _: CallbackOptions) -> Iterable[Observation]:
-        return [Observation(count, dict(labels)) for labels, count in self._ended.copy().items()]
+        return [
+            Observation(
+                count, {**series.labels, semconv.OUTCOME: outcome, semconv.FIRST_TOKEN: had}
+            )
+            for series in self._series.copy().values()
+            for (outcome, had), count in series.ended.copy().items()
+        ]
 
     def _observe_open(self, _: CallbackOptions) -> Iterable[Observation]:
         try:

@@ -26,6 +26,7 @@ _CHUNK_TIMES = _FIRST_CHUNK | {semconv.METRIC_TIME_PER_OUTPUT_CHUNK}
 _TOTALS = _DURATION | _USAGE
 _ALL = _TOTALS | _CHUNK_TIMES
 _CONTRIB = "opentelemetry.instrumentation"
+_LITELLM_CALLBACKS = ("litellm.integrations.opentelemetry.", "litellm.integrations.otel.")
 
 
 def _is_calling(package: str) -> bool:
@@ -56,11 +57,10 @@ def _has_langchain_span(package: str) -> bool:
 
 
 def _is_litellm_callback(package: str) -> bool:
-    litellm = vars(sys.modules["litellm"])
-    lists = ("callbacks", "success_callback", "_async_success_callback")
-    for name in lists:
+    litellm = vars(sys.modules[package])
+    for name in ("callbacks", "success_callback", "_async_success_callback"):
         for callback in litellm.get(name, ()):
-            if is_within(type(callback).__module__, package):
+            if f"{type(callback).__module__}.".startswith(_LITELLM_CALLBACKS):
                 return True
     return False
 
@@ -133,10 +133,7 @@ _PEERS = {
     "litellm": (
         Peer(f"{_CONTRIB}.litellm", read_to_end=_DURATION, left_early=_DURATION),
         Peer(f"{_CONTRIB}.litellm", read_to_end=_USAGE, takes_part=_will_see_usage),
-        *(
-            Peer(name, read_to_end=_TOTALS, takes_part=_is_litellm_callback, meters=("litellm",))
-            for name in ("litellm.integrations.opentelemetry", "litellm.integrations.otel")
-        ),
+        Peer("litellm", read_to_end=_TOTALS, takes_part=_is_litellm_callback),
     ),
     "botocore.client": (
         Peer(f"{_CONTRIB}.botocore", read_to_end=_TOTALS, broken=_DURATION, refused=_DURATION),

@@ -1,11 +1,14 @@
 """The figures of a stream that has ended. One that cannot be known stays None."""
 
+from dataclasses import dataclass
+
 from firsttoken.timing.timeline import Timeline
 
 # Past this share of the interval, the pace of the tokens is the program's, not the provider's.
 _MOST_APP_SHARE = 0.1
 
 
+@dataclass(slots=True)
 class Measurements:
     """Seconds, counted from the start of the call where they mark a moment."""
 

@@ -12,9 +12,12 @@ from firsttoken import semconv
 from firsttoken.timing.output import ChunkOutput, utf8_size
 from firsttoken.timing.samples import ChunkSamples
 
+_NO_ROUTINE = -math.inf
+
 
 class Timeline:
     __slots__ = (
+        "_last_wait_end",
         "_next_sample",
         "_routine_gap",
         "asked",
@@ -26,7 +29,6 @@ class Timeline:
         "first_token",
         "gap_total",
         "headers",
-        "last_arrival",
         "last_output",
         "longest_gap",
         "on_gap",
@@ -54,7 +56,7 @@ class Timeline:
         self.first_kind = semconv.KIND_TEXT
         self.first_answer: float | None = None
         self.last_output = start
-        self.last_arrival = start
+        self._last_wait_end = start
         self.chunks = 0
         self.silent_chunks = 0
         self.reasoning_chunks = 0
@@ -72,7 +74,12 @@ class Timeline:
         self.on_gap: Callable[[float], object] | None = None
         self._next_sample = 0
         # Text that arrives within this gap changes nothing but the running totals.
-        self._routine_gap = -math.inf
+        self._routine_gap = _NO_ROUTINE
+
+    @property
+    def last_arrival(self) -> float:
+        """When the provider's part last ended, with output or without."""
+        return max(self._last_wait_end, self.last_output)
 
     def keep_samples(self, samples: ChunkSamples) -> None:
         self.samples = samples
@@ -83,24 +90,24 @@ class Timeline:
         gap = now - self.asked  # type: ignore[operator]
         self.chunks += 1
         if gap <= self._routine_gap and type(output) is str and output:
-            size = len(output) if output.isascii() else utf8_size(output)
-            self.size += size
+            self.size += len(output) if output.isascii() else utf8_size(output)
             self.gap_total += gap
-            self.last_output = self.last_arrival = now
+            self.last_output = now
             self.asked = None
-            if self.chunks == self._next_sample:
-                self._sample(now, size, None)
+            if self._next_sample and self.chunks == self._next_sample:
+                self._sample(now, utf8_size(output), None)
         else:
-            self._arrive_in_full(now, output)
+            self._arrive_in_full(now, gap, output)
 
-    def _arrive_in_full(self, now: float, output: ChunkOutput) -> None:
-        self.stop_waiting(now)
+    def _arrive_in_full(self, now: float, wait: float, output: ChunkOutput) -> None:
+        self.open_gap += wait
+        self.asked, self._last_wait_end, self._routine_gap = None, now, _NO_ROUTINE
         size, tokens = 0, None
         if output:
             kind, text, tokens = (
                 (semconv.KIND_TEXT, output, None) if isinstance(output, str) else output
             )
-            size = utf8_size(text)
+            size = len(text) if text.isascii() else utf8_size(text)
             self.size += size
             if tokens is not None:
                 self.counted_chunks += 1
@@ -141,12 +148,12 @@ class Timeline:
         if self.asked is not None:
             self.open_gap += now - self.asked
             self.asked = None
-            self.last_arrival = now
-            self._routine_gap = -math.inf
+            self._last_wait_end = now
+            self._routine_gap = _NO_ROUTINE
 
     def distrust(self) -> None:
         self.trusted = False
-        self._routine_gap = -math.inf
+        self._routine_gap = _NO_ROUTINE
 
     def _sample(self, now: float, size: int | None, tokens: int | None) -> None:
         if self.samples is not None and self.trusted:
