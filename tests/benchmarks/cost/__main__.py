@@ -4,12 +4,14 @@ Each figure is the median of the rounds, and `±` is half the distance between t
 """
 
 import argparse
+import itertools
 import random
 import resource
 import statistics
 import subprocess
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from firsttoken.cli.terminal import table
 from tests.benchmarks import server
@@ -21,12 +23,12 @@ from tests.benchmarks.cost.contenders import (
     UNSAMPLED,
     WITH_CHUNK_EVENTS,
 )
-from tests.benchmarks.cost.feeds import SDK_OF
+from tests.benchmarks.cost.feeds import LONG, SDK_OF, SHORT
 from tests.benchmarks.cost.processes import ENVIRONMENT, install_peers, workers
 from tests.support.program import NO_EXPORT
 from tests.support.server import Response, ScriptedServer
 
-SHORT, LONG = 2, 1002
+SHORT_CALLS, TURNS = 8, 11
 PEERS = [name for name, contender in CONTENDERS.items() if contender.is_peer]
 _order = random.Random(0)
 
@@ -59,37 +61,52 @@ def over(these, those):
     return [this / that for this, that in zip(these, those, strict=True)]
 
 
-def compare(team, api, is_async, rounds):
-    spans = {}
+def added_in_turns(team, question, turns=TURNS):
+    """The seconds that each contender adds to the bare SDK; and the bare SDK's own.
 
-    def measure(name):
-        short, spans[name] = team[name].ask("cpu", api, is_async, SHORT, 15)
-        long, _ = team[name].ask("cpu", api, is_async, LONG, 1)
-        per_chunk = (long - short) / (LONG - SHORT)
-        return per_chunk, short - per_chunk * SHORT
-
-    results = in_rounds(rounds, team, measure)
-    columns = []
-    for index, digits in ((0, 2), (1, 0)):
-        cost = {name: [row[index] for row in rows] for name, rows in results.items()}
-        added = {
-            name: minus(cost[name], cost[BARE_UNSAMPLED if name == UNSAMPLED else BARE])
-            for name in team
-        }
-        # A peer that makes no span of this API does not cover it.
-        covering = [name for name in PEERS if name in team and spans[name] > spans[BARE]]
-        cheapest = min((added[name] for name in covering), key=statistics.median)
-        columns.append(
-            {name: spread(added[name], 1e6, digits) for name in team}
-            | {BARE: spread(cost[BARE], 1e6, digits)}
-        )
-        columns.append({name: spread(over(added[name], cheapest)) for name in team} | {BARE: ""})
-    rows = [
-        (name, *(column[name] for column in columns), f"{spans[name]:.0f}")
+    A shared machine changes speed from one second to the next. So turns are short and many, and
+    each is compared with the bare SDK's turn in the same pass.
+    """
+    times = in_rounds(turns, team, lambda name: team[name].ask(*question))
+    added = {
+        name: minus(times[name], times[BARE_UNSAMPLED if name == UNSAMPLED else BARE])
         for name in team
+    }
+    return {name: statistics.median(each) for name, each in (added | {BARE: times[BARE]}).items()}
+
+
+class Cost(NamedTuple):
+    per_chunk: float
+    per_call: float
+    spans: int
+    samples: int
+
+
+def one_round(team, api, is_async):
+    short = added_in_turns(team, ("cpu", api, is_async, SHORT, SHORT_CALLS))
+    long = added_in_turns(team, ("cpu", api, is_async, LONG, 1))
+    for name, worker in team.items():
+        per_chunk = (long[name] - short[name]) / (LONG - SHORT)
+        per_call = short[name] - per_chunk * SHORT
+        yield name, Cost(per_chunk, per_call, *worker.ask("output", api, is_async))
+
+
+def show_costs(api, is_async, rounds):
+    last = rounds[-1]
+    # A peer that makes no span of this API does not cover it.
+    covering = [name for name in PEERS if name in last and last[name].spans > last[BARE].spans]
+    columns = []
+    for figure, digits in (("per_chunk", 2), ("per_call", 0)):
+        added = {name: [getattr(costs[name], figure) for costs in rounds] for name in last}
+        cheapest = min((added[name] for name in covering), key=statistics.median)
+        columns.append({name: spread(added[name], 1e6, digits) for name in last})
+        columns.append({name: spread(over(added[name], cheapest)) for name in last} | {BARE: ""})
+    rows = [
+        (name, *(column[name] for column in columns), str(cost.spans), str(cost.samples))
+        for name, cost in last.items()
         if name != BARE_UNSAMPLED
     ]
-    header = ("", "µs a chunk", "of cheapest peer", "µs a call", "of cheapest peer", "spans")
+    header = "", "µs a chunk", "of cheapest", "µs a call", "of cheapest", "spans", "samples"
     show(
         f"{api}, {'async' if is_async else 'sync'}: the bare SDK's CPU, and what is added",
         [header, *rows],
@@ -98,27 +115,29 @@ def compare(team, api, is_async, rounds):
 
 def cpu(pythons, options):
     for sdk in dict.fromkeys(SDK_OF[api] for api in options.apis):
-        with workers(pythons, sdk) as team:
-            for api in (api for api in options.apis if SDK_OF[api] == sdk):
-                for is_async in (False, True):
-                    compare(team, api, is_async, options.rounds)
+        apis = [api for api in options.apis if SDK_OF[api] == sdk]
+        rounds = {way: [] for way in itertools.product(apis, (False, True))}
+        for _ in range(options.rounds):
+            # New processes for each round: where one's memory lies is worth a few percent.
+            with workers(pythons, sdk) as team:
+                for way, costs in rounds.items():
+                    costs.append(dict(one_round(team, *way)))
+        for way, costs in rounds.items():
+            show_costs(*way, costs)
 
 
 def whole_sdk(pythons, options):
-    with workers(pythons, "openai", [BARE, OURS], models_built=True) as team:
-        times = in_rounds(
-            options.rounds, team, lambda name: team[name].ask("cpu", "chat", False, LONG, 1)[0]
-        )
-        ratios = team[OURS].ask("not_streaming", options.rounds * 10)
-    rows = [
-        ("the SDK's µs a chunk, with its model construction", spread(times[BARE], 1e6 / LONG)),
-        (
-            "% added to a stream of 1,000 chunks",
-            spread(over(minus(times[OURS], times[BARE]), times[BARE]), 100),
-        ),
-        ("% added to a call that does not stream", spread([ratio - 1 for ratio in ratios], 100)),
-    ]
-    show("firsttoken on the whole of OpenAI's SDK", rows)
+    rows = []
+    with workers(pythons, "openai", [OURS], models_built=True) as team:
+        for call, words in (("a stream of 1,000 chunks", LONG), ("a call that does not stream", 0)):
+            for is_async in (False, True):
+                bare, ratios = team[OURS].ask("on_over_off", is_async, words, options.rounds)
+                added = spread([ratio - 1 for ratio in ratios], 100)
+                rows.append(
+                    (f"{call}, {'async' if is_async else 'sync'}", f"{bare * 1e6:.0f}", added)
+                )
+    title = "firsttoken on the whole of OpenAI's SDK, switched on and off in one process"
+    show(title, [("", "the SDK's µs", "% added"), *rows])
 
 
 def memory(pythons, _):
@@ -155,15 +174,7 @@ def growth(pythons, options):
     with workers(pythons, "openai", [BARE, OURS]) as team:
 
         def added(*question):
-            times = in_rounds(
-                max(3, options.rounds // 3), team, lambda name: team[name].ask(*question)
-            )
-            return minus(
-                *(
-                    [t[0] if isinstance(t, list) else t for t in times[name]]
-                    for name in (OURS, BARE)
-                )
-            )
+            return [added_in_turns(team, question, 3)[OURS] for _ in range(options.rounds)]
 
         rows = [
             (
@@ -235,7 +246,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--apis", nargs="+", choices=SDK_OF, default=list(SDK_OF))
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--peers-in", default=".tox/peers", help="where to install the peers")
     options = parser.parse_args()
     pythons = install_peers(options.peers_in)

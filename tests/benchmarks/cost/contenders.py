@@ -7,6 +7,8 @@ BARE = "bare SDK"
 OURS = "firsttoken"
 WITH_CHUNK_EVENTS = "firsttoken, chunk events"
 UNSAMPLED = "firsttoken, unsampled"
+FLOOR = "the floor"
+FLOOR_WITH_CHUNK_EVENTS = "the floor, chunk events"
 BARE_UNSAMPLED = "bare SDK, unsampled"
 
 
@@ -18,6 +20,7 @@ class Contender:
     options: dict = field(default_factory=dict)
     sampled: bool = True
     is_peer: bool = False
+    is_floor: bool = False
 
     def covers(self, sdk):
         return sdk in self.instrumentors or not self.instrumentors
@@ -26,10 +29,9 @@ class Contender:
         """Traces and metrics are on for everyone. With that, Anthropic's SDK traces itself."""
         from opentelemetry import metrics, trace
         from opentelemetry.sdk.metrics import MeterProvider
-        from opentelemetry.sdk.metrics.export import InMemoryMetricReader
         from opentelemetry.sdk.trace import TracerProvider, sampling
 
-        from tests.benchmarks.cost.counting import SPANS
+        from tests.benchmarks.cost.counting import METRICS, SPANS
 
         if self.environment == "logfire":
             import logfire
@@ -38,14 +40,14 @@ class Contender:
                 send_to_logfire=False,
                 console=False,
                 additional_span_processors=[SPANS],
-                metrics=logfire.MetricsOptions(additional_readers=[InMemoryMetricReader()]),
+                metrics=logfire.MetricsOptions(additional_readers=[METRICS]),
             )
             getattr(logfire, f"instrument_{sdk}")()
             return
         provider = TracerProvider(None if self.sampled else sampling.ALWAYS_OFF)
         provider.add_span_processor(SPANS)
         trace.set_tracer_provider(provider)
-        metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
+        metrics.set_meter_provider(MeterProvider([METRICS]))
         if self.instrumentors:
             self.instrumentor(sdk).instrument(**self.options)
 
@@ -75,15 +77,19 @@ CONTENDERS = {
     OURS: Contender("firsttoken", _in("firsttoken")),
     WITH_CHUNK_EVENTS: Contender("firsttoken", _in("firsttoken"), {"trace_chunks": True}),
     UNSAMPLED: Contender("firsttoken", _in("firsttoken"), sampled=False),
+    FLOOR: Contender("firsttoken", _in("firsttoken"), is_floor=True),
+    FLOOR_WITH_CHUNK_EVENTS: Contender(
+        "firsttoken", _in("firsttoken"), {"trace_chunks": True}, is_floor=True
+    ),
     "OpenTelemetry": _peer("otel", "opentelemetry.instrumentation.genai.{}", "openai", "anthropic"),
     "OpenInference": _peer("openinference", "openinference.instrumentation.{}"),
-    "OpenLLMetry": _peer("openllmetry", "opentelemetry.instrumentation.{}", "openai", "anthropic"),
+    "OpenLLMetry": _peer("openllmetry", "opentelemetry.instrumentation.{}"),
     "Logfire": _peer("logfire", "logfire", "openai", "anthropic"),
 }
 
 PACKAGES = {
     "otel": [f"opentelemetry-instrumentation-genai-{sdk}" for sdk in ("openai", "anthropic")],
     "openinference": [f"openinference-instrumentation-{sdk}" for sdk in _CLASSES],
-    "openllmetry": [f"opentelemetry-instrumentation-{sdk}" for sdk in ("openai", "anthropic")],
+    "openllmetry": [f"opentelemetry-instrumentation-{sdk}" for sdk in _CLASSES],
     "logfire": ["logfire"],
 }

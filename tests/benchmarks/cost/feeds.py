@@ -13,8 +13,27 @@ from tests.support.script import Finish, Opening, Text, Usage
 from tests.support.wires import ChatWire, MessagesWire, ResponsesWire
 
 SDK_OF = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "litellm": "litellm"}
+#: The words of the two streams between which the cost of a chunk is the slope.
+SHORT, LONG = 2, 1002
 _WIRES = {"responses": ResponsesWire, "anthropic": MessagesWire}
 _WORD = " word"
+# With the fields that OpenAI's server sends in a one-word answer.
+_WHOLE_ANSWER = {
+    "id": "x",
+    "object": "chat.completion",
+    "created": 1,
+    "model": "m",
+    "choices": [
+        {"index": 0, "message": {"role": "assistant", "content": _WORD}, "finish_reason": "stop"}
+    ],
+    "usage": {
+        "prompt_tokens": 9,
+        "completion_tokens": 1,
+        "total_tokens": 10,
+        "prompt_tokens_details": {"cached_tokens": 0},
+        "completion_tokens_details": {"reasoning_tokens": 0},
+    },
+}
 
 
 class _Sequence:
@@ -55,9 +74,7 @@ class Feed:
 
         def answer(request):
             if b'"stream":true' not in request.content.replace(b" ", b""):
-                return httpx.Response(
-                    200, json={"id": "x", "choices": [{"message": {"content": _WORD}}]}
-                )
+                return httpx.Response(200, json=_WHOLE_ANSWER)
             body = self._events.with_words(Feed.words)
             content = pieces(body) if self.is_async else body
             return httpx.Response(

@@ -45,6 +45,11 @@ class Worker:
     def __init__(self, process):
         self._process = process
 
+    def move_to_shared_core(self):
+        """The cores of a virtual machine do not run at one speed, and only one worker runs."""
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(self._process.pid, {max(os.sched_getaffinity(0))})
+
     def ask(self, *question):
         print(json.dumps(question), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
@@ -65,4 +70,5 @@ def workers(pythons, sdk, names=CONTENDERS, *, models_built=False):
             started[name] = Worker(stack.enter_context(process))
         for worker in started.values():
             worker.ask("start", models_built)
+            worker.move_to_shared_core()
         yield started

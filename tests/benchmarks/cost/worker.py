@@ -10,8 +10,9 @@ import time
 import tracemalloc
 
 from tests.benchmarks.cost.contenders import CONTENDERS
-from tests.benchmarks.cost.counting import SPANS
-from tests.benchmarks.cost.feeds import SDK_OF, Feed, replay_in_litellm
+from tests.benchmarks.cost.counting import SPANS, histogram_samples
+from tests.benchmarks.cost.feeds import LONG, SDK_OF, SHORT, Feed, replay_in_litellm
+from tests.benchmarks.cost.floor import Floor
 from tests.benchmarks.server import allow_many_sockets
 from tests.contract.driver import MESSAGES
 
@@ -34,6 +35,7 @@ class Worker:
             if SDK_OF[api] == sdk
             for is_async in (False, True)
         }
+        self.drains = dict.fromkeys(self.feeds, drain)
 
     async def start(self, models_built):
         if self.sdk == "litellm":
@@ -44,18 +46,37 @@ class Worker:
             feed.renew_client(reuse_models=not models_built)
             for _ in range(30):
                 await drain(feed, 20)
+        if self.contender.is_floor:
+            await self._become_floor()
         gc.collect()
         gc.freeze()
 
+    async def _become_floor(self):
+        for key, feed in self.feeds.items():
+            floors = {words: Floor() for words in (SHORT, LONG)}
+            for words, floor in floors.items():
+                with floor.noting():
+                    await drain(feed, words)
+            self.drains[key] = lambda feed, words, floors=floors: floors[words].drain(feed, words)
+        self.contender.instrumentor(self.sdk).uninstrument()
+        for feed in self.feeds.values():
+            feed.renew_client(reuse_models=True)
+
     async def cpu(self, api, is_async, words, calls):
-        """The seconds of CPU for each call, and the spans."""
-        feed = self.feeds[api, is_async]
+        """The seconds of CPU for each call."""
+        feed, drain = self.feeds[api, is_async], self.drains[api, is_async]
         for _ in range(2):  # The last worker has left the processor's caches full of its own.
-            await drain(feed, 2)
-        spans, began = SPANS.ended, time.thread_time()
+            await drain(feed, SHORT)
+        began = time.thread_time()
         for _ in range(calls):
             await drain(feed, words)
-        return (time.thread_time() - began) / calls, (SPANS.ended - spans) / calls
+        return (time.thread_time() - began) / calls
+
+    async def output(self, api, is_async):
+        """The spans and the histogram samples that one short call gives."""
+        before = SPANS.ended, histogram_samples()
+        await self.drains[api, is_async](self.feeds[api, is_async], SHORT)
+        return SPANS.ended - before[0], histogram_samples() - before[1]
 
     async def held(self, api, words, streams):
         """The bytes that one open stream holds after `words` chunks."""
@@ -81,27 +102,37 @@ class Worker:
             pass
         return (time.thread_time() - began) / streams
 
-    async def not_streaming(self, pairs):
-        """For each pair of batches, the CPU with the instrumentor over the CPU without."""
-        feed, instrumentor = self.feeds["chat", False], self.contender.instrumentor("openai")
+    async def on_over_off(self, is_async, words, rounds):
+        """The SDK's seconds for a call; and for each round, the CPU with us over the CPU without.
 
-        def batch():
-            times = []
-            for _ in range(60):
-                began = time.thread_time()
+        With no `words`, the call does not stream.
+        """
+        feed, instrumentor = self.feeds["chat", is_async], self.contender.instrumentor("openai")
+
+        async def seconds(words):
+            began = time.thread_time()
+            if words:
+                await drain(feed, words)
+            elif is_async:
+                await feed.open(0, stream=False)
+            else:
                 feed.open(0, stream=False)
-                times.append(time.thread_time() - began)
-            # Patching a class makes Python specialise its code anew, over the next few calls.
-            return statistics.median(times[30:])
+            return time.thread_time() - began
 
-        ratios = []
-        for _ in range(pairs):
-            instrumentor.uninstrument()
+        async def after(switch):
+            switch()
             feed.renew_client()
-            without = batch()
-            instrumentor.instrument()
-            ratios.append(batch() / without)
-        return ratios
+            # Patching a class makes Python specialise its code anew, over the next few calls.
+            for _ in range(30):
+                await seconds(min(words, SHORT))
+            return statistics.median([await seconds(words) for _ in range(1 if words else 21)])
+
+        async def pair():
+            return await after(instrumentor.uninstrument), await after(instrumentor.instrument)
+
+        found = [[await pair() for _ in range(21)] for _ in range(rounds)]
+        bare = statistics.median(off for pairs in found for off, _ in pairs)
+        return bare, [statistics.median(on / off for off, on in pairs) for pairs in found]
 
     async def over_socket(self, url, streams, words):
         """Seconds of CPU for each chunk, with all of the streams open at once."""
