@@ -1,11 +1,13 @@
 """An instrumented call: a `Generation` that hooks feed, from the request to the stream's end."""
 
+import functools
 import sys
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from opentelemetry import context
 from opentelemetry.trace import Span
 
 from firsttoken import semconv
@@ -13,7 +15,7 @@ from firsttoken.generation import outcome_of
 from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import endings, logfire_frames
 from firsttoken.patching.carrier import CarriedGeneration
-from firsttoken.telemetry import peer_metrics
+from firsttoken.telemetry import peer_metrics, peers
 from firsttoken.telemetry.facts import Reply, Request, Result, error_type_of
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing import clock
@@ -39,6 +41,18 @@ def running_call() -> "Call | None":
     return call if call is not None and call.is_waiting else None
 
 
+@functools.cache
+def _neighbours_of(sdk: str) -> tuple[str, ...]:
+    return tuple({"logfire", *peers.HIDING_SPANS, *peer_metrics.packages_beside(sdk)})
+
+
+def _is_alone(sdk: str, caller: Span) -> bool:
+    try:
+        return sys.modules.keys().isdisjoint(_neighbours_of(sdk)) and not peers.is_llm_span(caller)
+    except Exception:
+        return False  # The search in full meets the same fault, and reports it.
+
+
 class Call(CarriedGeneration):
     """None of its methods raises, and it holds nothing that leads to the SDK's stream."""
 
@@ -61,9 +75,12 @@ class Call(CarriedGeneration):
         self.request, self.reply, self.timeline = request, self._reply, self._timeline
         self.read = read
         self._sdk = sdk
+        #: No other tool can be taking part, unless it is about to change the context.
+        self._is_alone = _is_alone(sdk, self._caller_span)
         if tell := on_inner_call.get():
             tell()
-        self.look_for_span()
+        if not self._is_alone:
+            self.look_for_span()
 
     @property
     def is_anchored(self) -> bool:
@@ -78,6 +95,8 @@ class Call(CarriedGeneration):
     def look_for_span(self) -> None:
         """Adopt the LLM span that another tool has opened for this call by now, if any."""
         try:
+            if self._is_alone and context.get_current() is self._parent:
+                return
             if logfire := sys.modules.get("logfire"):
                 logfire_frames.hide_from(logfire)
             self._adopt_llm_span()

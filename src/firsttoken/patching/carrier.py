@@ -1,6 +1,5 @@
 """Chooses the span that carries a call's telemetry: another tool's LLM span, or else our own."""
 
-import sys
 import weakref
 
 from opentelemetry import context, trace
@@ -37,8 +36,6 @@ class CarriedGeneration(Generation):
         self._owns_span = False
         #: Another tool's span is yet to start, so the choice waits for the first read.
         self._choice_is_put_off = False
-        #: The caller's span has been looked at, and is not an LLM span.
-        self._caller_is_parent = False
         self._parent = context.get_current()
         self._caller_span = trace.get_current_span(self._parent)
         super().__init__(pipeline, request, reply)
@@ -71,23 +68,12 @@ class CarriedGeneration(Generation):
     def _adopt_llm_span(self) -> None:
         if not self._needs_span or not self._pipeline.settings.adopt_spans:
             return
-        if self._adoption is not None:
-            self._leave_span_if_ended()  # It stood for an attempt that failed.
+        self._leave_span_if_ended()  # It stood for an attempt that failed.
         if self._timeline.first_token is not None:
             return  # A span that starts now would have its first token before its start.
-        in_callers_context = context.get_current() is self._parent
-        current = self._caller_span if in_callers_context else trace.get_current_span()
-        is_callers = current is self._caller_span
-        found = []
-        if not (is_callers and self._caller_is_parent):
-            if peers.is_llm_span(current):
-                found.append(current)
-            elif is_callers:
-                self._caller_is_parent = True
-        if may_hide := not sys.modules.keys().isdisjoint(peers.HIDING_SPANS):
-            found += peers.hidden_spans()
-        unsampled = self.sending and not is_callers and _is_unsampled(current)
-        for span in map(underlying, found):
+        current = trace.get_current_span()
+        unsampled = self.sending and current is not self._caller_span and _is_unsampled(current)
+        for span in map(underlying, peers.llm_spans(current)):
             if self._adoption is None:
                 offer_to_next(span)
             if not is_free(span):
@@ -100,7 +86,7 @@ class CarriedGeneration(Generation):
                     self._leave_adopted_span()
         if unsampled and self._adoption is None:
             self._needs_span = False
-        if may_hide and self._adoption is None:
+        if self._adoption is None:
             self._choice_is_put_off = self.sending and wrapper_spans.is_coming()
 
     def _leave_span_if_ended(self) -> None:

@@ -4,7 +4,6 @@ That a tool is installed proves little: it may not cover this API, or have its m
 be taking part in this very call, and have the histogram on the provider that we report to.
 """
 
-import functools
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -147,24 +146,20 @@ _PEERS = {
     "ibm_watsonx_ai": (Peer(f"{_CONTRIB}.watsonx", read_to_end=_TOTALS),),
     "ollama": (Peer(f"{_CONTRIB}.ollama", _DURATION, _USAGE),),
 }
+_CANDIDATES = {sdk: (*peers, *_FRAMEWORKS) for sdk, peers in _PEERS.items()}
 
 
-@functools.cache
-def _candidates(sdk: str) -> tuple[tuple[Peer, ...], frozenset[str]]:
-    """The tools that may measure a call to this SDK, and their packages."""
-    peers = (*_PEERS.get(sdk, ()), *_FRAMEWORKS)
-    return peers, frozenset(peer.package for peer in peers)
+def packages_beside(sdk: str) -> list[str]:
+    """The packages of the tools that may measure a call to this SDK."""
+    return [peer.package for peer in _CANDIDATES.get(sdk, _FRAMEWORKS)]
 
 
 def peers_measuring(sdk: str, meter_provider: object) -> list[Peer]:
     """The tools that record standard metrics for the call being made to this SDK now."""
-    modules = sys.modules.keys()
-    peers, packages = _candidates(sdk)
-    if modules.isdisjoint(packages):
-        return []
+    modules = sys.modules
     return [
         replace(peer, made=_histograms_of(peer, meter_provider or get_meter_provider()))
-        for peer in peers
+        for peer in _CANDIDATES.get(sdk, _FRAMEWORKS)
         if peer.package in modules and peer.takes_part(peer.package)
     ]
 

@@ -1,11 +1,13 @@
 """Which of other instrumentors' spans stand for a model call."""
 
+import sys
+
 from opentelemetry.trace import Span
 
 from firsttoken import semconv
 from firsttoken.telemetry import framework_spans, wrapper_spans
 
-#: With none of these modules loaded, there are no hidden spans.
+#: With none of these modules loaded, every span of the call is in the context.
 HIDING_SPANS = (*wrapper_spans.PACKAGES, *framework_spans.PACKAGES)
 
 _KIND = "openinference.span.kind"
@@ -33,6 +35,9 @@ def may_never_end(span: Span | None) -> bool:
     return getattr(scope, "name", None) == "opentelemetry.instrumentation.anthropic"
 
 
-def hidden_spans() -> list[Span]:
-    """The spans outside the context that may stand for the model call being made, best first."""
-    return wrapper_spans.find() + framework_spans.find()
+def llm_spans(current: Span) -> list[Span]:
+    """The spans that may stand for the model call being made now, best first."""
+    found = [current] if is_llm_span(current) else []
+    if sys.modules.keys().isdisjoint(HIDING_SPANS):
+        return found
+    return found + wrapper_spans.find() + framework_spans.find()

@@ -28,7 +28,7 @@ from tests.benchmarks.cost.processes import ENVIRONMENT, install_peers, workers
 from tests.support.program import NO_EXPORT
 from tests.support.server import Response, ScriptedServer
 
-SHORT_CALLS, TURNS = 8, 11
+SHORT_CALLS, TURNS = 20, 9
 PEERS = [name for name, contender in CONTENDERS.items() if contender.is_peer]
 _order = random.Random(0)
 
