@@ -9,6 +9,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanLimits
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 
+from firsttoken.telemetry import finalizers
 from tests.contract.driver import MESSAGES
 from tests.support import program
 from tests.support.script import MODEL, Opening, answer, words
@@ -179,3 +180,14 @@ def test_uninstrumenting_mid_stream_still_ends_the_owners_span(server, telemetry
         stream.close()
     assert scopes(telemetry.streams) == ["owner"]
     assert event(telemetry.span, COMPLETE).attributes["total_chunks"] == 2
+
+
+def test_a_span_that_was_given_back_leaves_no_work_for_later(server, telemetry, monkeypatch):
+    queued = []
+    monkeypatch.setattr(finalizers, "run_later", queued.append)
+    with trace.use_span(owned(telemetry), end_on_exit=True):
+        list(open_stream(server))
+    gc.collect()
+
+    assert scopes(telemetry.streams) == ["owner"]
+    assert queued == []
