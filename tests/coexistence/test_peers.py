@@ -103,8 +103,8 @@ def test_the_program_and_the_server_see_the_same(check):
 
 
 def _expected_outcome(scene):
-    if scene.ending == "dropped" and "helper" in scene.api:
-        return "closed"  # It leaves its `with` block.
+    if scene.ending == "dropped" and "helper/sync" in scene.name:
+        return "closed"  # It leaves its `with` block at once. An async one is left to the loop.
     if (scene.ending, scene.api) == ("closed", "openai-completions") and "generator" in scene.type:
         return "abandoned"  # The program closes OpenLLMetry's generator, which drops the stream.
     return OUTCOMES[scene.ending]

@@ -59,7 +59,8 @@ def outer_function(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     It makes no call itself. It gives those requests their parent, and tells the open one when the
     program closes the generator.
     """
-    if _idle_outer() is not None:
+    if (outer := _idle_outer()) is not None:
+        outer.note_inner_span()
         return wrapped(*args, **kwargs)
     return _run(_Outer, wrapped, args, kwargs)
 
@@ -189,6 +190,11 @@ class _Request(_Reading):
 class _Outer(_Reading):
     #: The span that was current as the present read began; None between reads.
     reader: trace.Span | None = None
+
+    def note_inner_span(self) -> None:
+        """An inner generator is being made, perhaps under a span that is left before it is read."""
+        if trace.get_current_span() is not self.reader:
+            self._made_in = context.get_current()
 
     def start(self, begin: Callable[[], Call | None]) -> Call | None:
         # A span that was opened inside the read is nearer to the request.
