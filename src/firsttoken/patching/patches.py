@@ -103,7 +103,7 @@ def wrap(owner: Any, name: str, wrapper: Wrapper, when: When | None = None) -> U
 
 
 def _gated(original: Any, wrapper: Wrapper, when: When, switch: list[bool]) -> Any:
-    """A plain function: wrapt's makes an object at each call, which a call that is spared would pay."""
+    """A plain function: wrapt's would make an object for each call, also for one that is spared."""
 
     def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         if when(kwargs) and switch:
