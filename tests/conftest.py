@@ -93,8 +93,17 @@ def warnings_logged(request):
         assert log.messages == []
 
 
+def _collect_and_freeze():
+    """The SDKs and the suite are millions of objects, which each collection would walk."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def server():
+    # LiteLLM shares one pool among tests, and httpcore deadlocks if a stream that an earlier test
+    # dropped is collected while the pool is locked.
+    _collect_and_freeze()
     with ScriptedServer() as running:
         yield running
 
@@ -126,10 +135,8 @@ def instrument(telemetry):
 @pytest.fixture
 def instrumented(driver, instrument):
     instrumentor = instrument(driver.instrumentor)
-    # The SDKs and the suite are millions of objects, which each collection in a test would walk.
     importlib.import_module(driver.sdk)
-    gc.collect()
-    gc.freeze()
+    _collect_and_freeze()
     return instrumentor
 
 
