@@ -4,6 +4,7 @@ import importlib.util
 import os
 import signal
 import subprocess
+import sys
 import textwrap
 import time
 from collections import Counter
@@ -73,7 +74,7 @@ def hanging():
 
 
 @sdks()
-def test_streams_open_at_exit_are_exported_as_abandoned(program, tmp_path):
+def test_streams_open_at_exit_are_exported_as_abandoned(program, sdk, tmp_path):
     source = """
     import asyncio
     unread, begun = call(), call()
@@ -88,7 +89,9 @@ def test_streams_open_at_exit_are_exported_as_abandoned(program, tmp_path):
         environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
         done = run([*FIRSTTOKEN, "run", *program(source, hanging())], tmp_path, environment)
 
-    assert done.returncode == 0, done.stderr
+    # That Python crashes as it takes down OpenAI's half-read stream, with or without firsttoken.
+    crashes = sys.version_info[:3] == (3, 13, 0) and sdk == "openai"
+    assert done.returncode in ((0, 128 + signal.SIGSEGV) if crashes else (0,)), done.stderr
     assert "firsttoken failed" not in done.stderr
     assert outcomes(tmp_path) == {"abandoned": 3}
     exported = b"".join(r.body for r in collector.requests if r.path == "/v1/traces")
