@@ -7,6 +7,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.generation import outcome_of
+from firsttoken.guard import guarded
 from firsttoken.telemetry import finalizers
 from firsttoken.telemetry.stack import callers, module_of
 
@@ -37,6 +38,7 @@ def outcome_of_owner_end() -> str | None:
     return None if unwinding is None else outcome_of_close()
 
 
+@guarded("ending a stream")
 def _is_loop_closing_generator() -> bool:
     """Whether this task exists only to close an async generator.
 
