@@ -47,6 +47,6 @@ def count(value: Any) -> int | None:
 
 def first_count(*values: Any) -> int | None:
     for value in values:
-        if value is not None and type(value) is int and 0 <= value <= _LARGEST_COUNT:
-            return value
+        if value is not None and count(value) is not None:
+            return value  # type: ignore[no-any-return]
     return None

@@ -162,14 +162,19 @@ def _as_it_is(call: Call, result: Any) -> Any:
     return result
 
 
+def _own_call(client: object) -> Call | None:
+    call = running_call()
+    return call if call is not None and call.client_id == id(client) else None
+
+
 def _on_attempt(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if (call := running_call()) and call.client_id == id(client):
+    if call := _own_call(client):
         make_current(call.attempt())
     return wrapped(*args, **kwargs)
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if (call := running_call()) and call.client_id == id(client):
+    if call := _own_call(client):
         _bind(call, kwargs)
     return wrapped(*args, **kwargs)
 
