@@ -37,14 +37,6 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["LITELLM_LOG"] = "CRITICAL"
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--sdk",
-        action="append",
-        help="run the contract suite for this SDK's module only, and fail if it is not installed",
-    )
-
-
 def pytest_generate_tests(metafunc):
     """Run each test that takes `driver` once for every installed driver that its mark allows."""
     if "driver" not in metafunc.fixturenames:

@@ -8,49 +8,53 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from firsttoken import semconv as semconv
-    from firsttoken.generation import Generation as Generation
-    from firsttoken.instrumentors import AnthropicInstrumentor as AnthropicInstrumentor
-    from firsttoken.instrumentors import BedrockInstrumentor as BedrockInstrumentor
-    from firsttoken.instrumentors import CohereInstrumentor as CohereInstrumentor
-    from firsttoken.instrumentors import GoogleGenAIInstrumentor as GoogleGenAIInstrumentor
-    from firsttoken.instrumentors import GroqInstrumentor as GroqInstrumentor
-    from firsttoken.instrumentors import LiteLLMInstrumentor as LiteLLMInstrumentor
-    from firsttoken.instrumentors import MistralInstrumentor as MistralInstrumentor
-    from firsttoken.instrumentors import OllamaInstrumentor as OllamaInstrumentor
-    from firsttoken.instrumentors import OpenAIInstrumentor as OpenAIInstrumentor
-    from firsttoken.instrumentors import (
+    from firsttoken.by_hand.events import add_chunk_received_event as add_chunk_received_event
+    from firsttoken.by_hand.events import add_first_token_event as add_first_token_event
+    from firsttoken.by_hand.events import add_stream_complete_event as add_stream_complete_event
+    from firsttoken.by_hand.generations import Generation as Generation
+    from firsttoken.by_hand.generations import (
+        start_as_current_generation as start_as_current_generation,
+    )
+    from firsttoken.by_hand.generations import start_generation as start_generation
+    from firsttoken.by_hand.observe import observe as observe
+    from firsttoken.providers.instrumentors import AnthropicInstrumentor as AnthropicInstrumentor
+    from firsttoken.providers.instrumentors import BedrockInstrumentor as BedrockInstrumentor
+    from firsttoken.providers.instrumentors import CohereInstrumentor as CohereInstrumentor
+    from firsttoken.providers.instrumentors import (
+        GoogleGenAIInstrumentor as GoogleGenAIInstrumentor,
+    )
+    from firsttoken.providers.instrumentors import GroqInstrumentor as GroqInstrumentor
+    from firsttoken.providers.instrumentors import LiteLLMInstrumentor as LiteLLMInstrumentor
+    from firsttoken.providers.instrumentors import MistralInstrumentor as MistralInstrumentor
+    from firsttoken.providers.instrumentors import OllamaInstrumentor as OllamaInstrumentor
+    from firsttoken.providers.instrumentors import OpenAIInstrumentor as OpenAIInstrumentor
+    from firsttoken.providers.instrumentors import (
         TransformersInstrumentor as TransformersInstrumentor,
     )
-    from firsttoken.instrumentors import WatsonxInstrumentor as WatsonxInstrumentor
-    from firsttoken.manual import add_chunk_received_event as add_chunk_received_event
-    from firsttoken.manual import add_first_token_event as add_first_token_event
-    from firsttoken.manual import add_stream_complete_event as add_stream_complete_event
-    from firsttoken.manual import start_as_current_generation as start_as_current_generation
-    from firsttoken.manual import start_generation as start_generation
-    from firsttoken.observing import observe as observe
+    from firsttoken.providers.instrumentors import WatsonxInstrumentor as WatsonxInstrumentor
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that a program pays only for what it touches.
 _MODULE_OF = {
-    "AnthropicInstrumentor": "instrumentors",
-    "BedrockInstrumentor": "instrumentors",
-    "CohereInstrumentor": "instrumentors",
-    "Generation": "generation",
-    "GoogleGenAIInstrumentor": "instrumentors",
-    "GroqInstrumentor": "instrumentors",
-    "LiteLLMInstrumentor": "instrumentors",
-    "MistralInstrumentor": "instrumentors",
-    "OllamaInstrumentor": "instrumentors",
-    "OpenAIInstrumentor": "instrumentors",
-    "TransformersInstrumentor": "instrumentors",
-    "WatsonxInstrumentor": "instrumentors",
-    "add_chunk_received_event": "manual",
-    "add_first_token_event": "manual",
-    "add_stream_complete_event": "manual",
-    "observe": "observing",
-    "start_as_current_generation": "manual",
-    "start_generation": "manual",
+    "AnthropicInstrumentor": "providers.instrumentors",
+    "BedrockInstrumentor": "providers.instrumentors",
+    "CohereInstrumentor": "providers.instrumentors",
+    "Generation": "by_hand.generations",
+    "GoogleGenAIInstrumentor": "providers.instrumentors",
+    "GroqInstrumentor": "providers.instrumentors",
+    "LiteLLMInstrumentor": "providers.instrumentors",
+    "MistralInstrumentor": "providers.instrumentors",
+    "OllamaInstrumentor": "providers.instrumentors",
+    "OpenAIInstrumentor": "providers.instrumentors",
+    "TransformersInstrumentor": "providers.instrumentors",
+    "WatsonxInstrumentor": "providers.instrumentors",
+    "add_chunk_received_event": "by_hand.events",
+    "add_first_token_event": "by_hand.events",
+    "add_stream_complete_event": "by_hand.events",
+    "observe": "by_hand.observe",
+    "start_as_current_generation": "by_hand.generations",
+    "start_generation": "by_hand.generations",
 }
 
 __all__ = [*_MODULE_OF, "semconv"]  # noqa: PLE0604

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.must_run import does_not_apply
 from tests.support.script import Failure, Opening, Text, answer, words
 from tests.support.server import Cut, Gate, Pause, refusal
 from tests.support.telemetry import outcome
@@ -57,7 +58,7 @@ async def test_same_objects_chunks_errors_and_requests(
     driver, server, telemetry, instrument, script
 ):
     if script == "failed" and not driver.has("in_stream_errors"):
-        pytest.skip("this dialect has no errors inside a stream")
+        pytest.skip(does_not_apply("this dialect has no errors inside a stream"))
     steps = SCRIPTS[script]
     response = driver.wire.response(*steps) if steps else refusal(400)
     without_us = await observe(driver, server, response)

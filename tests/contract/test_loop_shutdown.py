@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from firsttoken.telemetry import open_streams
+from tests.support.must_run import does_not_apply
 from tests.support.script import Opening, Text
 from tests.support.sdks import older_than
 from tests.support.server import Gate
@@ -64,7 +65,7 @@ async def test_a_stream_that_is_left_open_is_abandoned(driver, server, telemetry
 @pytest.mark.drivers(only=lambda driver: driver.sdk == "anthropic")
 async def test_so_is_one_on_the_sdks_own_span(driver, server, telemetry):
     if older_than("anthropic", "2.25"):
-        pytest.skip("makes no span of its own")
+        pytest.skip(does_not_apply("makes no span of its own"))
     tracing = {"tracer_provider": telemetry.tracer_provider}
     outcomes, orders = await outcomes_in_every_order(
         driver, server, telemetry, open_telemetry=tracing

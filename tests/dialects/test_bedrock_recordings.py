@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace import SpanLimits
 
 from tests.contract.drivers.bedrock import DRIVERS
 from tests.support import eventstream
+from tests.support.must_run import need_sdk
 from tests.support.recordings import recordings
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, Telemetry, event, events, outcome
@@ -56,7 +57,7 @@ def usage_in(text):
 @pytest.mark.parametrize("sdk", ["boto3", "aiobotocore"])
 @pytest.mark.parametrize("path", recordings("bedrock-converse", "bedrock-invoke"))
 async def test_first_token_and_usage(path, sdk, server, instrument):
-    pytest.importorskip(sdk)
+    need_sdk(sdk)
     name = "bedrock-converse" if path.parent.name == "bedrock-converse" else "bedrock-claude"
     (driver,) = [driver for driver in DRIVERS if (driver.name, driver.sdk) == (name, sdk)]
     telemetry = Telemetry(span_limits=SpanLimits(max_events=100_000))

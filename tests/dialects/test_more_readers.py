@@ -15,7 +15,7 @@ from firsttoken.dialects.watsonx import (
     read_watsonx_chat_chunk,
     read_watsonx_request,
 )
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import Output
 
 REPLY_OF = {read_gemini_chunk: GeminiReply, read_generation_chunk: GenerationReply}

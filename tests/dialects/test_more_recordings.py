@@ -15,6 +15,7 @@ from opentelemetry.sdk.trace import SpanLimits
 
 from tests.contract.drivers import all_drivers
 from tests.dialects import oracle
+from tests.support.must_run import does_not_apply, needs_sdk
 from tests.support.recordings import VARIABLE, recordings
 from tests.support.sdks import older_than
 from tests.support.server import Response
@@ -110,7 +111,7 @@ def cases():
                 continue
             for sdk in (driver for driver in all_drivers() if driver.name in names):
                 name = f"{sdk.name}-{'async' if sdk.is_async else 'sync'}-{path.stem}"
-                absent = pytest.mark.skipif(not sdk.installed, reason=f"needs {sdk.sdk}")
+                absent = needs_sdk(sdk.sdk)
                 yield pytest.param(sdk, path, expect, id=name, marks=absent)
 
 
@@ -125,7 +126,9 @@ async def test_every_chunk_the_usage_and_the_ending(sdk, path, expect, server, i
             and distribution == sdk.sdk.replace(".", "-")
             and older_than(distribution, version)
         ):
-            pytest.skip(f"this release of {distribution} cannot read {word.decode()}")
+            pytest.skip(
+                does_not_apply(f"this release of {distribution} cannot read {word.decode()}")
+            )
     telemetry = Telemetry(span_limits=SpanLimits(max_events=100_000))
     instrument(sdk.instrumentor, **telemetry.providers, trace_chunks=True, sample_rate=1)
     with pytest.raises(Exception) if failed else contextlib.nullcontext():

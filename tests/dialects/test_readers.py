@@ -6,7 +6,7 @@ from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.openai_chat import read_chat_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.dialects.requests import provider_of_host, server_of
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 
 
 def told(read, chunk):

@@ -7,6 +7,7 @@ from opentelemetry.sdk.trace import SpanLimits
 
 from tests.contract.driver import MESSAGES, PROMPT
 from tests.dialects.oracle import events_in, has_output, usage_of
+from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.recordings import recordings
 from tests.support.sdks import anthropic_client, openai_client
 from tests.support.server import Response
@@ -17,16 +18,16 @@ DIALECTS = ("openai-chat", "openai-completions", "openai-responses", "anthropic-
 
 def resource_and_arguments(dialect, url):
     if dialect == "anthropic-messages":
-        pytest.importorskip("anthropic")
+        need_sdk("anthropic")
         return anthropic_client(url).beta.messages, {"messages": MESSAGES, "max_tokens": 9}
-    pytest.importorskip("openai")
+    need_sdk("openai")
     client = openai_client(url)
     if dialect == "openai-chat":
         return client.chat.completions, {"messages": MESSAGES}
     if dialect == "openai-completions":
         return client.completions, {"prompt": PROMPT}
     if not hasattr(client, "responses"):
-        pytest.skip("no Responses API yet")
+        pytest.skip(does_not_apply("no Responses API yet"))
     return client.responses, {"input": PROMPT}
 
 

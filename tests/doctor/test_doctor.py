@@ -13,6 +13,7 @@ from firsttoken import config
 from firsttoken.cli.main import main
 from firsttoken.doctor import export, installed, isolation, settings
 from firsttoken.doctor.masking import header_names, mask_url, scrub
+from tests.support.must_run import need_sdk, why_not
 from tests.support.server import Response
 
 DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
@@ -71,7 +72,7 @@ def install(tmp_path, monkeypatch):
 
 
 def test_a_healthy_environment_fits_one_screen_and_sends_nothing(doctor, server):
-    openai = pytest.importorskip("openai")
+    openai = need_sdk("openai")
     found = doctor(sdk="openai")
 
     assert found.code == 0, found.output
@@ -90,7 +91,7 @@ def test_the_hooks_of_each_installed_sdk_take(name):
     )
     kind = entry.load()
     if not installed.version_of(kind._distribution or kind._module):
-        pytest.skip(f"{kind._module} is not installed")
+        pytest.skip(why_not(kind._module))
     probed = isolation.run_probe("hooks", name)
 
     assert (probed.failure, probed.logged) == ("", [])
@@ -115,7 +116,7 @@ def test_an_old_sdk_with_nowhere_to_hook(doctor, install):
 
 
 def test_a_second_sdk_under_one_instrumentor(doctor, install):
-    pytest.importorskip("aiobotocore")
+    need_sdk("aiobotocore")
     install("aiobotocore", "1.0", None)
     found = doctor(sdk="bedrock")
 

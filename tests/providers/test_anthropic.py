@@ -8,16 +8,17 @@ import pytest
 
 from tests.contract.driver import MESSAGES, Reader
 from tests.support.eventstream import CONTENT_TYPE, frame
+from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.script import MODEL, Failure, Finish, Opening, Text, Tool, Usage, answer, words
 from tests.support.sdks import anthropic_client, older_than
 from tests.support.server import Gate, Pause, Response, refusal
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, collect_garbage, event, outcome, until
 from tests.support.wires import MessagesWire
 
-anthropic = pytest.importorskip("anthropic")
+anthropic = need_sdk("anthropic")
 ASK = {"model": MODEL, "messages": MESSAGES, "max_tokens": 50}
 traces_itself = pytest.mark.skipif(
-    older_than("anthropic", "2.25"), reason="makes no span of its own"
+    older_than("anthropic", "2.25"), reason=does_not_apply("makes no span of its own")
 )
 
 

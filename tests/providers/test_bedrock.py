@@ -9,11 +9,12 @@ from opentelemetry import trace
 from tests.contract.drivers.bedrock import CONVERSATION, LLAMA
 from tests.support import bedrock, eventstream
 from tests.support.bedrock import ConverseWire, LlamaWire, chunk_frame
+from tests.support.must_run import need_sdk
 from tests.support.script import Usage, answer
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, event, events, outcome
 
-pytest.importorskip("boto3")
+need_sdk("boto3")
 
 METRICS = bedrock.metrics(Usage(input=30, output=7))
 GUARDRAIL = {"amazon-bedrock-guardrailAction": "INTERVENED"}
@@ -249,7 +250,7 @@ def test_other_calls_and_other_event_streams_are_left_alone(server, telemetry):
 
 
 async def test_other_async_calls_are_left_alone(server, telemetry):
-    pytest.importorskip("aiobotocore")
+    need_sdk("aiobotocore")
     server.queue(Response([b'{"TableNames": ["one"]}'], content_type="application/json"))
     client = await bedrock.async_client(server.url, "dynamodb")
 

@@ -10,13 +10,14 @@ import pytest
 
 from tests.contract.driver import MESSAGES, Reader
 from tests.contract.drivers.litellm import deployment
+from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.script import MODEL, Failure, Finish, Opening, Usage, answer, words
 from tests.support.sdks import older_than
 from tests.support.server import Pause, refusal
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 from tests.support.wires import ChatWire, MessagesWire
 
-litellm = pytest.importorskip("litellm")
+litellm = need_sdk("litellm")
 ASK = {"messages": MESSAGES, "stream": True, "max_retries": 0}
 both_ways = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 
@@ -115,7 +116,9 @@ async def test_a_fallback_is_one_stream_from_the_model_that_answered(
     assert event(span, FIRST_TOKEN).attributes["ttfb_ms"] >= 100
 
 
-@pytest.mark.skipif(older_than("litellm", "1.100"), reason="falls back on fewer kinds of error")
+@pytest.mark.skipif(
+    older_than("litellm", "1.100"), reason=does_not_apply("falls back on fewer kinds of error")
+)
 @both_ways
 async def test_a_fallback_in_the_middle_of_a_stream(server, telemetry, instrumentor, is_async):
     server.queue(ChatWire.response(Opening(), Failure()), MessagesWire.response(*answer()))

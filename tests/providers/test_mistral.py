@@ -3,6 +3,7 @@ import pytest
 from tests.contract.driver import API_KEY, MESSAGES
 from tests.contract.drivers.mistral import client, module, transports
 from tests.support.chat_variants import MistralWire
+from tests.support.must_run import does_not_apply
 from tests.support.script import MODEL, Opening, Text, answer, sse
 from tests.support.sdks import older_than
 from tests.support.server import Gate
@@ -33,7 +34,7 @@ async def test_a_zero_that_the_sdk_fills_in_is_not_a_count(driver, server, telem
     try:
         await driver.run(server, Text("w0"), last)
     except ValueError:
-        pytest.skip("this release requires every count")
+        pytest.skip(does_not_apply("this release requires every count"))
 
     assert telemetry.span.attributes["gen_ai.usage.input_tokens"] == 4
     assert "gen_ai.usage.output_tokens" not in telemetry.span.attributes
@@ -66,7 +67,9 @@ def test_the_azure_client(driver, server, telemetry):
     assert outcome(telemetry.span) == "complete"
 
 
-@pytest.mark.skipif(older_than("mistralai", "3"), reason="this release has no such tracing")
+@pytest.mark.skipif(
+    older_than("mistralai", "3"), reason=does_not_apply("this release has no such tracing")
+)
 async def test_the_sdks_own_span_is_adopted(driver, server, telemetry):
     mistral = client(server.url)
     tracing = pytest.importorskip("mistralai.extra.observability")

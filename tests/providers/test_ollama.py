@@ -1,16 +1,15 @@
 import importlib
 import json
 
-import pytest
-
 from tests.contract.driver import MESSAGES
 from tests.contract.drivers.ollama import client
+from tests.support.must_run import need_sdk
 from tests.support.ollama_wire import OllamaChatWire
 from tests.support.script import MODEL, answer
 from tests.support.server import Response
 from tests.support.telemetry import outcome
 
-pytest.importorskip("ollama")
+need_sdk("ollama")
 
 
 def test_the_modules_own_functions(server, telemetry, instrument, monkeypatch):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.contract.driver import MESSAGES, PROMPT
+from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.script import (
     MODEL,
     RESPONSE_ID,
@@ -18,9 +19,11 @@ from tests.support.server import Gate, Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, event, events, outcome
 from tests.support.wires import ChatWire, ResponsesWire
 
-openai = pytest.importorskip("openai")
+openai = need_sdk("openai")
 CHAT = {"model": MODEL, "messages": MESSAGES}
-has_responses = pytest.mark.skipif(older_than("openai", "1.90"), reason="no Responses API yet")
+has_responses = pytest.mark.skipif(
+    older_than("openai", "1.90"), reason=does_not_apply("no Responses API yet")
+)
 chat = ChatWire()
 
 

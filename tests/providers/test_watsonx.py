@@ -4,6 +4,7 @@ import pytest
 
 from tests.contract.driver import MESSAGES, PROMPT, Reader
 from tests.contract.drivers.watsonx import client, inference
+from tests.support.must_run import does_not_apply
 from tests.support.script import MODEL, answer
 from tests.support.server import refusal
 from tests.support.telemetry import outcome
@@ -27,7 +28,9 @@ async def test_a_deployment(driver, server, telemetry):
 
 @chat
 async def test_a_retry_inside_the_sdks_transport_is_counted(driver, server, telemetry):
-    pytest.importorskip("ibm_watsonx_ai._wrappers.httpx", reason="this release has no such retry")
+    pytest.importorskip(
+        "ibm_watsonx_ai._wrappers.httpx", reason=does_not_apply("no such retry yet")
+    )
     server.queue(refusal(502))
     await driver.run(server, *answer(), own_transport=True)
 

@@ -14,6 +14,7 @@ import pytest
 from firsttoken.report.errors import ReportError
 from tests.report.spans import document, ours
 from tests.report.warehouse import HttpFront
+from tests.support.must_run import does_not_apply
 from tests.support.program import ROOT
 from tests.support.server import Response
 
@@ -138,7 +139,7 @@ def test_the_manuals_query_prefers_our_marker(ask, real_spans):
 
 def test_the_reference_query_works_unchanged(ask, real_spans):
     if not (path := os.environ.get("FIRSTTOKEN_TEST_REFERENCE_SQL")):
-        pytest.skip("set FIRSTTOKEN_TEST_REFERENCE_SQL to the file of the reference query")
+        pytest.skip(does_not_apply("set FIRSTTOKEN_TEST_REFERENCE_SQL to the reference query"))
     found = ask(Path(path).read_text())
 
     assert found == p95_by_model(real_spans, ours=OURS, theirs=THEIRS, both=THEIRS)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.openai_chat import read_chat_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
-from firsttoken.patching import sse
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
+from firsttoken.http import sse
 from firsttoken.timing.timeline import Timeline
 from tests.safety.test_differential import damaged, wrong_values
 from tests.support.script import Failure, Finish, Opening, Reasoning, Text, Tool, Usage

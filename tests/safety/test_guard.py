@@ -8,10 +8,11 @@ import pytest
 from opentelemetry.sdk.metrics import Histogram, MeterProvider
 from opentelemetry.sdk.trace import SpanProcessor
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects import requests
-from firsttoken.patching.call import Call
 from firsttoken.timing import clock
 from tests.contract.test_harmless import observe
+from tests.support.must_run import need_sdk
 from tests.support.script import Opening, answer, words
 from tests.support.server import Cut, Pause
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, events, outcome
@@ -114,7 +115,7 @@ async def test_after_a_missed_chunk_nothing_stands_in_for_the_first_token(
 def test_an_sdk_whose_names_have_moved_is_left_untouched(
     instrument, monkeypatch, warnings_logged, sdk, name, module, owner, method
 ):
-    package = pytest.importorskip(sdk)
+    package = need_sdk(sdk)
     moved = importlib.import_module(f"{sdk}.{module}")
     monkeypatch.delattr(getattr(moved, owner) if owner else moved, method)
     hooked = vars(package._base_client.SyncAPIClient if owner else package)

@@ -11,6 +11,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support.must_run import needs_sdk
 from tests.support.program import FIRSTTOKEN, INSTRUMENT, run, spans_in, write_program
 from tests.support.script import Opening, Text, answer
 from tests.support.server import Gate, Response, ScriptedServer, refusal
@@ -40,7 +41,7 @@ def needs(*modules):
 
 def sdks(*names):
     return pytest.mark.parametrize(
-        "sdk", [pytest.param(name, marks=needs(name)) for name in names or CALLS]
+        "sdk", [pytest.param(name, marks=needs_sdk(name)) for name in names or CALLS]
     )
 
 

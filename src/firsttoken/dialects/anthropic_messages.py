@@ -4,7 +4,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, first_count, label, text
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output
 
 # By the type of a delta or a block: the field that holds its output, and the kind of that.
@@ -18,20 +18,20 @@ _OUTPUT = {
 
 def read_messages_event(event: Any, reply: Reply) -> ChunkOutput:
     # After a piece of text, the next event is nearly always another.
-    if reply.settled:
+    if reply.expects_text:
         try:
             # By its dictionary: pydantic takes as long as ten chunks to say that a field is absent.
             if type(content := event.__dict__["delta"].text) is str:
                 return content or None
         except (AttributeError, KeyError):
-            reply.settled = False
+            reply.expects_text = False
     found = fields(event)
     name = found.get("type")
     if name == "content_block_delta":
         output = _read_content(fields(found.get("delta")))
-        reply.settled = type(output) is str and found is not event
+        reply.expects_text = type(output) is str and found is not event
         return output
-    reply.settled = False
+    reply.expects_text = False
     if name == "content_block_start":
         return _read_block_start(fields(found.get("content_block")), reply)
     if name == "message_start":

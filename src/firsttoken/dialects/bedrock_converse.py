@@ -4,7 +4,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, first_count, label, text
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output
 
 

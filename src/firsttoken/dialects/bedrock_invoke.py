@@ -12,7 +12,7 @@ from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.bedrock_converse import read_converse_event, read_input_usage
 from firsttoken.dialects.fields import Fields, count, fields, first_count, items, label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
 
 _COHERE_END = "<EOS_TOKEN>"

@@ -5,7 +5,7 @@ from typing import Any
 
 from firsttoken.dialects.fields import Fields, fields
 from firsttoken.dialects.requests import read_request
-from firsttoken.telemetry.facts import Request
+from firsttoken.facts import Request
 
 _GROUPS = ("additionalModelRequestFields", "textGenerationConfig", "inferenceConfig")
 _COMMON_NAME = {

@@ -6,7 +6,7 @@ from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, items, label, text
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.tool_calls import whole_tool_call
-from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
 
 _FAILURES = ("ERROR", "ERROR_TOXIC", "ERROR_LIMIT", "TIMEOUT")

@@ -5,7 +5,7 @@ from typing import Any
 from firsttoken.dialects.fields import fields, items
 from firsttoken.dialects.openai_chat import read_chat_chunk
 from firsttoken.dialects.tool_calls import whole_tool_call
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, merge_outputs
 
 

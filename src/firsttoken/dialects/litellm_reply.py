@@ -10,7 +10,7 @@ from typing import Any
 
 from firsttoken.dialects.fields import fields, label
 from firsttoken.dialects.openai_chat import read_any_chunk, read_usage
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput
 
 # Providers put their usage in a stream's first or last few chunks.
@@ -103,7 +103,7 @@ def _merge_usage(usage: Any, said: Reply) -> None:
 
 def read_litellm_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     """Like OpenAI's chat reader, for chunks that lack the fields they have no value for."""
-    if reply.settled:
+    if reply.expects_text:
         try:
             # LiteLLM keeps these as pydantic's extras, which are slow to read as attributes.
             (only,) = chunk.choices

@@ -4,7 +4,7 @@ from typing import Any
 
 from firsttoken.dialects.fields import fields, first_count
 from firsttoken.dialects.openai_chat import read_any_chunk, read_chat_chunk
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput
 
 

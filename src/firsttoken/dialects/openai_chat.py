@@ -5,7 +5,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, first_count, items, label, text
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
 
 # The fields of a delta that can hold output other than plain text.
@@ -24,7 +24,7 @@ _OTHER_OUTPUT = (
 
 def read_chat_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     # Nearly every chunk is a piece of text and nothing else.
-    if reply.settled:
+    if reply.expects_text:
         try:
             (choice,) = chunk.choices
             delta = choice.delta
@@ -53,7 +53,7 @@ def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     if usage := top.get("usage") or ("x_groq" in top and fields(top["x_groq"]).get("usage")):
         return _with_running_usage(output, fields(usage), reply)
     # A chunk that follows reasoning can hold the last of it beside the first text.
-    reply.settled = type(output) is str and top is not chunk
+    reply.expects_text = type(output) is str and top is not chunk
     if output and not reply.finish_reasons:
         reply.output_tokens = None  # A count from before this output is not the total.
     return output
@@ -93,7 +93,7 @@ def _with_running_usage(output: ChunkOutput, usage: Fields, reply: Reply) -> Chu
     """Where every chunk carries the running total, the difference is this chunk's tokens."""
     before = reply.output_tokens
     read_usage(usage, reply)
-    reply.settled = False
+    reply.expects_text = False
     if not output or before is None or reply.output_tokens is None or reply.output_tokens <= before:
         return output
     kind, content = (semconv.KIND_TEXT, output) if isinstance(output, str) else output[:2]

@@ -4,7 +4,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, items, label, text
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output
 
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
@@ -12,7 +12,7 @@ _FINISH_REASONS = {"max_output_tokens": "length"}
 
 
 def read_responses_event(event: Any, reply: Reply) -> ChunkOutput:
-    if reply.settled:
+    if reply.expects_text:
         try:
             if event.type == "response.output_text.delta":
                 delta = event.delta
@@ -20,7 +20,7 @@ def read_responses_event(event: Any, reply: Reply) -> ChunkOutput:
                     return delta or None
         except AttributeError:
             pass
-    reply.settled = not isinstance(event, dict)
+    reply.expects_text = not isinstance(event, dict)
     found = fields(event)
     name = label(found.get("type")) or ""
     if name.endswith(".delta"):

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, label
+from firsttoken.facts import Attributes, Request
 from firsttoken.guard import report_fault
-from firsttoken.telemetry.facts import Attributes, Request
 
 _PARAMETERS = {
     "temperature": (semconv.GEN_AI_REQUEST_TEMPERATURE, float),

@@ -1,7 +1,7 @@
 """For dialects whose chunks say how many tokens have been generated so far."""
 
 from firsttoken import semconv
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count
 from firsttoken.dialects.requests import read_request
-from firsttoken.telemetry.facts import Attributes, Reply
+from firsttoken.facts import Attributes, Reply
 from firsttoken.timing.output import ChunkOutput, Output
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import text
-from firsttoken.telemetry.facts import Reply
+from firsttoken.facts import Reply
 from firsttoken.timing.output import Output
 
 

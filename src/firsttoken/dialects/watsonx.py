@@ -6,7 +6,7 @@ from firsttoken.dialects.fields import Fields, count, fields, items, label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.running_totals import RunningReply
-from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import ChunkOutput
 
 

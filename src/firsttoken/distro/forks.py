@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from firsttoken.telemetry.stack import callers, module_of
+from firsttoken.stack import callers, module_of
 
 
 @contextlib.contextmanager

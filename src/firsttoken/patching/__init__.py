@@ -1,1 +1,1 @@
-"""The hard parts of watching an SDK, once: patching, iteration, endings."""
+"""Puts wrappers in and takes them out. It knows nothing of calls."""

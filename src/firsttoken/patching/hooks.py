@@ -1,32 +1,17 @@
-"""Where an instrumentor hooks into an SDK, and what its hooks share."""
-
-from __future__ import annotations
+"""Says where in an SDK a wrapper goes."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
 
-from opentelemetry.instrumentation.utils import is_instrumentation_enabled
-
-from firsttoken.config import Settings
-from firsttoken.guard import guarded
+from firsttoken.guard import warn_once
 from firsttoken.patching import patches
-from firsttoken.patching.patches import Undo, When, Wrapper
-
-if TYPE_CHECKING:
-    from firsttoken.patching.call import Call, Reader
-    from firsttoken.telemetry.facts import Reply, Request
+from firsttoken.patching.patches import KeywordTest, Undo, Wrapper
 
 
 class Hook:
-    """A wrapper for `name`, a function or a `Class.method`, in `module`.
-
-    If a required hook has nowhere to go, the SDK is left untouched. An optional one goes in if and
-    when its module is imported. With `inside`, the wrapper goes around the function that a
-    decorator of `name` keeps in that variable. With `when`, a method's other calls go round it.
-    """
+    """A wrapper for `name`, a function or a `Class.method`, in `module`."""
 
     def __init__(
         self,
@@ -36,14 +21,18 @@ class Hook:
         *,
         optional: bool = False,
         inside: str = "",
-        when: When | None = None,
+        only_if: KeywordTest | None = None,
     ) -> None:
         self.module = module
         self.name = name
         self.wrapper = wrapper
+        #: If a required hook has nowhere to go, the SDK is left untouched. An optional one goes in
+        #: if and when its module is imported.
         self.optional = optional
+        #: The variable in which a decorator of `name` keeps the function that is to be wrapped.
         self.inside = inside
-        self.when = when
+        #: A call whose keyword arguments fail this test skips the wrapper, and so costs less.
+        self.only_if = only_if
 
     def locate(self, module: ModuleType) -> Callable[[], Undo] | None:
         """What applies the hook, or None if its target is not there."""
@@ -53,30 +42,41 @@ class Hook:
         if not callable(target):
             return None
         if not self.inside:
-            return functools.partial(patches.wrap, owner, attribute, self.wrapper, self.when)
+            return functools.partial(patches.wrap, owner, attribute, self.wrapper, self.only_if)
         cell = patches.closure_cell(target, self.inside)
         return None if cell is None else functools.partial(patches.wrap_cell, cell, self.wrapper)
 
 
-class Session:
-    """One instrumentor's time between `instrument` and `uninstrument`, as its hooks see it."""
+class LateHook(Hook):
+    """For an SDK that loads its modules on first use. It warns then if its target is missing."""
 
-    def __init__(self, sdk: str, settings: Settings, arguments: Mapping[str, Any]) -> None:
-        self.sdk = sdk
-        self._settings = settings
-        self._providers = arguments.get("tracer_provider"), arguments.get("meter_provider")
-        self._new_call: Callable[[Request, Reader, Reply | None], Call] | None = None
+    def __init__(self, module: str, name: str, wrapper: Wrapper) -> None:
+        super().__init__(module, name, wrapper, optional=True)
 
-    @guarded("starting a call")
-    def start_call(self, request: Request, read: Reader, reply: Reply | None = None) -> Call | None:
-        """Start the clock on a streaming call; None if it is not to be watched."""
-        if not is_instrumentation_enabled():
+    def locate(self, module: ModuleType) -> Callable[[], Undo] | None:
+        if (apply := super().locate(module)) is None:
+            warn_once(
+                "firsttoken may miss streams: there is no %s.%s. "
+                "Upgrade firsttoken, or use a version of that SDK that it supports.",
+                *(self.module, self.name),
+                key=self.module,
+            )
+        return apply
+
+
+class RebindingHook(Hook):
+    """For a class whose instances keep `_client.method` as `_method`, bound as they are made.
+
+    An instance that is older than our wrapper of the method would otherwise never reach it.
+    """
+
+    def __init__(self, module: str, class_name: str, method: str) -> None:
+        self.module, self.name, self.optional = module, class_name, False
+        self._method = method
+
+    def locate(self, module: ModuleType) -> Callable[[], Undo] | None:
+        if (owner := vars(module).get(self.name)) is None:
             return None
-        if self._new_call is None:
-            # Not at the top: this module is loaded at start-up, and these are most of the package.
-            from firsttoken.patching.call import Call
-            from firsttoken.telemetry.pipeline import Pipeline
-
-            pipeline = Pipeline(self._settings, *self._providers)
-            self._new_call = functools.partial(Call, pipeline, self.sdk)
-        return self._new_call(request, read, reply)
+        return functools.partial(
+            patches.replace, owner, f"_{self._method}", patches.Rebound(self._method)
+        )

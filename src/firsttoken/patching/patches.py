@@ -14,7 +14,7 @@ import wrapt
 Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 Undo = Callable[[], None]
 #: Whether a call with these keyword arguments may be of interest.
-When = Callable[[dict[str, Any]], object]
+KeywordTest = Callable[[dict[str, Any]], object]
 
 _MISSING = object()
 
@@ -22,7 +22,9 @@ _MISSING = object()
 class _ModuleFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
     """Can be copied and pickled like the function that it stands for; wrapt's own cannot."""
 
-    _self_path: str
+    def __init__(self, function: Any, wrapper: Wrapper, switch: Any, path: str) -> None:
+        super().__init__(function, wrapper, switch)
+        self._self_path = path
 
     def __copy__(self) -> Any:
         return self
@@ -70,19 +72,19 @@ def replace(owner: Any, name: str, replacement: object) -> Undo:
     return undo
 
 
-def wrap(owner: Any, name: str, wrapper: Wrapper, when: When | None = None) -> Undo:
+def wrap(owner: Any, name: str, wrapper: Wrapper, only_if: KeywordTest | None = None) -> Undo:
     """Wrap a method or a module's function. One that cannot be taken out is switched off.
 
-    `when` spares a method's other calls the wrapper, where it can: the wrapper still has to check.
+    A call whose keyword arguments fail `only_if` skips the wrapper. That cannot be arranged
+    beneath some other tools' wrappers, so the wrapper has to make the same check.
     """
-    switch: Any = [True]
+    switch: Any = [True]  # wrapt passes over a wrapper whose switch is false, as an empty list is.
     above = _lowest_wrapper_of_others(vars(owner).get(name))
     original = inspect.getattr_static(owner, name) if above is None else above.__wrapped__
     if inspect.ismodule(owner):
-        wrapped: Any = _ModuleFunction(original, wrapper, switch)
-        wrapped._self_path = f"{owner.__name__}:{name}"
-    elif when is not None and type(original) is FunctionType:
-        wrapped = _gated(original, wrapper, when, switch)
+        wrapped: Any = _ModuleFunction(original, wrapper, switch, f"{owner.__name__}:{name}")
+    elif only_if is not None and type(original) is FunctionType:
+        wrapped = _gated(original, wrapper, only_if, switch)
     else:
         wrapped = _Method(original, wrapper, switch)
     if above is None:
@@ -102,16 +104,16 @@ def wrap(owner: Any, name: str, wrapper: Wrapper, when: When | None = None) -> U
     return undo
 
 
-def _gated(original: Any, wrapper: Wrapper, when: When, switch: list[bool]) -> Any:
-    """A plain function: wrapt's would make an object for each call, also for one that is spared."""
+def _gated(original: Any, wrapper: Wrapper, only_if: KeywordTest, switch: list[bool]) -> Any:
+    """Wrap with a plain function. wrapt would make an object for each call, even a skipped one."""
 
     def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if when(kwargs) and switch:
+        if only_if(kwargs) and switch:
             return wrapper(MethodType(original, instance), instance, args, kwargs)
         return original(instance, *args, **kwargs)
 
     async def async_method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if when(kwargs) and switch:
+        if only_if(kwargs) and switch:
             return await wrapper(MethodType(original, instance), instance, args, kwargs)
         return await original(instance, *args, **kwargs)
 
@@ -120,10 +122,13 @@ def _gated(original: Any, wrapper: Wrapper, when: When, switch: list[bool]) -> A
 
 
 def _lowest_wrapper_of_others(target: Any) -> Any:
-    """Ours goes beneath it: a tool that leaves takes off the top wrapper, whoever put it there."""
+    """The innermost wrapper that another tool has put around a function, if there is one.
+
+    Ours goes beneath it, because a tool that leaves takes off the top wrapper, whoever owns that.
+    """
     lowest = None
-    # What says whether a wrapper of ours is enabled is a list.
     while isinstance(target, wrapt.FunctionWrapper):
+        # We know a wrapper of our own by its switch: no other tool uses a list for that.
         if isinstance(getattr(target, "_self_enabled", None), list):
             break
         lowest, target = target, target.__wrapped__
@@ -153,3 +158,30 @@ def wrap_cell(cell: CellType, wrapper: Wrapper) -> Undo:
             cell.cell_contents = original
 
     return undo
+
+
+class Rebound:
+    """Stands for an attribute that keeps a method of `_client`, and looks that up at each use."""
+
+    def __init__(self, method: str) -> None:
+        self._method, self._attribute = method, f"_{method}"
+
+    def __set__(self, resource: Any, bound: Any) -> None:
+        vars(resource)[self._attribute] = bound
+
+    def __delete__(self, resource: Any) -> None:
+        del vars(resource)[self._attribute]
+
+    def __get__(self, resource: Any, owner: object = None) -> Any:
+        if resource is None:
+            return self
+        state = resource.__dict__
+        if self._attribute not in state:
+            raise AttributeError(self._attribute)
+        bound = state[self._attribute]
+        try:
+            if bound.__self__ is state["_client"]:
+                return getattr(bound.__self__, self._method)
+        except (AttributeError, KeyError):
+            pass
+        return bound  # The program has put something of its own here.

@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Iterable
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.bedrock_converse import read_converse_event
 from firsttoken.dialects.bedrock_invoke import InvokeReply, read_invoke_event
 from firsttoken.dialects.bedrock_requests import read_converse_request, read_invoke_request
 from firsttoken.dialects.fields import Fields
-from firsttoken.patching.botocore_clients import botocore_hooks
-from firsttoken.patching.call import Call
-from firsttoken.patching.hooks import Hook, Session
+from firsttoken.patching.hooks import Hook
+from firsttoken.providers.session import Session
+from firsttoken.starts.botocore_clients import botocore_hooks
 
 
 def hooks(session: Session) -> Iterable[Hook]:
@@ -28,5 +29,5 @@ def _invoke(session: Session, parameters: Fields, url: str) -> Call | None:
     request = read_invoke_request(parameters, url)
     reply = InvokeReply(request.choices)
     if call := session.start_call(request, read_invoke_event, reply):
-        call.saw_end_marker = reply.ended_by_guardrail
+        call.ended_cleanly = reply.ended_by_guardrail
     return call

@@ -4,12 +4,13 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.cohere import read_cohere_request, read_v1_event, read_v2_event
-from firsttoken.patching.call import Call, Reader
-from firsttoken.patching.contexts import streaming_context
-from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.late import LateHook
-from firsttoken.patching.lazy import lazy_function
+from firsttoken.patching.hooks import Hook, LateHook
+from firsttoken.providers.session import Session
+from firsttoken.starts.contexts import streaming_context
+from firsttoken.starts.lazy import lazy_function
+from firsttoken.timing.output import Reader
 
 # The module, the class, the method, its operation and its reader
 _STREAMS = (

@@ -4,12 +4,13 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
-from firsttoken.patching.attempts import attempt_method, on_repeat
-from firsttoken.patching.call import Call
-from firsttoken.patching.functions import streaming_function
-from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.lazy import lazy_function, outer_function, within_outer
+from firsttoken.http.send_methods import on_repeat, send_wrapper
+from firsttoken.patching.hooks import Hook
+from firsttoken.providers.session import Session
+from firsttoken.starts.functions import streaming_function
+from firsttoken.starts.lazy import lazy_function, tool_loop_function, within_tool_loop
 
 _MODELS, _CHATS = "google.genai.models", "google.genai.chats"
 _CLIENT = "google.genai._api_client"
@@ -19,14 +20,14 @@ def hooks(session: Session) -> Iterator[Hook]:
     # The private methods make one request. The public ones make one for each turn of tool use.
     start = functools.partial(_start, session)
     yield Hook(_MODELS, "Models._generate_content_stream", lazy_function(start))
-    sends_at_once = streaming_function(within_outer(start), flag="")
+    sends_at_once = streaming_function(within_tool_loop(start), flag="")
     yield Hook(_MODELS, "AsyncModels._generate_content_stream", sends_at_once)
     for form in ("", "Async"):
-        yield Hook(_MODELS, f"{form}Models.generate_content_stream", outer_function)
-        yield Hook(_CHATS, f"{form}Chat.send_message_stream", outer_function)
+        yield Hook(_MODELS, f"{form}Models.generate_content_stream", tool_loop_function)
+        yield Hook(_CHATS, f"{form}Chat.send_message_stream", tool_loop_function)
     # These are above the choice between httpx, aiohttp and requests.
-    yield Hook(_CLIENT, "BaseApiClient._request_once", attempt_method(is_async=False))
-    yield Hook(_CLIENT, "BaseApiClient._async_request_once", attempt_method(is_async=True))
+    yield Hook(_CLIENT, "BaseApiClient._request_once", send_wrapper(is_async=False))
+    yield Hook(_CLIENT, "BaseApiClient._async_request_once", send_wrapper(is_async=True))
     # When aiohttp cannot connect, the SDK makes a new TLS context and tries once more.
     yield Hook(_CLIENT, "BaseApiClient._ensure_aiohttp_ssl_ctx", on_repeat, optional=True)
 

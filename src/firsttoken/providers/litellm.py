@@ -4,16 +4,17 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.litellm_models import destination, provider_name
 from firsttoken.dialects.litellm_reply import LiteLLMReply, read_litellm_chunk
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.dialects.requests import read_request
-from firsttoken.patching.call import Call
-from firsttoken.patching.functions import after_within_call, carry_call, streaming_function
-from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.sse import reader_of_encoded
+from firsttoken.http.sse import reader_of_encoded
+from firsttoken.patching.hooks import Hook
+from firsttoken.providers.session import Session
+from firsttoken.starts.functions import carry_call, noting, streaming_function
 
 _READERS = {
     "completion": read_litellm_chunk,
@@ -54,8 +55,8 @@ def hooks(session: Session) -> Iterator[Hook]:
             yield Hook(module, name, wrapper, optional=optional, inside="original_function")
     yield Hook("litellm.router", "run_async_function", carry_call, optional=True)
     streams = "litellm.litellm_core_utils.streaming_handler"
-    yield Hook(streams, "CustomStreamWrapper.__init__", after_within_call(_note_wrapper))
-    estimating = after_within_call(_note_estimate)
+    yield Hook(streams, "CustomStreamWrapper.__init__", noting(_note_wrapper, afterwards=True))
+    estimating = noting(_note_estimate, afterwards=True)
     streams = "litellm.responses.streaming_iterator"
     yield Hook(streams, "_estimate_usage_safely", estimating, optional=True)
 
@@ -71,11 +72,11 @@ def _start(session: Session, api: str, _: Any, args: Any, kwargs: Any) -> Call |
     return session.start_call(request, read, reply)
 
 
-def _join(call: Call, args: Any, kwargs: Any) -> None:
+def _join(call: Call, _: Any, args: Any, kwargs: Any) -> None:
     call.redirect(**destination((), kwargs))
 
 
-def _note_wrapper(call: Call, wrapper: Any) -> None:
+def _note_wrapper(call: Call, wrapper: Any, *_: Any) -> None:
     """A wrapper around another wrapper, as a Router makes, sees only LiteLLM's own chunks."""
     rewraps = hasattr(wrapper.completion_stream, "received_finish_reason")
     if isinstance(call.reply, LiteLLMReply) and not rewraps and "router" not in wrapper.__module__:
@@ -83,6 +84,6 @@ def _note_wrapper(call: Call, wrapper: Any) -> None:
         call.redirect(provider=call.request.provider or provider_name(wrapper.custom_llm_provider))
 
 
-def _note_estimate(call: Call, _: Any) -> None:
+def _note_estimate(call: Call, *_: Any) -> None:
     if isinstance(call.reply, LiteLLMReply):
         call.reply.usage_made_up = True

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.mistral import read_mistral_event
 from firsttoken.dialects.requests import read_request
-from firsttoken.patching.call import Call
-from firsttoken.patching.functions import streaming_function
-from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.late import LateHook
+from firsttoken.patching.hooks import Hook, LateHook
+from firsttoken.providers.session import Session
+from firsttoken.starts.functions import streaming_function
 
 # Each client's package from release 2, and in release 1.
 _PROVIDER_OF_PACKAGE = {

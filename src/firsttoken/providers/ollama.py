@@ -4,18 +4,19 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
-from firsttoken.patching.call import Call
-from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.lazy import lazy_function
+from firsttoken.patching.hooks import Hook
+from firsttoken.providers.session import Session
+from firsttoken.starts.lazy import lazy_function
 
 _OPERATION_OF_PATH = {"/api/chat": "chat", "/api/generate": "text_completion"}
 
 
 def hooks(session: Session) -> Iterator[Hook]:
     # `ollama.chat` is bound as the package is imported, so a hook on `chat` would miss it.
-    wrapper = lazy_function(functools.partial(_start, session), when=_generates)
+    wrapper = lazy_function(functools.partial(_start, session), _generates)
     for client in ("Client", "AsyncClient"):
         yield Hook("ollama._client", f"{client}._request", wrapper)
 

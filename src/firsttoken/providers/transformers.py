@@ -4,12 +4,14 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.fields import label
 from firsttoken.dialects.token_ids import TokenReply, count_prompt, read_settings, read_token_ids
-from firsttoken.patching.call import Call
-from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.streamers import before_within_call, pushing_function, remember_context
-from firsttoken.telemetry.facts import Request
+from firsttoken.facts import Request
+from firsttoken.patching.hooks import Hook
+from firsttoken.providers.session import Session
+from firsttoken.starts.functions import noting
+from firsttoken.starts.streamers import pushing_function, remember_context
 
 _STREAMER_POSITION = 7
 _GENERATION = "transformers.generation.utils"
@@ -19,7 +21,7 @@ def hooks(session: Session) -> Iterator[Hook]:
     generate = pushing_function(functools.partial(_start, session), _STREAMER_POSITION)
     yield Hook(_GENERATION, "GenerationMixin.generate", generate)
     # It runs after the prompt is echoed and before decoding, and is given the final settings.
-    configured = before_within_call(_note_settings)
+    configured = noting(_note_settings)
     yield Hook(_GENERATION, "GenerationMixin._get_stopping_criteria", configured)
     streamers = "transformers.generation.streamers"
     yield Hook(streamers, "TextStreamer.__init__", remember_context, optional=True)
@@ -32,7 +34,7 @@ def _start(session: Session, model: Any, args: Any, kwargs: Any) -> Call | None:
     return session.start_call(request, read_token_ids, reply)
 
 
-def _note_settings(call: Call, args: Any, kwargs: Any) -> None:
+def _note_settings(call: Call, _: Any, args: Any, kwargs: Any) -> None:
     # An assistant model comes here too, later.
     if isinstance(call.reply, TokenReply) and call.reply.config is None:
         call.reply.configure(args[0] if args else kwargs["generation_config"])

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.call import Call
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.watsonx import (
     GenerationReply,
@@ -11,24 +12,25 @@ from firsttoken.dialects.watsonx import (
     read_watsonx_chat_chunk,
     read_watsonx_request,
 )
-from firsttoken.patching.attempts import transport_retry_hooks
-from firsttoken.patching.call import Call
-from firsttoken.patching.functions import argument_watcher
-from firsttoken.patching.hooks import Hook, Session
-from firsttoken.patching.late import LateHook
-from firsttoken.patching.lazy import lazy_function
+from firsttoken.http.httpx_requests import transport_retry_hooks
+from firsttoken.patching import on_demand, patches
+from firsttoken.patching.hooks import Hook, LateHook
+from firsttoken.patching.patches import Undo
+from firsttoken.providers.session import Session
+from firsttoken.starts.functions import noting
+from firsttoken.starts.lazy import lazy_function
 
 _INFERENCE = "ibm_watsonx_ai.foundation_models.inference.{}_model_inference"
 
 
 def hooks(session: Session) -> Iterator[Hook]:
     chat = lazy_function(functools.partial(_start, session, "chat"))
-    start = functools.partial(_start, session, "text_completion")
+    text = lazy_function(functools.partial(_start, session, "text_completion"))
     wrappers = {
         "chat_stream": chat,
         "achat_stream": chat,
-        "generate_text_stream": lazy_function(start, each_read=True),
-        "agenerate_stream": lazy_function(start),
+        "generate_text_stream": text,
+        "agenerate_stream": text,
     }
     for kind in ("FM", "Deployment"):
         module = _INFERENCE.format(kind.lower())
@@ -48,7 +50,7 @@ def _start(session: Session, operation: str, inference: Any, args: Any, kwargs: 
     )
     if operation == "chat":
         return session.start_call(request, read_watsonx_chat_chunk)
-    _watch_events(type(inference))
+    on_demand.patch_once(type(inference), _watch_events)
     return session.start_call(request, read_generation_chunk, GenerationReply())
 
 
@@ -59,10 +61,14 @@ def _start_at_gateway(session: Session, _: Any, args: Any, kwargs: Any) -> Call 
     return session.start_call(request, read_watsonx_chat_chunk)
 
 
-def _note_event(call: Call, args: Any) -> None:
+def _watch_events(inference: type) -> Iterator[Undo]:
+    """This is the last place where an event is whole: `generate_text_stream` yields only its text.
+
+    It is not a hook, because an open stream still needs it after `uninstrument`.
+    """
+    yield patches.wrap(inference, "_return_guardrails_stats", noting(_note_event))
+
+
+def _note_event(call: Call, _: Any, args: Any, kwargs: Any) -> None:
     if isinstance(call.reply, GenerationReply):
         call.reply.note(args[0])
-
-
-# The last place where an event is whole, before `generate_text_stream` yields its text alone.
-_watch_events = argument_watcher("_return_guardrails_stats", _note_event)

@@ -9,9 +9,10 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
 
 from firsttoken import semconv
+from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
 from firsttoken.telemetry import buckets, open_streams
-from firsttoken.telemetry.facts import Request, Result
+from firsttoken.timing.measure import Result
 
 MOST_DISTINCT_VALUES = 200
 

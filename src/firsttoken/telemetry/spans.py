@@ -1,84 +1,124 @@
-"""Starts our span, and writes a finished call onto ours or onto an adopted one.
+"""Starts our own span, and writes a call that has ended onto ours or onto an adopted one.
 
 Everything is written at the end, with the timestamps of when it happened. That keeps OpenTelemetry
 out of the chunk loop, and no other tool's events can push ours out of the span's bounded list.
 """
 
 import itertools
+import operator
 import traceback
+from datetime import datetime, timedelta
 
-from opentelemetry.context import Context
-from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode, Tracer
+from opentelemetry import context, trace
+from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
+from firsttoken import semconv
+from firsttoken.facts import Attributes, Request
 from firsttoken.guard import guarded, report_fault
-from firsttoken.telemetry.attributes import reply_attributes, request_attributes, stream_attributes
-from firsttoken.telemetry.events import Events
-from firsttoken.telemetry.facts import Attributes, Request, Result
-from firsttoken.timing.estimate import estimate_tokens
+from firsttoken.telemetry.attributes import OF_REPLY, OF_REQUEST, OF_STREAM, Table
+from firsttoken.telemetry.pipeline import Pipeline
+from firsttoken.timing.measure import Result
 
-_DEFAULT_LIMIT = 128
-_MOST_EVENTS_WITHOUT_LIMIT = 100_000
-
-
-def start_span(tracer: Tracer, request: Request, parent: Context | None, start_ns: int) -> Span:
-    try:
-        return tracer.start_span(
-            request.span_name,
-            parent,
-            SpanKind.CLIENT,
-            request_attributes(request),
-            start_time=start_ns or None,
-        )
-    except Exception as error:
-        report_fault("starting a span")
-        # When a processor raises in on_start, the span has begun, and others expect its end.
-        frames = traceback.walk_tb(error.__traceback__)
-        receivers = (frame.f_locals.get("self") for frame, _ in frames)
-        return next((span for span in receivers if isinstance(span, Span)), INVALID_SPAN)
+_NO_CONTEXT = context.Context()
+_NO_METRICS: frozenset[str] = frozenset()
+_destination_of = operator.attrgetter("provider", "model", "host", "port", "parameters")
 
 
-def event_limit(span: Span) -> int:
-    limit = getattr(getattr(span, "_limits", None), "max_events", _DEFAULT_LIMIT)
-    return _MOST_EVENTS_WITHOUT_LIMIT if limit is None else limit
+class OwnSpan:
+    """A call's own span. It starts when it is first needed, dated back to the call's start.
 
+    This is also the trivial span chooser, for a call in which no other tool takes part.
+    """
 
-def free_event_slots(span: Span) -> int:
-    return event_limit(span) - len(getattr(span, "events", ()))
+    #: Whether another tool's span is yet to start, so that the choice waits for the first read.
+    waits_for_first_read = False
 
+    def __init__(self, pipeline: Pipeline, request: Request, start_ns: int) -> None:
+        self._pipeline, self._request, self._start_ns = pipeline, request, start_ns
+        #: The context in which the program made the call, and the span that was current there.
+        self.parent = context.get_current()
+        self.caller = trace.get_current_span(self.parent)
+        #: None until the span is started, or is known not to be needed.
+        self.started: Span | None = None
+        self._started_for: object = None
 
-def end_own_span(span: Span, result: Result, events: Events | None) -> None:
-    """End our span. Without `events`, another call has told the story of its stream."""
-    if not span.is_recording():
-        return
-    end_ns = result.end_ns
-    try:
-        attributes = reply_attributes(result)
-        if events is not None:
-            attributes.update(stream_attributes(result))
-            _add_events(span, result, events, end_ns)
-        span.set_attributes(attributes)
-        if result.error_type is not None:
-            # No description: providers quote the prompt in their error messages.
-            span.set_status(StatusCode.ERROR)
-    finally:
-        span.end(end_ns)
+    def span(self) -> Span:
+        if self.started is None:
+            self.started = self._start()
+        return self.started
 
+    def span_for_request(self) -> Span | None:
+        """The span to make current while a request is sent, if any."""
+        span = self.span()
+        return span if span.get_span_context().is_valid else None
 
-def update_request(span: Span, request: Request) -> None:
-    """A retry or a fallback went to another model or server than the span started with."""
-    if span.is_recording():
-        span.update_name(request.span_name)
-        span.set_attributes(request_attributes(request))
+    def hand_over(self) -> Span | None:
+        """Choose the span, as the program gets the stream. None if the choice has to wait."""
+        span = self.span()
+        self.forget_context()
+        return span
+
+    def forget_context(self) -> None:
+        """Keep at most the parent's ids: the context can lead to the stream or an adopted span."""
+        if self.started is None:
+            self.caller = trace.NonRecordingSpan(self.caller.get_span_context())
+            self.parent = trace.set_span_in_context(self.caller, _NO_CONTEXT)
+        else:
+            self.caller, self.parent = INVALID_SPAN, _NO_CONTEXT
+
+    def forgo(self) -> None:
+        """Another span stands for this call, so ours will not start."""
+        self.started = self.started or INVALID_SPAN
+
+    def metrics_of_peers(self, outcome: str, while_sending: bool) -> frozenset[str]:
+        """The standard metrics that other tools record for a call that ends in this way."""
+        return _NO_METRICS
+
+    def _start(self) -> Span:
+        request = self._request
+        self._started_for = _destination_of(request)
+        try:
+            return self._pipeline.tracer.start_span(
+                request.span_name,
+                self.parent,
+                SpanKind.CLIENT,
+                _request_attributes(request),
+                start_time=self._start_ns or None,
+            )
+        except Exception as error:
+            report_fault("starting a span")
+            # When a processor raises in on_start, the span has begun, and others expect its end.
+            frames = traceback.walk_tb(error.__traceback__)
+            receivers = (frame.f_locals.get("self") for frame, _ in frames)
+            return next((span for span in receivers if isinstance(span, Span)), INVALID_SPAN)
+
+    def finish(self, result: Result, *, superseded: bool = False) -> None:
+        """End the span. That of a superseded call does not start now, and tells of no stream."""
+        span = (self.started or INVALID_SPAN) if superseded else self.span()
+        if not span.is_recording():
+            return
+        try:
+            attributes = _known(OF_REPLY, result)
+            if _destination_of(self._request) != self._started_for:
+                # A retry or a fallback went to another model or server than the first.
+                span.update_name(self._request.span_name)
+                attributes = _request_attributes(self._request) | attributes
+            if not superseded:
+                attributes |= _stream_attributes(result, self._pipeline)
+                self._pipeline.events.add_all(span, result, result.end_ns)
+            span.set_attributes(attributes)
+            if result.error_type is not None:
+                # No description: providers quote the prompt in their error messages.
+                span.set_status(StatusCode.ERROR)
+        finally:
+            span.end(result.end_ns)
 
 
 @guarded("writing to another tool's span")
-def write_adopted(span: Span, result: Result, events: Events, span_end_ns: int) -> None:
+def write_adopted(pipeline: Pipeline, result: Result, span: Span, span_end_ns: int) -> None:
     """Add to a span that its owner is about to end, replacing nothing of the owner's."""
-    ours: Attributes = {
-        **stream_attributes(result),
-        **reply_attributes(result),
-        **request_attributes(result.request),
-    }
+    ours = _stream_attributes(result, pipeline) | _known(OF_REPLY, result)
+    ours |= _request_attributes(result.request)
     theirs = getattr(span, "attributes", None) or {}
     for name in theirs:
         ours.pop(name, None)
@@ -86,23 +126,33 @@ def write_adopted(span: Span, result: Result, events: Events, span_end_ns: int) 
     if limit is not None and len(theirs) + len(ours) > limit:
         ours = dict(itertools.islice(ours.items(), max(0, limit - len(theirs))))
     span.set_attributes(ours)
-    _add_events(span, result, events, min(result.end_ns or span_end_ns, span_end_ns))
-
-
-def _add_events(span: Span, result: Result, events: Events, end_ns: int | None) -> None:
     first_token = result.times.time_to_first_token
-    if first_token is not None:
-        events.first_token(span, result.timestamp(first_token), result.first_kind)
-    if result.samples is not None:
-        for number, at, size, tokens in result.samples.thinned(free_event_slots(span) - 1):
-            events.chunk_received(
-                span,
-                result.timestamp(at - result.start),
-                number,
-                size or 0,
-                estimate_tokens(size is not None, size or 0) if tokens is None else tokens,
-                tokens is None,
-            )
-    events.stream_complete(
-        span, end_ns, result.outcome, result.chunks, result.tokens, result.tokens_estimated
-    )
+    if first_token is not None and span_end_ns < result.timestamp(first_token):
+        # The owner dates its end back to before the stream. Our events keep their true times.
+        span_end_ns = result.end_ns or result.timestamp(first_token)
+    pipeline.events.add_all(span, result, min(result.end_ns or span_end_ns, span_end_ns))
+
+
+def _known(table: Table, facts: object) -> Attributes:
+    pairs = zip(table.names, table.values_of(facts), strict=False)
+    return {name: value for name, value in pairs if value is not None}
+
+
+def _request_attributes(request: Request) -> Attributes:
+    return {
+        semconv.GEN_AI_OPERATION_NAME: request.operation,
+        semconv.GEN_AI_REQUEST_STREAM: True,
+        **_known(OF_REQUEST, request),
+        **request.parameters,
+    }
+
+
+def _stream_attributes(result: Result, pipeline: Pipeline) -> Attributes:
+    known = _known(OF_STREAM, result)
+    if pipeline.settings.langfuse and (first_token := result.times.time_to_first_token) is not None:
+        moment = datetime(1970, 1, 1) + timedelta(
+            microseconds=result.timestamp(first_token) // 1000
+        )
+        # Langfuse's SDK encodes the time as JSON, so the quotes are part of the value.
+        known[semconv.LANGFUSE_COMPLETION_START_TIME] = f'"{moment.isoformat()}Z"'
+    return known

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from firsttoken import semconv
+from firsttoken.facts import Reply, Request
+from firsttoken.timing.estimate import estimate_tokens
 from firsttoken.timing.timeline import Timeline
 
 # Past this share of the interval, the pace of the tokens is the program's, not the provider's.
@@ -22,6 +25,64 @@ class Measurements:
     stalls: int | None = None
     app_time: float | None = None
     app_time_before_first_token: float | None = None
+
+
+class Result:
+    """A call that has ended, as its span and its metrics tell it."""
+
+    def __init__(
+        self, request: Request, reply: Reply, timeline: Timeline, times: Measurements, start_ns: int
+    ) -> None:
+        self.request = request
+        self.reply = reply
+        self.times = times
+        self.outcome = semconv.OUTCOME_COMPLETE
+        self.error_type: str | None = None
+        self.retries: int | None = None
+        self.first_kind = timeline.first_kind
+        self.samples = timeline.samples
+        self.chunks = timeline.chunks if timeline.counts_chunks else None
+        self.tokens: int | None = None
+        self.tokens_estimated = False
+        #: The start on the monotonic clock, which the samples' times count from.
+        self.start = timeline.start
+        self._start_ns = start_ns
+        self.end_ns = None if times.duration is None else self.timestamp(times.duration)
+        self._count_tokens(timeline)
+        if request.resumed:
+            times.time_to_first_token = times.time_to_first_answer = None
+            times.app_time_before_first_token = None
+
+    def end_as(self, outcome: str, error_type: str | None) -> None:
+        """An error in the stream, or the provider's finish, outweighs how the reading ended."""
+        if self.reply.error is not None or outcome == semconv.OUTCOME_ERROR:
+            self.outcome = semconv.OUTCOME_ERROR
+            self.error_type = error_type or self.reply.error or semconv.OTHER
+        elif not self.reply.finished:
+            self.outcome = outcome
+            self.error_type = outcome if outcome == semconv.OUTCOME_TRUNCATED else None
+
+    def timestamp(self, seconds: float) -> int:
+        """The wall-clock time that lies `seconds` after the start."""
+        return self._start_ns + round(seconds * 1e9)
+
+    def _count_tokens(self, line: Timeline) -> None:
+        reply, content_chunks = self.reply, line.chunks - line.silent_chunks
+        # The usage of a resumed response covers more than this stream.
+        if reply.output_tokens is not None and not self.request.resumed:
+            self.tokens = reply.output_tokens
+        elif content_chunks and line.counted_chunks == content_chunks and line.trusted:
+            self.tokens = line.counted_tokens
+        else:
+            if line.counts_chunks and line.trusted:
+                self.tokens = estimate_tokens(content_chunks, line.size, reply.tool_calls)
+                self.tokens_estimated = True
+            return
+        if reply.choices == 1 and len(reply.finish_reasons) <= 1 and content_chunks > 1:
+            hidden = reply.reasoning_summarised or not line.reasoning_chunks
+            streamed = self.tokens - ((reply.reasoning_tokens or 0) if hidden else 0)
+            pace = time_per_output_token(line, streamed, answer_only=hidden)
+            self.times.time_per_output_token = pace
 
 
 def measure(line: Timeline, end: float | None, *, waits_known: bool) -> Measurements:

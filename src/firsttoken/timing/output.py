@@ -1,8 +1,9 @@
 """What one chunk holds of the model's output."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
 
+from firsttoken.facts import Reply
 from firsttoken.semconv import KIND_REASONING, KIND_TEXT
 
 
@@ -16,6 +17,8 @@ class Output(NamedTuple):
 
 # A bare string stands for plain text, so that the common chunk costs no allocation.
 ChunkOutput: TypeAlias = Output | str | None
+#: Says what output a chunk holds, and notes all else that the chunk tells in the reply.
+Reader: TypeAlias = Callable[[Any, Reply], ChunkOutput]
 
 
 def utf8_size(text: str) -> int:

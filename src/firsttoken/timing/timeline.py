@@ -24,6 +24,7 @@ class Timeline:
         "chunks",
         "counted_chunks",
         "counted_tokens",
+        "counts_chunks",
         "first_answer",
         "first_kind",
         "first_token",
@@ -32,6 +33,7 @@ class Timeline:
         "last_output",
         "longest_gap",
         "on_gap",
+        "on_output",
         "open_gap",
         "reasoning_chunks",
         "samples",
@@ -57,6 +59,8 @@ class Timeline:
         self.first_answer: float | None = None
         self.last_output = start
         self._last_wait_end = start
+        #: False if chunks may have passed without being counted.
+        self.counts_chunks = True
         self.chunks = 0
         self.silent_chunks = 0
         self.reasoning_chunks = 0
@@ -72,6 +76,8 @@ class Timeline:
         self.stalls = 0
         self.samples: ChunkSamples | None = None
         self.on_gap: Callable[[float], object] | None = None
+        #: Is given the time, kind and text of each output, for as long as it returns true.
+        self.on_output: Callable[[float, str, str], object] | None = None
         self._next_sample = 0
         # Text that arrives within this gap changes nothing but the running totals.
         self._routine_gap = _NO_ROUTINE
@@ -113,13 +119,13 @@ class Timeline:
                 self.counted_chunks += 1
                 self.counted_tokens += tokens
             self.reasoning_chunks += kind == semconv.KIND_REASONING
-            self.mark_output(now, kind)
+            self.mark_output(now, kind, text)
         else:
             self.silent_chunks += 1
         if self.chunks == self._next_sample:
             self._sample(now, size if output else None, tokens)
 
-    def mark_output(self, now: float, kind: str) -> None:
+    def mark_output(self, now: float, kind: str, text: str = "") -> None:
         """Output came at `now`, which closes the open gap."""
         if not self.trusted:
             return
@@ -137,7 +143,9 @@ class Timeline:
                 self.on_gap(gap)
         if self.first_answer is None and kind != semconv.KIND_REASONING:
             self.first_answer = now
-        if self.first_answer is not None and self.on_gap is None:
+        if self.on_output is not None and not self.on_output(now, kind, text):
+            self.on_output = None
+        if self.first_answer is not None and self.on_gap is None and self.on_output is None:
             has_stalled = self.longest_gap >= self.stall_seconds
             self._routine_gap = (
                 math.nextafter(self.stall_seconds, 0) if has_stalled else self.longest_gap
@@ -154,6 +162,11 @@ class Timeline:
     def distrust(self) -> None:
         self.trusted = False
         self._routine_gap = _NO_ROUTINE
+
+    def lose_count(self) -> None:
+        """The stream is in a form that cannot be read, so only its ending will be known."""
+        self.counts_chunks = False
+        self.distrust()
 
     def _sample(self, now: float, size: int | None, tokens: int | None) -> None:
         if self.samples is not None and self.trusted:

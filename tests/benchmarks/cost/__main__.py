@@ -9,6 +9,7 @@ import random
 import resource
 import statistics
 import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +20,13 @@ from tests.benchmarks.cost.contenders import (
     BARE,
     BARE_UNSAMPLED,
     CONTENDERS,
+    EARLIER,
     OURS,
     UNSAMPLED,
     WITH_CHUNK_EVENTS,
 )
 from tests.benchmarks.cost.feeds import LONG, SDK_OF, SHORT
-from tests.benchmarks.cost.processes import ENVIRONMENT, install_peers, workers
+from tests.benchmarks.cost.processes import ENVIRONMENT, install_commit, install_peers, workers
 from tests.support.program import NO_EXPORT
 from tests.support.server import Response, ScriptedServer
 
@@ -124,6 +126,25 @@ def cpu(pythons, options):
                     costs.append(dict(one_round(team, *way)))
         for way, costs in rounds.items():
             show_costs(*way, costs)
+
+
+def since(pythons, options):
+    """Our cost now over our cost at the commit that `--since` names."""
+    rows = []
+    for api in options.apis if options.since else ():
+        rounds = {False: [], True: []}
+        for _ in range(options.rounds):
+            with workers(pythons, SDK_OF[api], [BARE, OURS, EARLIER]) as team:
+                for is_async, costs in rounds.items():
+                    costs.append(dict(one_round(team, api, is_async)))
+        for is_async, costs in rounds.items():
+            ratios = ([each[OURS][i] / each[EARLIER][i] for each in costs] for i in (0, 1))
+            rows.append((f"{api}, {'async' if is_async else 'sync'}", *map(spread, ratios)))
+    if rows:
+        show(
+            f"What firsttoken adds, over what it added at {options.since}",
+            [("", "a chunk", "a call"), *rows],
+        )
 
 
 def whole_sdk(pythons, options):
@@ -239,7 +260,7 @@ def socket(pythons, _):
     show(title, [("", "µs of CPU a chunk", "ratio"), *rows])
 
 
-PARTS = {part.__name__: part for part in (cpu, whole_sdk, memory, growth, start_up, socket)}
+PARTS = {part.__name__: part for part in (cpu, since, whole_sdk, memory, growth, start_up, socket)}
 
 
 def main():
@@ -248,8 +269,12 @@ def main():
     parser.add_argument("--apis", nargs="+", choices=SDK_OF, default=list(SDK_OF))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--peers-in", default=".tox/peers", help="where to install the peers")
+    parser.add_argument("--since", metavar="COMMIT", help="also measure firsttoken as it was then")
     options = parser.parse_args()
-    pythons = install_peers(options.peers_in)
+    alone = options.parts == ["since"]
+    pythons = {"firsttoken": sys.executable} if alone else install_peers(options.peers_in)
+    if options.since:
+        pythons["earlier"] = install_commit(options.peers_in, options.since)
     for name in options.parts:
         PARTS[name](pythons, options)
 

@@ -7,6 +7,7 @@ BARE = "bare SDK"
 OURS = "firsttoken"
 WITH_CHUNK_EVENTS = "firsttoken, chunk events"
 UNSAMPLED = "firsttoken, unsampled"
+EARLIER = "firsttoken, earlier commit"
 FLOOR = "the floor"
 FLOOR_WITH_CHUNK_EVENTS = "the floor, chunk events"
 BARE_UNSAMPLED = "bare SDK, unsampled"
@@ -77,6 +78,7 @@ CONTENDERS = {
     OURS: Contender("firsttoken", _in("firsttoken")),
     WITH_CHUNK_EVENTS: Contender("firsttoken", _in("firsttoken"), {"trace_chunks": True}),
     UNSAMPLED: Contender("firsttoken", _in("firsttoken"), sampled=False),
+    EARLIER: Contender("earlier", _in("firsttoken")),
     FLOOR: Contender("firsttoken", _in("firsttoken"), is_floor=True),
     FLOOR_WITH_CHUNK_EVENTS: Contender(
         "firsttoken", _in("firsttoken"), {"trace_chunks": True}, is_floor=True

@@ -20,6 +20,18 @@ def _as_ours(*names):
     return [f"{name}=={metadata.version(name)}" for name in names]
 
 
+def install_commit(folder, commit):
+    """Gives a Python that is ours, but for finding firsttoken as it was at `commit`."""
+    home = Path(folder, f"firsttoken-{commit}").absolute()
+    home.mkdir(parents=True, exist_ok=True)
+    source = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", home], input=source, check=True)
+    python = home / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{home}/src" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    return str(python)
+
+
 def install_peers(folder):
     """Gives the Python of each environment, and prints the version of each peer."""
     uv = shutil.which("uv", path=os.pathsep.join((str(SCRIPTS), os.environ["PATH"])))
@@ -63,7 +75,8 @@ def workers(pythons, sdk, names=CONTENDERS, *, models_built=False):
     with contextlib.ExitStack() as stack:
         started = {}
         for name in (name for name in names if CONTENDERS[name].covers(sdk)):
-            python = pythons[CONTENDERS[name].environment]
+            if (python := pythons.get(CONTENDERS[name].environment)) is None:
+                continue
             command = [python, "-W", "ignore", "-m", "tests.benchmarks.cost.worker", name, sdk]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             process = subprocess.Popen(command, cwd=ROOT, env=ENVIRONMENT, **pipes)

@@ -1,0 +1,1 @@
+"""Instrumenting by hand: `start_generation`, `observe` and the event helpers."""

@@ -1,0 +1,30 @@
+"""Keeps an observed stream from counting a second time what an instrumented call reports."""
+
+import gc
+from types import AsyncGeneratorType, FrameType, GeneratorType
+
+from firsttoken import semconv
+from firsttoken.calls.call import Call, is_holder_of_open_call
+
+
+def give_way(call: Call) -> None:
+    """A call that starts after the first token is another stream, and both count."""
+    if call.timeline.first_token is None:
+        withdraw(call)
+
+
+def withdraw(call: Call) -> None:
+    call.supersede()
+    call.end(semconv.OUTCOME_COMPLETE)
+
+
+def draws_on_open_call(stream: object) -> bool:
+    """Looks at the stream, its attributes, and all that the generators among them hold."""
+    parts = [stream, *getattr(stream, "__dict__", {}).values()]
+    opened: set[int] = set()
+    for part in parts:
+        if type(part) in (GeneratorType, AsyncGeneratorType, FrameType) and id(part) not in opened:
+            opened.add(id(part))
+            # What a `for` loop runs over is in no variable.
+            parts.extend(gc.get_referents(part))
+    return any(map(is_holder_of_open_call, parts))

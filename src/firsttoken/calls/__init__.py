@@ -1,0 +1,1 @@
+"""One streaming call: its phases, its attempts and its ending."""

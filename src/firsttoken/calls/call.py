@@ -1,0 +1,388 @@
+"""One streaming call, from its request to its one ending."""
+
+import functools
+import weakref
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.context import Context, create_key, get_current
+from opentelemetry.instrumentation.utils import is_instrumentation_enabled
+from opentelemetry.trace import Span, set_span_in_context
+
+from firsttoken import semconv
+from firsttoken.calls import endings, phases
+from firsttoken.calls.listeners import current_listener
+from firsttoken.calls.phases import MOVES
+from firsttoken.facts import Reply, Request, error_type_of
+from firsttoken.guard import guarded, report_fault
+from firsttoken.peers.chooser import AdoptingChooser, has_peers, is_alone
+from firsttoken.telemetry import finalizers, open_streams
+from firsttoken.telemetry.events import event_limit
+from firsttoken.telemetry.pipeline import Pipeline
+from firsttoken.telemetry.spans import OwnSpan
+from firsttoken.timing import clock
+from firsttoken.timing.measure import Result, measure
+from firsttoken.timing.output import ChunkOutput, Reader
+from firsttoken.timing.samples import ChunkSamples
+from firsttoken.timing.timeline import Timeline
+
+if TYPE_CHECKING:
+    from firsttoken.calls.attempts import Attempt
+
+#: The context key of the call whose span `start_as_current_generation` has made current.
+CURRENT_GENERATION = create_key("firsttoken-generation")
+
+#: The call on whose behalf the running code sends or reads. Hooks ask `running_call` instead.
+current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
+
+# A weak reference fires only while it is itself alive, so it is kept here and not on the call.
+_holders: dict["Call", "weakref.ref[Any]"] = {}
+# Until a span has started, its limit on events is not known. That is applied at the end.
+_MOST_SAMPLES_WITHOUT_SPAN = 10_000
+
+
+def running_call() -> "Call | None":
+    """The call that the current code is a part of, as OpenAI's SDK is of a call to LiteLLM."""
+    call = current_call.get()
+    # A background task can inherit the variable and outlive the call.
+    return call if call is not None and call.is_waiting and not call.on_inner_call else None
+
+
+@guarded("starting a call")
+def start_call(
+    get_pipeline: Callable[[], Pipeline],
+    sdk: str,
+    request: Request,
+    read: Reader,
+    reply: Reply | None = None,
+) -> "Call | None":
+    """Start the clock on a call to an SDK; None where instrumentation is suppressed."""
+    return Call(get_pipeline(), request, read, reply, sdk) if is_instrumentation_enabled() else None
+
+
+class Call:
+    """It holds nothing that leads to the SDK's stream, and none of its methods raises.
+
+    A call without a reader is one whose chunks the program marks by hand.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        request: Request,
+        read: Reader | None = None,
+        reply: Reply | None = None,
+        sdk: str = "",
+    ) -> None:
+        self.request, self.reply = request, reply or Reply(request.choices)
+        self.read: Any = read
+        #: The latest try at sending the request, where those can be seen.
+        self.attempt: Attempt | None = None
+        #: The identity of the SDK client that sends the request, where hooks need to recognise it.
+        self.client_id = 0
+        #: Tells whether a stream that ran out without the provider's finish is whole all the same.
+        self.ended_cleanly: Callable[[], bool] | None = None
+        #: If set, a call made inside this one is a call of its own, and runs this function.
+        self.on_inner_call: Callable[[Call], None] | None = None
+        self._pipeline, self._sdk = pipeline, sdk
+        self._phase = phases.READING if read is None else phases.SENDING
+        self._has_faulted = False
+        try:
+            self._start_ns, start = clock.wall_ns(), clock.now()
+        except Exception:
+            report_fault("reading the clock")
+            self._start_ns, start = 0, 0.0
+        self.timeline = Timeline(start, pipeline.settings.stall_seconds)
+        if not self._start_ns:
+            self.timeline.distrust()
+        own = OwnSpan(pipeline, request, self._start_ns)
+        self._chooser: OwnSpan | AdoptingChooser = own
+        self._listener = current_listener.get()
+        open_streams.by_id[id(self)] = weakref.ref(self)
+        if self._listener is not None:
+            self._tell_listener_of_start(self._listener)
+        if read is not None:
+            if CURRENT_GENERATION in own.parent:
+                self._take_over(own.parent[CURRENT_GENERATION], own)
+            self._tell_outer_call()
+            if not is_alone(own, sdk):
+                self._adopting()
+                self.look_for_span()
+
+    @guarded("telling a listener of a call")
+    def _tell_listener_of_start(self, listener: Any) -> None:
+        tell = guarded("telling a listener of output")(listener.output_arrived)
+        self.timeline.on_output = functools.partial(tell, self)
+        listener.call_started(self)
+
+    def _tell_outer_call(self) -> None:
+        outer = current_call.get()
+        if outer is not None and outer is not self and outer.on_inner_call is not None:
+            outer.on_inner_call(outer)
+
+    # The phase
+
+    @property
+    def is_sending(self) -> bool:
+        return self._phase in phases.INSIDE_THE_SDK
+
+    @property
+    def is_unread(self) -> bool:
+        return self._phase is phases.UNREAD
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the program is inside the SDK now, sending this call or reading from it."""
+        phase = self._phase
+        is_reading = self.timeline.asked is not None and phase is not phases.ENDED
+        return is_reading or phase in phases.INSIDE_THE_SDK
+
+    @property
+    def has_ended(self) -> bool:
+        return self._phase is phases.ENDED
+
+    def state_for(self, metrics: object) -> tuple[Request, str] | None:
+        """What the gauge of open streams shows for this call, if it is on those instruments."""
+        if self._phase is phases.SUPERSEDED or metrics is not self._pipeline.metrics:
+            return None
+        state = self.timeline.state(clock.now())
+        cannot_stall = state == semconv.STATE_STALLED and self.read is None
+        has_begun = state == semconv.STATE_WAITING and self.request.resumed
+        return self.request, semconv.STATE_FLOWING if cannot_stall or has_begun else state
+
+    # The span
+
+    @property
+    def span(self) -> Span:
+        """The span that the telemetry goes on. Asking starts ours, if none has been adopted."""
+        return self._chooser.span()
+
+    def _adopting(self) -> AdoptingChooser:
+        if isinstance(self._chooser, OwnSpan):
+            self._chooser = AdoptingChooser(self._chooser, self._pipeline, self)
+        return self._chooser
+
+    def look_for_span(self, *, in_read: bool = False) -> None:
+        """Adopt the LLM span that another tool has opened for this call by now, if any."""
+        own = self._chooser
+        # A tool that we do not know shows only by changing the context while the request is made.
+        if type(own) is OwnSpan and (own.started is not None or get_current() is own.parent):
+            return
+        try:
+            self._adopting().look_for_span(while_sending=self.is_sending and not in_read)
+        except Exception:
+            report_fault("looking for other instrumentors")
+        self.look_for_metrics(self._sdk)
+
+    @guarded("looking for other instrumentors")
+    def look_for_metrics(self, sdk: str) -> None:
+        """Note the tools that measure this SDK, which the call may be using beneath its own."""
+        if has_peers(sdk):
+            self._adopting().look_for_metrics(sdk)
+
+    def _take_over(self, generation: Any, own: OwnSpan) -> None:
+        """A call inside `start_as_current_generation` reports on that span, in place of marks."""
+        if generation.span is own.caller and self._pipeline.settings.adopt_spans:
+            generation.supersede()
+            self._adopting().adopt(own.caller)
+
+    @guarded("starting a span")
+    def choose_span(self) -> Span | None:
+        """Start our span unless one has been adopted. None if the choice has to wait."""
+        return self._chooser.hand_over()
+
+    # The request
+
+    def redirect(self, **changes: Any) -> None:
+        """The request goes to another model, provider or server than was first thought."""
+        vars(self.request).update({k: v for k, v in changes.items() if v is not None})
+
+    @guarded("starting an attempt")
+    def begin_attempt(self, attempt: "Attempt") -> Span | None:
+        """Returns our own span, if that should be current while the request is sent."""
+        self.attempt = attempt
+        self.look_for_span()
+        return self._chooser.span_for_request()
+
+    @guarded("handing a stream over")
+    def hand_over(self, *, with_span: bool = True) -> None:
+        """The SDK returns to the program, whose time it is until it asks for a chunk."""
+        self._phase = MOVES[self._phase].sdk_returns
+        self.stop_waiting()
+        self.prepare_for_chunks(self.choose_span() if with_span else None)
+
+    def prepare_for_chunks(self, span: Span | None) -> None:
+        """Switch on the per-chunk telemetry that the settings ask for."""
+        settings, metrics = self._pipeline.settings, self._pipeline.metrics
+        if settings.trace_chunks and (span is None or span.is_recording()):
+            most = _MOST_SAMPLES_WITHOUT_SPAN if span is None else event_limit(span)
+            self.timeline.keep_samples(ChunkSamples(settings.sample_rate, most))
+        if settings.chunk_metrics:
+            left = self._chooser.metrics_of_peers(semconv.OUTCOME_COMPLETE, while_sending=False)
+            if semconv.METRIC_TIME_PER_OUTPUT_CHUNK not in left:
+                self.timeline.on_gap = functools.partial(metrics.record_gap, self.request)
+
+    def ends_with(self, holder: object) -> None:
+        """The stream is abandoned when `holder` is collected."""
+        _holders[self] = weakref.ref(holder, self._holder_collected)
+        if self._phase is phases.ENDED:
+            _holders.pop(self, None)
+
+    @property
+    def has_holder(self) -> bool:
+        return self in _holders
+
+    def _holder_collected(self, _: object) -> None:
+        if self.is_sending:  # Middleware has thrown a response away, and may try again.
+            _holders.pop(self, None)
+        else:
+            self.abandon()
+
+    # The stream
+
+    def ask(self) -> None:
+        """The program begins to wait for a chunk."""
+        if self._phase in phases.BEFORE_THE_FIRST_READ:
+            self._phase = MOVES[self._phase].chunk_is_asked_for
+            if self._chooser.waits_for_first_read:
+                self.look_for_span()
+                self.prepare_for_chunks(self.choose_span())
+            self._tell_outer_call()
+        self.timeline.asked = self.now()
+
+    def now(self) -> float:
+        try:
+            return clock.now()
+        except Exception:
+            self.fault("reading the clock")
+            return self.timeline.last_arrival
+
+    def arrive(self, chunk: object) -> None:
+        try:
+            if self._phase is not phases.ENDED:
+                self.timeline.arrive(clock.now(), self.read(chunk, self.reply))
+        except Exception:
+            self.missed_chunk()
+
+    def arrive_together(self, now: float, outputs: Iterable[ChunkOutput]) -> None:
+        """One read has brought any number of chunks, as a piece of a raw body does."""
+        for output in outputs:
+            self.timeline.arrive(now, output)
+            self.timeline.asked = now
+        self.stop_waiting()
+
+    def stop_waiting(self) -> None:
+        self.timeline.stop_waiting(self.now())
+
+    def missed_chunk(self) -> None:
+        self.fault("reading a chunk")
+        self.timeline.chunks += 1
+        self.timeline.asked = None
+
+    def fault(self, doing: str) -> None:
+        """Call while handling an exception of ours: what follows it can no longer be measured."""
+        if not self._has_faulted:
+            self._has_faulted = True
+            report_fault(doing)
+        self.timeline.distrust()
+
+    # The endings
+
+    @guarded("ending a stream")
+    def exhausted(self) -> None:
+        # `end` makes it complete all the same, if the reply has seen the provider's finish.
+        is_whole = not self.timeline.trusted or (self.ended_cleanly and self.ended_cleanly())
+        self.end(semconv.OUTCOME_COMPLETE if is_whole else semconv.OUTCOME_TRUNCATED)
+
+    def failed(self, error: BaseException) -> None:
+        self.end(endings.outcome_of(error), error_type_of(error))
+
+    def closed(self) -> None:
+        if self._phase is not phases.ENDED:
+            self.end(endings.outcome_of_close())
+
+    def abandon(self) -> None:
+        if self._phase is not phases.ENDED:
+            self.end(semconv.OUTCOME_ABANDONED)
+
+    def unwatchable(self) -> None:
+        """The SDK returned something that we cannot follow, so the call ends here."""
+        self.timeline.lose_count()
+        self.end(semconv.OUTCOME_COMPLETE)
+
+    def supersede(self) -> None:
+        self._phase = MOVES[self._phase].inner_call_takes_over
+        self.timeline.on_gap = self.timeline.on_output = None
+
+    def owner_ends_span(self) -> bool:
+        """The tool that owns the adopted span is ending it. False if the stream outlives it."""
+        if self.has_ended or self.is_waiting:  # A wait is about to show how the stream ended.
+            return True
+        outcome = endings.outcome_of_owner_end()
+        if outcome is None and self.is_unread:
+            return False
+        self.end(outcome or semconv.OUTCOME_CLOSED)
+        return True
+
+    def __del__(self) -> None:
+        if open_streams and id(self) in open_streams.by_id:
+            self.abandon()
+
+    @guarded("ending a stream")
+    def end(self, outcome: str, error_type: str | None = None) -> None:
+        """The one way a call ends. Whoever comes first, from whichever thread, decides how."""
+        if open_streams.by_id.pop(id(self), None) is None:
+            return
+        last_phase, self._phase = self._phase, MOVES[self._phase].stream_ends
+        _holders.pop(self, None)
+        result = self._conclude(outcome, error_type)
+        # Each of these refers back to the call, which would then wait for the garbage collector.
+        self.attempt = self.timeline.on_output = None
+        finalizers.run_outside_collector(functools.partial(self._report, result, last_phase))
+
+    def _conclude(self, outcome: str, error_type: str | None) -> Result:
+        timeline, reply = self.timeline, self.reply
+        try:
+            reply.review()
+        except Exception:
+            self.fault("reading a reply")
+        times = measure(timeline, self._end_time(outcome), waits_known=self.read is not None)
+        result = Result(self.request, reply, timeline, times, self._start_ns)
+        result.end_as(outcome, error_type)
+        if self.attempt is not None:
+            result.retries = self.attempt.earlier_attempts
+        return result
+
+    def _end_time(self, outcome: str) -> float | None:
+        if not self._start_ns:
+            return None
+        idle = self.timeline.asked is None or self.read is None
+        if outcome == semconv.OUTCOME_ABANDONED and idle and self.timeline.trusted:
+            # When the object happens to be collected says nothing about the stream.
+            return self.timeline.last_arrival
+        try:
+            return clock.now()
+        except Exception:
+            report_fault("reading the clock")
+            return None
+
+    @guarded("reporting a stream")
+    def _report(self, result: Result, last_phase: str) -> None:
+        is_superseded = last_phase is phases.SUPERSEDED
+        if not is_superseded:
+            while_sending = last_phase in phases.INSIDE_THE_SDK
+            left = self._chooser.metrics_of_peers(result.outcome, while_sending)
+            exemplar = set_span_in_context(self._chooser.span(), Context())
+            self._pipeline.metrics.record(result, left, exemplar)
+        self._chooser.finish(result, superseded=is_superseded)
+        if self._listener is not None:
+            self._listener.call_ended(self, None if is_superseded else result)
+
+
+def is_holder_of_open_call(candidate: object) -> bool:
+    return any(
+        isinstance(getattr(reference.__callback__, "__self__", None), Call)
+        for reference in weakref.getweakrefs(candidate)
+        if type(reference) is weakref.ref
+    )

@@ -1,0 +1,181 @@
+"""Listens to the body of an httpx response, below the SDK's parser.
+
+It is there for three things: closing, which every way of closing a stream comes down to; the
+`[DONE]` marker, which the parser swallows; and programs that read the raw bytes.
+"""
+
+import functools
+import re
+import sys
+import zlib
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from firsttoken.calls.call import Call
+from firsttoken.facts import Reply
+from firsttoken.http.sse import EventSplitter, read_event
+from firsttoken.streams.generators import (
+    Reading,
+    aclose,
+    close,
+    first_as_owner,
+    watch_async_chunks,
+    watch_chunks,
+)
+from firsttoken.timing.output import ChunkOutput
+
+Decoder = Callable[[bytes], bytes]
+
+_DONE = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\]")
+_TAIL_BYTES = 64
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+class _Tail:
+    """The end of a body, which is where its marker is."""
+
+    __slots__ = ("_decode", "data", "enough")
+
+    def __init__(self, decode: Decoder | None) -> None:
+        self._decode = decode
+        self.data = b""
+        #: A longer piece than this can stand for the tail as it is.
+        self.enough = _TAIL_BYTES if decode is bytes else sys.maxsize
+
+    def add(self, piece: bytes) -> None:
+        try:
+            if self._decode is not None:
+                self.data = self.data[-_TAIL_BYTES:] + self._decode(piece)
+        except zlib.error:
+            self._decode = None
+
+    def has_marker(self) -> bool:
+        # Without sight of the body there are no grounds to call it truncated.
+        if self._decode is None or self.data.endswith(b"\n\ndata: [DONE]\n\n"):
+            return True
+        return _DONE.search(self.data[-4096:]) is not None
+
+
+def listen(call: Call, response: Any, *, marker: bool, relay: bool) -> None:
+    """`marker`: the body ends with `[DONE]`. `relay`: the program can read or close it itself."""
+    tail = _Tail(_decoder(response.headers)) if marker else None
+    call.ended_cleanly = tail.has_marker if tail else None
+    if response.is_stream_consumed:  # A transport that answers from memory
+        if tail:
+            tail.data = response.content[-_TAIL_BYTES:]
+    elif marker or relay:
+        tap = _tap_class(response.__class__)
+        response.stream = tap(response.stream, call if relay else None, tail, response.headers)
+
+
+@functools.cache
+def _tap_class(response_class: type) -> type["_Tap"]:
+    """httpx checks that a body is of its own classes, and there are two packages of that kind."""
+    package = sys.modules[response_class.__mro__[-2].__module__.partition(".")[0]]
+    return type("Tap", (_Tap, package.SyncByteStream, package.AsyncByteStream), {})
+
+
+class _Tap:
+    def __init__(self, body: Any, call: Call | None, tail: _Tail | None, headers: Any) -> None:
+        self._body = body
+        self._call = call
+        self._tail = tail
+        self._headers = headers
+        self._is_raw = False
+
+    @property
+    def elapsed(self) -> Any:
+        return getattr(self._body, "elapsed", None)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._watched(iter(self._body), watch_chunks, _keep_tail)  # type: ignore[no-any-return]
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._watched(aiter(self._body), watch_async_chunks, _keep_tail_async)  # type: ignore[no-any-return]
+
+    def _watched(self, pieces: Any, watch: Any, keep_tail: Any) -> Any:
+        # The SDK's parser asks the call for a chunk first. If it has not, the program is reading.
+        if (call := self._call) is None or not call.is_unread:
+            return keep_tail(self._tail, pieces) if self._tail else pieces
+        self._is_raw = True
+        # The program closes or drops the response after it leaves the loop, which ends the call.
+        read_piece = _RawBody(call, self._headers).read_piece
+        return watch(pieces, Reading(lambda: call, leave=None, read_piece=read_piece))
+
+    def close(self) -> None:
+        self._closing()
+        self._body.close()
+
+    async def aclose(self) -> None:
+        self._closing()
+        await self._body.aclose()
+
+    def _closing(self) -> None:
+        # The parser closes the body inside a read, on its way to an ending that we will see.
+        call = self._call
+        if call is not None and not call.is_sending and (self._is_raw or not call.is_waiting):
+            call.closed()
+
+
+def _decoder(headers: Any) -> Decoder | None:
+    """Undoes the body's content encoding; None for one that the standard library lacks."""
+    if "content-encoding" not in headers:
+        return bytes
+    encoding = headers["content-encoding"].strip().lower()
+    if encoding in ("gzip", "deflate"):
+        return zlib.decompressobj(_GZIP_OR_ZLIB).decompress
+    return bytes if encoding in ("identity", "") else None
+
+
+def _keep_tail(tail: _Tail, pieces: Iterator[bytes]) -> Iterator[bytes]:
+    add, enough = tail.add, tail.enough
+    try:
+        for piece in pieces:
+            if len(piece) > enough:
+                tail.data = piece  # The parser holds this piece anyway.
+            else:
+                add(piece)
+            yield piece
+    finally:
+        close(pieces)
+
+
+async def _keep_tail_async(tail: _Tail, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    add, enough = tail.add, tail.enough
+    try:
+        add(piece := await first_as_owner(pieces))
+        yield piece
+        async for piece in pieces:
+            if len(piece) > enough:
+                tail.data = piece
+            else:
+                add(piece)
+            yield piece
+    except StopAsyncIteration:
+        pass
+    finally:
+        await aclose(pieces)
+
+
+class _RawBody:
+    """Takes each server-sent event of a body for a chunk, which arrives with its last byte."""
+
+    def __init__(self, call: Call, headers: Any) -> None:
+        self._call = call
+        self._splitter = EventSplitter()
+        self._decode = _decoder(headers)
+        if self._decode is None or "amazon.eventstream" in headers.get("content-type", ""):
+            self._give_up()
+
+    def read_piece(self, piece: bytes, reply: Reply) -> list[ChunkOutput]:
+        try:
+            events = self._splitter.feed(self._decode(piece)) if self._decode else ()
+            return [read_event(data, self._call.read, reply) for data in events]
+        except Exception:
+            self._call.fault("reading a response body")
+            self._give_up()
+            return []
+
+    def _give_up(self) -> None:
+        self._decode = None
+        self._call.timeline.lose_count()

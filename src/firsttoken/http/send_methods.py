@@ -1,0 +1,55 @@
+"""Makes an attempt of each use of the method with which a client sends a request once."""
+
+from collections.abc import Callable
+from typing import Any
+
+from firsttoken.calls.attempts import Attempt, call_sent_by
+from firsttoken.calls.call import Call, running_call
+from firsttoken.patching.patches import Wrapper
+
+
+def send_wrapper(
+    call_of: Callable[[Any, Any], Call | None] = lambda client, _: call_sent_by(client),
+    on_response: Callable[[Call, Attempt, Any], object] = lambda _, attempt, __: attempt.answered(),
+    *,
+    is_async: bool,
+) -> Wrapper:
+    """A wrapper for a method whose first argument is the request.
+
+    `call_of` finds the call, given the client and the keyword arguments. The defaults serve a
+    client that the call knows, and that raises when a request is refused.
+    """
+
+    def send(call: Call, attempt: Attempt, wrapped: Any, args: Any, kwargs: Any) -> Any:
+        with attempt:
+            response = wrapped(*args, **kwargs)
+        on_response(call, attempt, response)
+        return response
+
+    async def send_async(call: Call, attempt: Attempt, wrapped: Any, args: Any, kwargs: Any) -> Any:
+        with attempt:
+            response = await wrapped(*args, **kwargs)
+        on_response(call, attempt, response)
+        return response
+
+    def wrapper(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        if (call := call_of(client, kwargs)) is None:
+            return wrapped(*args, **kwargs)
+        request = args[0] if args else kwargs.get("request", kwargs.get("http_request"))
+        return (send_async if is_async else send)(
+            call, Attempt(call, request), wrapped, args, kwargs
+        )
+
+    return wrapper
+
+
+def attempt_being_sent() -> Attempt | None:
+    attempt = call.attempt if (call := running_call()) else None
+    return attempt if attempt is not None and attempt.request is not None else None
+
+
+def on_repeat(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """A wrapper for a function that, inside an attempt, runs only before the request is resent."""
+    if attempt := attempt_being_sent():
+        attempt.repeat()
+    return wrapped(*args, **kwargs)

@@ -1,0 +1,114 @@
+"""The base of every instrumentor: patches an SDK when the program imports it, never before."""
+
+import functools
+import importlib
+from collections.abc import Collection, Iterable
+from types import ModuleType
+from typing import Any, ClassVar
+
+import wrapt
+from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
+
+from firsttoken import config
+from firsttoken.guard import forget_warnings, guarded, warn_once
+from firsttoken.patching import on_demand
+from firsttoken.patching.hooks import Hook
+from firsttoken.patching.patches import Undo
+from firsttoken.providers.session import Session
+
+_active: set["Instrumentor"] = set()
+
+
+class Instrumentor(BaseInstrumentor):
+    """`instrument` takes `tracer_provider`, `meter_provider` and the settings as arguments."""
+
+    #: The module whose import the instrumentor waits for, and any others that will do.
+    _module: ClassVar[str]
+    _other_modules: ClassVar[tuple[str, ...]] = ()
+    #: Its file in `providers/` and its distribution, where their names differ from the module's.
+    _provider: ClassVar[str] = ""
+    _distribution: ClassVar[str] = ""
+
+    # There is no `__init__`: the base class makes one instance and would run it on every call.
+    _session: Session | None = None
+    _patched_for: Session | None = None
+    _applied: list[tuple[Hook, Undo]]
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        """Called once the SDK is imported."""
+        provider = importlib.import_module(f"firsttoken.providers.{self._provider or self._module}")
+        return provider.hooks(session)  # type: ignore[no-any-return]
+
+    def instrumentation_dependencies(self) -> Collection[str]:
+        # The loader logs an error for a dependency that is absent, and an absent SDK is normal.
+        return ()
+
+    @guarded("instrumenting")
+    def _instrument(self, **arguments: Any) -> None:
+        forget_warnings()
+        self._applied = []
+        if config.sdk_disabled():
+            return
+        _active.add(self)
+        session = self._session = Session(self._module, config.load_settings(arguments), arguments)
+        for module in (self._module, *self._other_modules):
+            wrapt.register_post_import_hook(functools.partial(self._patch, session), module)
+
+    @guarded("uninstrumenting")
+    def _uninstrument(self, **_: Any) -> None:
+        from firsttoken.telemetry import open_streams
+
+        self._session = None
+        _active.discard(self)
+        while self._applied:
+            self._applied.pop()[1]()
+        if not _active and not open_streams.by_id:
+            on_demand.undo_all()
+
+    @guarded("patching an SDK")
+    def _patch(self, session: Session, sdk: ModuleType) -> None:
+        from firsttoken.peers import tools
+
+        if session is not self._session or session is self._patched_for:
+            return  # wrapt cannot cancel an import hook.
+        self._patched_for = session
+        tools.prepare()
+        hooks = list(self._hooks(session))
+        required = []
+        for hook in (hook for hook in hooks if not hook.optional):
+            module = _import(hook.module)
+            apply = hook.locate(module) if module else None
+            if apply is None:
+                self._warn_unsupported(sdk, hook)
+                return
+            required.append((hook, apply))
+        self._applied.extend((hook, apply()) for hook, apply in required)
+        for hook in (hook for hook in hooks if hook.optional):
+            patch = functools.partial(self._patch_optional, session, hook)
+            wrapt.register_post_import_hook(patch, hook.module)
+
+    @guarded("patching an SDK")
+    def _patch_optional(self, session: Session, hook: Hook, module: ModuleType) -> None:
+        if session is self._session and (apply := hook.locate(module)):
+            self._applied.append((hook, apply()))
+
+    def _warn_unsupported(self, sdk: ModuleType, missing: Hook) -> None:
+        from importlib import metadata
+
+        name = self._distribution or self._module
+        try:
+            version = vars(sdk).get("__version__") or metadata.version(name)
+        except metadata.PackageNotFoundError:
+            version = "(unknown version)"
+        warn_once(
+            "firsttoken leaves %s %s uninstrumented: it has no %s.%s. "
+            "Upgrade firsttoken, or use a version of %s that it supports.",
+            *(name, version, missing.module, missing.name, name),
+        )
+
+
+def _import(name: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None

@@ -1,0 +1,88 @@
+"""The instrumentors, apart from their hooks.
+
+Every instrumented program loads this at start-up. It loads a provider's file, and all that the file
+needs, only when it imports that SDK.
+"""
+
+from firsttoken.providers.instrumentor import Instrumentor
+
+
+class AnthropicInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `anthropic` package."""
+
+    _module = "anthropic"
+
+
+class BedrockInstrumentor(Instrumentor):
+    """Instruments streaming calls to Bedrock made with `boto3` or `aiobotocore`."""
+
+    _provider = "bedrock"
+    _module = "botocore.client"
+    _distribution = "botocore"
+
+
+class CohereInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `cohere` package."""
+
+    _module = "cohere"
+
+
+class GoogleGenAIInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `google-genai` package."""
+
+    _provider = "google_genai"
+    _module = "google.genai"
+    _distribution = "google-genai"
+
+
+class GroqInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `groq` package."""
+
+    _module = "groq"
+
+
+class LiteLLMInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `litellm` package, to any provider."""
+
+    _module = "litellm"
+
+
+class MistralInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `mistralai` package."""
+
+    _provider = "mistral"
+    _module = "mistralai"
+    # From release 2 it is a namespace package, whose import runs no hook.
+    _other_modules = (
+        *("mistralai.client", "mistralai.azure.client", "mistralai.gcp.client"),
+        *("mistralai_azure", "mistralai_gcp"),
+    )
+
+
+class OllamaInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `ollama` package."""
+
+    _module = "ollama"
+
+
+class OpenAIInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `openai` package."""
+
+    _module = "openai"
+
+
+class TransformersInstrumentor(Instrumentor):
+    """Instruments `generate` calls of the `transformers` package that have a streamer."""
+
+    _provider = "transformers"
+    # Not the package itself: it loads this module, and with it torch, only when a model needs it.
+    _module = "transformers.generation.utils"
+    _distribution = "transformers"
+
+
+class WatsonxInstrumentor(Instrumentor):
+    """Instruments streaming calls made with the `ibm-watsonx-ai` package."""
+
+    _provider = "watsonx"
+    _module = "ibm_watsonx_ai"
+    _distribution = "ibm-watsonx-ai"

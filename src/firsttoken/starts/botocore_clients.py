@@ -1,0 +1,79 @@
+"""For the AWS operations that answer with an event stream, in botocore and aiobotocore.
+
+A call starts in the client's `_make_api_call`. Other instrumentors wrap that too, and put proxies
+around the stream, so the rest happens below them, in the endpoint's method for one attempt.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from firsttoken.calls.attempts import Attempt, send, send_async, watched_already
+from firsttoken.calls.call import Call, running_call
+from firsttoken.guard import guarded
+from firsttoken.http.send_methods import send_wrapper
+from firsttoken.patching import on_demand, patches
+from firsttoken.patching.hooks import Hook
+from firsttoken.patching.patches import Undo
+from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
+
+#: Starts the call for an operation's parameters and the URL of its endpoint.
+StartOperation = Callable[[Mapping[str, Any], str], Call | None]
+
+_watched: "weakref.WeakKeyDictionary[Any, Call]" = weakref.WeakKeyDictionary()
+
+
+def botocore_hooks(service: str, operations: Mapping[str, StartOperation]) -> Iterator[Hook]:
+    @guarded("reading a request")
+    def start(client: Any, args: Any, kwargs: Any) -> Call | None:
+        operation = operations.get(args[0] if args else kwargs.get("operation_name"))
+        if operation is None or client.meta.service_model.service_name != service or running_call():
+            return None
+        parameters = args[1] if len(args) > 1 else kwargs["api_params"]
+        if call := operation(parameters, client.meta.endpoint_url):
+            call.client_id = id(client._endpoint)
+        return call
+
+    for package, form, run in (("botocore", "", send), ("aiobotocore", "Aio", send_async)):
+        is_async = run is send_async
+        api_call = functools.partial(run, start, watched_already)
+        attempt = send_wrapper(on_response=_watch_answer, is_async=is_async)
+        hook = functools.partial(Hook, optional=is_async)
+        yield hook(f"{package}.client", f"{form}BaseClient._make_api_call", api_call)
+        yield hook(f"{package}.endpoint", f"{form}Endpoint._do_get_response", attempt)
+
+
+@guarded("attaching to a stream")
+def _watch_answer(call: Call, attempt: Attempt, answer: Any) -> None:
+    success, _ = answer
+    for stream in success[1].values() if success else ():
+        if hasattr(stream, "get_initial_response"):
+            attempt.answered()
+            for kind in type(stream).__mro__[:-1]:
+                on_demand.patch_once(kind, _patch_stream_class)
+            _watched[stream] = call
+            call.ends_with(stream)
+
+
+def _patch_stream_class(kind: type) -> Iterator[Undo]:
+    wrappers: dict[str, patches.Wrapper] = {
+        "__iter__": functools.partial(_iterate, watch_chunks),
+        "__aiter__": functools.partial(_iterate, watch_async_chunks),
+        "close": _close,
+    }
+    for name, wrapper in wrappers.items():
+        if name in vars(kind):
+            yield patches.wrap(kind, name, wrapper)
+
+
+def _iterate(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
+    events, call = wrapped(*args, **kwargs), _watched.get(stream)
+    # Leaving a loop over an event stream does not end the call: the next loop goes on from there.
+    return events if call is None else watch(events, Reading(lambda: call, leave=None))
+
+
+def _close(wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
+    if call := _watched.pop(stream, None):
+        call.closed()
+    return wrapped(*args, **kwargs)

@@ -1,0 +1,57 @@
+"""For a method that returns a context manager, whose value holds a stream."""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from firsttoken.calls.attempts import Sending, Start, hand_over
+from firsttoken.calls.call import Call, running_call
+from firsttoken.patching.patches import Wrapper
+from firsttoken.starts.functions import start_safely
+from firsttoken.starts.lazy import reads_unwatched
+from firsttoken.streams.objects import watch_stream
+
+
+def streaming_context(start: Start, attribute: str) -> Wrapper:
+    """Entering sends the request, and gives an object that keeps its stream in `attribute`."""
+
+    def watch(call: Call, response: Any) -> None:
+        setattr(response, attribute, watch_stream(call, getattr(response, attribute)))
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        manager = wrapped(*args, **kwargs)
+        if running_call() or reads_unwatched.get():
+            return manager
+        begin = functools.partial(start_safely, start, instance, args, kwargs)
+        return (_within_async if hasattr(manager, "__aenter__") else _within)(begin, watch, manager)
+
+    return wrapper
+
+
+@contextlib.contextmanager
+def _within(begin: Callable[[], Call | None], watch: Any, manager: Any) -> Iterator[Any]:
+    call = begin()
+    with contextlib.ExitStack() as stack:
+        with Sending(call) if call else contextlib.nullcontext():
+            response = stack.enter_context(manager)
+        yield _handed_over(call, watch, response, stack)
+
+
+@contextlib.asynccontextmanager
+async def _within_async(
+    begin: Callable[[], Call | None], watch: Any, manager: Any
+) -> AsyncIterator[Any]:
+    call = begin()
+    async with contextlib.AsyncExitStack() as stack:
+        with Sending(call) if call else contextlib.nullcontext():
+            response = await stack.enter_async_context(manager)
+        yield _handed_over(call, watch, response, stack)
+
+
+def _handed_over(call: Call | None, watch: Any, response: Any, stack: Any) -> Any:
+    if call is not None:
+        hand_over(call, watch, response)
+        # An exception in the program's block closes the stream. It is not the stream's failure.
+        stack.callback(call.closed)
+    return response

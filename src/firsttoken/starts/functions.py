@@ -1,0 +1,72 @@
+"""For a function or method that sends its request at once, and returns a stream."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from firsttoken.calls.attempts import Start, send, send_async
+from firsttoken.calls.call import Call, current_call, running_call
+from firsttoken.guard import guarded
+from firsttoken.http import httpx_requests
+from firsttoken.patching.patches import Wrapper
+from firsttoken.streams.objects import watch_stream
+
+#: Tells the running call what it can learn from an instance and the arguments of its method.
+Note = Callable[[Call, Any, tuple[Any, ...], dict[str, Any]], None]
+
+
+def streaming_function(start: Start, *, join: Note | None = None, flag: str = "stream") -> Wrapper:
+    """A wrapper, sync or async as its target is. With `flag`, only calls that set it stream.
+
+    Where wrapped functions call each other, the outermost one makes the call. `join` is shown each
+    of the others.
+    """
+    begin = functools.partial(start_safely, start)
+    join_safely = guarded("reading a request")(join) if join else None
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if flag and not kwargs.get(flag):
+            return wrapped(*args, **kwargs)
+        if outer := running_call():
+            if join_safely is not None and not outer.client_id:
+                join_safely(outer, instance, args, kwargs)
+            outer.look_for_span()
+            return wrapped(*args, **kwargs)
+        run = send_async if inspect.iscoroutinefunction(wrapped) else send
+        return run(begin, watch_stream, wrapped, instance, args, kwargs)
+
+    return wrapper
+
+
+@guarded("reading a request")
+def start_safely(start: Start, instance: Any, args: Any, kwargs: Any) -> Call | None:
+    httpx_requests.watch_requests()
+    return start(instance, args, kwargs)
+
+
+def noting(note: Note, *, afterwards: bool = False) -> Wrapper:
+    """A wrapper that shows `note` each use of a method that runs as a part of a call."""
+    note_safely = guarded("reading a request")(note)
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if not afterwards and (call := running_call()):
+            note_safely(call, instance, args, kwargs)
+        result = wrapped(*args, **kwargs)
+        if afterwards and (call := running_call()):
+            note_safely(call, instance, args, kwargs)
+        return result
+
+    return wrapper
+
+
+def carry_call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """A wrapper for a function that runs the async function it is given in another thread."""
+    if (call := running_call()) is None or not args:
+        return wrapped(*args, **kwargs)
+
+    async def within_call(*inner_args: Any, **inner_kwargs: Any) -> Any:
+        current_call.set(call)  # The task is made for this alone, so nothing has to be put back.
+        return await args[0](*inner_args, **inner_kwargs)
+
+    return wrapped(within_call, *args[1:], **kwargs)

@@ -1,0 +1,129 @@
+"""For the SDKs that share the skeleton of OpenAI's and Anthropic's, which Stainless generates.
+
+Every resource, helper, raw-response form and cloud client passes through the same few places:
+
+- `post` and `get` see the path, the body and `stream=True`, and the failure of a request;
+- `_build_request` runs for each attempt, inside every other tool's span, whoever patched first;
+- `_process_response` ties the call to its HTTP response, which a stream made later still holds;
+- `__stream__` makes the generator behind a parsed stream, so the stream object stays the SDK's.
+"""
+
+import functools
+import operator
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from firsttoken.calls.attempts import Attempt, call_sent_by, send, send_async, watched_already
+from firsttoken.calls.call import Call, current_call, running_call
+from firsttoken.dialects.endpoints import Endpoint, finder
+from firsttoken.dialects.requests import provider_of_class, read_request
+from firsttoken.facts import Request
+from firsttoken.guard import guarded, report_fault
+from firsttoken.http import body
+from firsttoken.patching.hooks import Hook, RebindingHook
+from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
+
+_call_of_response: "weakref.WeakKeyDictionary[Any, Call]" = weakref.WeakKeyDictionary()
+_streams = operator.methodcaller("get", "stream")
+
+
+def stainless_hooks(
+    package: str,
+    start_call: Callable[..., Call | None],
+    endpoints: tuple[Endpoint, ...],
+    clouds: tuple[tuple[str, str], ...] = (),
+) -> Iterator[Hook]:
+    """`clouds` pairs a word in the name of a client's class with the provider that it calls."""
+    find_endpoint = finder(*endpoints)
+
+    @guarded("reading a request")
+    def start(method: str, client: Any, args: Any, kwargs: Any) -> Call | None:
+        if not kwargs.get("stream"):
+            return None
+        if outer := running_call():
+            outer.look_for_metrics(package)
+            return None
+        path = str(args[0] if args else kwargs["path"]).partition("?")[0]
+        if (endpoint := find_endpoint(method, path)) is None:
+            return None
+        request = _read_request(endpoint.operation, package, client, kwargs)
+        request.provider = provider_of_class(client.__class__, clouds) or request.provider
+        request.resumed, request.ends_with_done = endpoint.resumes, endpoint.ends_with_done
+        if call := start_call(request, endpoint.read):
+            call.client_id = id(client)
+        return call
+
+    clients, streams = f"{package}._base_client", f"{package}._streaming"
+    for form, run in (("Sync", send), ("Async", send_async)):
+        for method in ("post", "get"):
+            wrapper = functools.partial(run, functools.partial(start, method), watched_already)
+            yield Hook(clients, f"{form}APIClient.{method}", wrapper, only_if=_streams)
+            yield RebindingHook(f"{package}._resource", f"{form}APIResource", method)
+        yield Hook(clients, f"{form}APIClient._process_response", _on_response, only_if=_streams)
+    yield Hook(clients, "BaseClient._build_request", _on_attempt, only_if=_is_in_call)
+    for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
+        yield Hook(streams, f"{name}.__stream__", functools.partial(_on_parse, watch))
+        yield Hook(streams, f"{name}.close", _on_close)
+
+
+def _is_in_call(_: object) -> object:
+    return current_call.get()
+
+
+def _read_request(operation: str, provider: str, client: Any, kwargs: Any) -> Request:
+    try:
+        json = kwargs.get("body")
+        if not isinstance(json, dict):
+            json = {}
+        extra = kwargs.get("options", {}).get("extra_json")
+        if extra and isinstance(extra, Mapping):
+            json = {**json, **extra}
+        request = read_request(operation, provider, json, client.base_url)
+        if operation == "text_completion" and isinstance(prompts := json.get("prompt"), list):
+            # A batch gives `n` choices for each prompt. A list of numbers is one prompt's tokens.
+            request.choices *= max(1, sum(not isinstance(prompt, int) for prompt in prompts))
+        return request
+    except Exception:
+        report_fault("reading a request")
+        return Request(operation)
+
+
+def _on_attempt(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    if call := call_sent_by(client):
+        Attempt(call).begin()
+    return wrapped(*args, **kwargs)
+
+
+def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    if call := call_sent_by(client):
+        _bind(call, kwargs)
+    return wrapped(*args, **kwargs)
+
+
+@guarded("attaching to a response")
+def _bind(call: Call, kwargs: Any) -> None:
+    response = kwargs["response"]
+    if kwargs["stream"] and response.status_code < 400:
+        if call.attempt is not None:
+            call.attempt.answered()
+        body.listen(call, response, marker=call.request.ends_with_done, relay=True)
+        _call_of_response[response] = call
+        call.ends_with(response)
+
+
+@guarded("finding a stream's call")
+def _call_of(stream: Any) -> Call | None:
+    return _call_of_response.get(stream.response)
+
+
+def _on_parse(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
+    chunks = wrapped(*args, **kwargs)
+    call = _call_of(stream)
+    return chunks if call is None else watch(chunks, Reading(lambda: call, call.abandon))
+
+
+def _on_close(wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
+    if (call := _call_of(stream)) and not call.is_sending:
+        call.closed()
+    return wrapped(*args, **kwargs)

@@ -1,0 +1,192 @@
+"""Watches a stream that is a generator, by putting a generator around it.
+
+The two loops run for every chunk. They read the clock twice, and call nothing of OpenTelemetry's.
+"""
+
+import sys
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+)
+from contextlib import AbstractContextManager
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any, NamedTuple, TypeVar
+
+from firsttoken.calls.call import Call
+from firsttoken.facts import Reply
+from firsttoken.timing import clock
+from firsttoken.timing.output import ChunkOutput
+
+T = TypeVar("T")
+
+GENERATORS = (GeneratorType, AsyncGeneratorType)
+
+
+class Reading(NamedTuple):
+    """How one generator is to be watched."""
+
+    #: Runs as the first read begins, and gives the call. With None, the chunks only pass through.
+    begin: Callable[[], Call | None]
+    #: Runs when the generator is over. It ends a call that the program has left early.
+    leave: Callable[[], object] | None = None
+    #: Is entered for each read of the inner generator.
+    around_read: AbstractContextManager[object] | None = None
+    #: For a generator of bytes: reads the chunks that one piece completes.
+    read_piece: Callable[[Any, Reply], Iterable[ChunkOutput]] | None = None
+
+
+def watch_generator(chunks: Any, reading: Reading) -> Any:
+    """A generator that the program cannot tell from `chunks`, sync or async as that is."""
+    watch: Any = watch_chunks if type(chunks) is GeneratorType else watch_async_chunks
+    outer = watch(chunks, reading)
+    outer.__name__, outer.__qualname__ = chunks.__name__, chunks.__qualname__
+    return outer
+
+
+def watch_chunks(chunks: Iterator[T], reading: Reading) -> Generator[T, None, None]:
+    call = reading.begin()
+    source = chunks if reading.around_read is None else _Reads(chunks, reading.around_read)
+    try:
+        if call is None:
+            for chunk in source:
+                yield chunk
+            return
+        timeline, reply, now = call.timeline, call.reply, clock.now
+        arrive, read = _steps(call, reading)
+        call.ask()
+        for chunk in source:
+            try:
+                arrive(now(), read(chunk, reply))
+            except Exception:
+                call.missed_chunk()
+            yield chunk
+            try:
+                timeline.asked = now()
+            except Exception:
+                call.ask()  # It meets the same fault, and reports it.
+        call.exhausted()
+    except GeneratorExit:
+        pass  # Outside this block, `leave` can see what the closing program is unwinding from.
+    except BaseException as error:
+        _end_by(error, call)
+        raise
+    finally:
+        if reading.leave is not None:
+            reading.leave()
+        close(chunks)
+
+
+async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> AsyncGenerator[T, None]:
+    call = reading.begin()
+    source = chunks if reading.around_read is None else _Reads(chunks, reading.around_read)
+    try:
+        if call is None:
+            yield await first_as_owner(source)
+            async for chunk in source:
+                yield chunk
+            return
+        timeline, reply, now = call.timeline, call.reply, clock.now
+        arrive, read = _steps(call, reading)
+        call.ask()
+        chunk = await first_as_owner(source)
+        try:
+            arrive(now(), read(chunk, reply))
+        except Exception:
+            call.missed_chunk()
+        yield chunk
+        call.ask()
+        async for chunk in source:
+            try:
+                arrive(now(), read(chunk, reply))
+            except Exception:
+                call.missed_chunk()
+            yield chunk
+            try:
+                timeline.asked = now()
+            except Exception:
+                call.ask()  # It meets the same fault, and reports it.
+        call.exhausted()
+    except StopAsyncIteration:  # There was not even a first chunk.
+        if call is not None:
+            call.exhausted()
+    except GeneratorExit:
+        pass
+    except BaseException as error:
+        _end_by(error, call)
+        raise
+    finally:
+        if reading.leave is not None:
+            reading.leave()
+        await aclose(chunks)
+
+
+def _steps(call: Call, reading: Reading) -> tuple[Any, Any]:
+    """The function that enters what was read in the timeline, and the function that reads it."""
+    if reading.read_piece is None:
+        return call.timeline.arrive, call.read
+    return call.arrive_together, reading.read_piece
+
+
+def _end_by(error: BaseException, call: Call | None) -> None:
+    if call is not None and call.is_waiting:
+        call.failed(error)
+    elif call is not None:  # The program threw it in, so it is not the stream's failure.
+        call.closed()
+
+
+class _Reads:
+    """Makes each read of a generator, sync or async, inside a context manager."""
+
+    def __init__(self, chunks: Any, around_read: AbstractContextManager[object]) -> None:
+        self._chunks, self._around_read = chunks, around_read
+
+    def __iter__(self) -> "_Reads":
+        return self
+
+    def __aiter__(self) -> "_Reads":
+        return self
+
+    def __next__(self) -> Any:
+        with self._around_read:
+            return next(self._chunks)
+
+    def __anext__(self) -> Awaitable[Any]:
+        # The step is made here and not in the coroutine, so that `first_as_owner` applies to it.
+        return self._await(anext(self._chunks))
+
+    async def _await(self, step: Awaitable[Any]) -> Any:
+        with self._around_read:
+            return await step
+
+
+def first_as_owner(items: AsyncIterator[T]) -> Awaitable[T]:
+    """The first step of an async generator that the caller, not the event loop, will close.
+
+    A loop closes every generator that it knows of at once, and so would close this one while the
+    one around it is doing the same, and log an error.
+    """
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, _leave_to_owner)
+    try:
+        return anext(items)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _leave_to_owner(generator: object) -> None:
+    pass
+
+
+def close(items: object) -> None:
+    if isinstance(items, (GeneratorType, Generator)):  # The first is the quicker test.
+        items.close()
+
+
+async def aclose(items: object) -> None:
+    if isinstance(items, (AsyncGeneratorType, AsyncGenerator)):
+        await items.aclose()

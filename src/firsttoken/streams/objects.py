@@ -1,0 +1,156 @@
+"""Watches a stream that is an object with `__next__` or `__anext__`, and leaves it as it is.
+
+The methods of its class are patched, and look up whether the instance is being watched. They are
+plain functions, because they run for every chunk and wrapt's cost more.
+"""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import Any
+
+from firsttoken.calls.call import Call, current_call
+from firsttoken.patching import on_demand, patches
+from firsttoken.patching.patches import Undo
+from firsttoken.streams.generators import GENERATORS, Reading, watch_generator
+
+Method = Callable[..., Any]
+
+_watched: dict[int, Call] = {}
+
+
+def watch_stream(call: Call, stream: Any) -> Any:
+    """Have any stream that an SDK returns report to `call`. Returns what the program is to get."""
+    kind = type(stream)
+    if kind in GENERATORS:
+        stream = watch_generator(stream, Reading(lambda: call, call.closed))
+    elif hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
+        _patch(kind, _patch_bases)
+        _watched[id(stream)] = call
+        weakref.finalize(stream, _watched.pop, id(stream), None).atexit = False
+    else:
+        call.unwatchable()
+        return stream
+    call.ends_with(stream)
+    return stream
+
+
+def _patch(kind: type, patch: Callable[[type], Iterable[Undo]]) -> None:
+    if "<locals>" in kind.__qualname__:
+        # A function may make a class for each stream, which a record of the patch would keep alive.
+        list(patch(kind))
+    else:
+        on_demand.patch_once(kind, patch)
+
+
+def _patch_bases(kind: type) -> Iterable[Undo]:
+    """Patch each class that gives `kind` one of its methods."""
+    for name in _WRAPPERS:
+        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+        if owner is not None:
+            _patch(owner, _patch_class)
+    return ()
+
+
+def _patch_class(owner: type) -> Iterator[Undo]:
+    if owner.__module__ in ("builtins", "collections.abc", "typing"):
+        return
+    for name, make in _WRAPPERS.items():
+        if (original := vars(owner).get(name)) and not hasattr(original, "firsttoken_watches"):
+            wrapper: Any = functools.wraps(original)(make(original))
+            wrapper.firsttoken_watches = True
+            yield patches.replace(owner, name, wrapper)
+
+
+def _wrap_next(original: Method) -> Method:
+    def next_chunk(stream: object) -> Any:
+        call = _watched.get(id(stream))
+        # The call is current already when a subclass's method calls its base's.
+        if call is None or (current_call.get() is call and call.is_waiting):
+            return original(stream)
+        call.ask()
+        token = current_call.set(call)
+        try:
+            chunk = original(stream)
+        except StopIteration:
+            call.exhausted()
+            raise
+        except BaseException as error:
+            call.failed(error)
+            raise
+        finally:
+            current_call.reset(token)
+        call.arrive(chunk)
+        return chunk
+
+    return next_chunk
+
+
+def _wrap_anext(original: Method) -> Method:
+    async def next_watched(stream: object, call: Call) -> Any:
+        call.ask()
+        token = current_call.set(call)
+        try:
+            chunk = await original(stream)
+        except GeneratorExit:
+            call.abandon()  # The task is being collected, in some other task's context.
+            raise
+        except BaseException as error:
+            current_call.reset(token)
+            if isinstance(error, StopAsyncIteration):
+                call.exhausted()
+            else:
+                call.failed(error)
+            raise
+        current_call.reset(token)
+        call.arrive(chunk)
+        return chunk
+
+    def next_chunk(stream: object) -> Awaitable[Any]:
+        call = _watched.get(id(stream))
+        if call is None or (current_call.get() is call and call.is_waiting):
+            return original(stream)  # type: ignore[no-any-return]
+        return next_watched(stream, call)
+
+    return next_chunk
+
+
+def _wrap_iter(original: Method) -> Method:
+    def iterate(stream: object) -> Any:
+        items = original(stream)
+        call = _watched.get(id(stream))
+        # A generator usually draws on the stream's own `__next__`, which is watched.
+        if call is None or items is stream or type(items) in GENERATORS:
+            return items
+        _watched.pop(id(stream), None)  # It is read through another object, so that is watched.
+        return watch_stream(call, items)
+
+    return iterate
+
+
+def _wrap_close(original: Method) -> Method:
+    def close(stream: object, *args: Any, **kwargs: Any) -> Any:
+        call = _watched.get(id(stream))
+        # A stream may close itself inside a read, before it raises the error that ended it.
+        if call is not None and not (current_call.get() is call and call.is_waiting):
+            call.closed()
+        return original(stream, *args, **kwargs)
+
+    async def aclose(stream: object, *args: Any, **kwargs: Any) -> Any:
+        return await close(stream, *args, **kwargs)
+
+    # Callers look at whether this is a coroutine function before they await it.
+    return aclose if inspect.iscoroutinefunction(original) else close
+
+
+_WRAPPERS: dict[str, Callable[[Method], Method]] = {
+    "__next__": _wrap_next,
+    "__anext__": _wrap_anext,
+    "__iter__": _wrap_iter,
+    "__aiter__": _wrap_iter,
+    "close": _wrap_close,
+    "aclose": _wrap_close,
+    "__exit__": _wrap_close,
+    "__aexit__": _wrap_close,
+}
