@@ -134,9 +134,9 @@ class Call:
     @property
     def is_waiting(self) -> bool:
         """Whether the program is inside the SDK now, sending this call or reading from it."""
-        phase = self._phase
-        is_reading = self.timeline.asked is not None and phase is not phases.ENDED
-        return is_reading or phase in phases.INSIDE_THE_SDK
+        return self._phase in phases.INSIDE_THE_SDK or (
+            self.timeline.asked is not None and self._phase is not phases.ENDED
+        )
 
     @property
     def has_ended(self) -> bool:
@@ -198,7 +198,6 @@ class Call:
         """The request goes to another model, provider or server than was first thought."""
         vars(self.request).update({k: v for k, v in changes.items() if v is not None})
 
-    @guarded("starting an attempt")
     def begin_attempt(self, attempt: "Attempt") -> Span | None:
         """Returns our own span, if that should be current while the request is sent."""
         self.attempt = attempt
@@ -210,7 +209,7 @@ class Call:
         """The SDK returns to the program, whose time it is until it asks for a chunk."""
         self._phase = MOVES[self._phase].sdk_returns
         self.stop_waiting()
-        self.prepare_for_chunks(self.choose_span() if with_span else None)
+        self.prepare_for_chunks(self._chooser.hand_over() if with_span else None)
 
     def prepare_for_chunks(self, span: Span | None) -> None:
         """Switch on the per-chunk telemetry that the settings ask for."""
@@ -249,7 +248,10 @@ class Call:
                 self.look_for_span()
                 self.prepare_for_chunks(self.choose_span())
             self._tell_outer_call()
-        self.timeline.asked = self.now()
+        try:  # This runs for every chunk of some streams, and `now` would be one more call.
+            self.timeline.asked = clock.now()
+        except Exception:
+            self.timeline.asked = self.now()
 
     def now(self) -> float:
         try:

@@ -63,7 +63,10 @@ class AdoptingChooser:
             self._recorders = self._recorders.union(found)
 
     def metrics_of_peers(self, outcome: str, while_sending: bool) -> Names:
-        return NONE.union(*(each.records(outcome, while_sending) for each in self._recorders))
+        names = NONE
+        for recorder in self._recorders:
+            names |= recorder.records(outcome, while_sending)
+        return names
 
     def look_for_span(self, *, while_sending: bool) -> None:
         self.waits_for_first_read = False

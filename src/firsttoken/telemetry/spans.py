@@ -120,8 +120,8 @@ def write_adopted(pipeline: Pipeline, result: Result, span: Span, span_end_ns: i
     ours = _stream_attributes(result, pipeline) | _known(OF_REPLY, result)
     ours |= _request_attributes(result.request)
     theirs = getattr(span, "attributes", None) or {}
-    for name in theirs:
-        ours.pop(name, None)
+    for name in ours.keys() & theirs:
+        del ours[name]
     limit = getattr(getattr(span, "_limits", None), "max_span_attributes", None)
     if limit is not None and len(theirs) + len(ours) > limit:
         ours = dict(itertools.islice(ours.items(), max(0, limit - len(theirs))))
@@ -134,8 +134,8 @@ def write_adopted(pipeline: Pipeline, result: Result, span: Span, span_end_ns: i
 
 
 def _known(table: Table, facts: object) -> Attributes:
-    pairs = zip(table.names, table.values_of(facts), strict=False)
-    return {name: value for name, value in pairs if value is not None}
+    values = table.values_of(facts)
+    return {name: value for name, value in zip(table.names, values) if value is not None}  # noqa: B905
 
 
 def _request_attributes(request: Request) -> Attributes:
