@@ -59,12 +59,6 @@ class Reply:
         self.reasoning_summarised = False
         self.tool_calls = 0
 
-    @property
-    def reasons_in_order(self) -> tuple[str, ...] | None:
-        """The finish reason of each choice that has one."""
-        reasons = self.finish_reasons
-        return tuple(map(reasons.__getitem__, sorted(reasons))) or None
-
     def finish(self, reason: str, choice: int = 0) -> None:
         self.finish_reasons[choice] = reason
         self.finished = len(self.finish_reasons) >= self.choices

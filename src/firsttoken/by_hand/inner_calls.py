@@ -4,7 +4,7 @@ import gc
 from types import AsyncGeneratorType, FrameType, GeneratorType
 
 from firsttoken import semconv
-from firsttoken.calls.call import Call, is_holder_of_open_call
+from firsttoken.calls.call import Call, call_of_holder
 
 
 def give_way(call: Call) -> None:
@@ -15,6 +15,7 @@ def give_way(call: Call) -> None:
 
 def withdraw(call: Call) -> None:
     call.supersede()
+    call.read = lambda chunk, reply: None  # The program's functions are spared the rest.
     call.end(semconv.OUTCOME_COMPLETE)
 
 
@@ -27,4 +28,5 @@ def draws_on_open_call(stream: object) -> bool:
             opened.add(id(part))
             # What a `for` loop runs over is in no variable.
             parts.extend(gc.get_referents(part))
-    return any(map(is_holder_of_open_call, parts))
+    calls = filter(None, (call_of_holder.get(id(part)) for part in parts))
+    return any(not call.has_ended for call in calls)

@@ -1,22 +1,33 @@
 """One streaming call, from its request to its one ending."""
 
 import functools
+import sys
 import weakref
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry.context import Context, create_key, get_current
+from opentelemetry.context import create_key, get_current
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
-from opentelemetry.trace import Span, set_span_in_context
+from opentelemetry.trace import Span
 
 from firsttoken import semconv
-from firsttoken.calls import endings, phases
+from firsttoken.calls import endings
 from firsttoken.calls.listeners import current_listener
-from firsttoken.calls.phases import MOVES
+from firsttoken.calls.phases import (
+    BEFORE_THE_FIRST_READ,
+    ENDED,
+    INSIDE_THE_SDK,
+    MOVES,
+    READING,
+    SENDING,
+    SUPERSEDED,
+    UNREAD,
+)
 from firsttoken.facts import Reply, Request, error_type_of
 from firsttoken.guard import guarded, report_fault
-from firsttoken.peers.chooser import AdoptingChooser, has_peers, is_alone
+from firsttoken.peers.chooser import AdoptingChooser
+from firsttoken.peers.tools import LLM_SPAN_ATTRIBUTES, modules_beside
 from firsttoken.telemetry import finalizers, open_streams
 from firsttoken.telemetry.events import event_limit
 from firsttoken.telemetry.pipeline import Pipeline
@@ -36,8 +47,10 @@ CURRENT_GENERATION = create_key("firsttoken-generation")
 #: The call on whose behalf the running code sends or reads. Hooks ask `running_call` instead.
 current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
 
+#: The call that each holder belongs to, by the holder's `id`, for as long as the holder lives.
+call_of_holder: dict[int, "Call"] = {}
 # A weak reference fires only while it is itself alive, so it is kept here and not on the call.
-_holders: dict["Call", "weakref.ref[Any]"] = {}
+_references: dict[int, "weakref.ref[Any]"] = {}
 # Until a span has started, its limit on events is not known. That is applied at the end.
 _MOST_SAMPLES_WITHOUT_SPAN = 10_000
 
@@ -59,6 +72,16 @@ def start_call(
 ) -> "Call | None":
     """Start the clock on a call to an SDK; None where instrumentation is suppressed."""
     return Call(get_pipeline(), request, read, reply, sdk) if is_instrumentation_enabled() else None
+
+
+def _is_alone(caller: Span, sdk: str) -> bool:
+    """Whether no other tool takes part in a call that starts now, unless it changes the context."""
+    try:
+        attributes = getattr(caller, "attributes", None)
+        may_be_llm_span = attributes and any(map(attributes.get, LLM_SPAN_ATTRIBUTES))
+        return not may_be_llm_span and sys.modules.keys().isdisjoint(modules_beside(sdk))
+    except Exception:
+        return False  # The search in full meets the same fault, and reports it.
 
 
 class Call:
@@ -86,7 +109,8 @@ class Call:
         #: If set, a call made inside this one is a call of its own, and runs this function.
         self.on_inner_call: Callable[[Call], None] | None = None
         self._pipeline, self._sdk = pipeline, sdk
-        self._phase = phases.READING if read is None else phases.SENDING
+        self._phase = READING if read is None else SENDING
+        self._holder_id: int | None = None
         self._has_faulted = False
         try:
             self._start_ns, start = clock.wall_ns(), clock.now()
@@ -106,7 +130,7 @@ class Call:
             if CURRENT_GENERATION in own.parent:
                 self._take_over(own.parent[CURRENT_GENERATION], own)
             self._tell_outer_call()
-            if not is_alone(own, sdk):
+            if not _is_alone(own.caller, sdk):
                 self._adopting()
                 self.look_for_span()
 
@@ -125,26 +149,26 @@ class Call:
 
     @property
     def is_sending(self) -> bool:
-        return self._phase in phases.INSIDE_THE_SDK
+        return self._phase in INSIDE_THE_SDK
 
     @property
     def is_unread(self) -> bool:
-        return self._phase is phases.UNREAD
+        return self._phase is UNREAD
 
     @property
     def is_waiting(self) -> bool:
         """Whether the program is inside the SDK now, sending this call or reading from it."""
-        return self._phase in phases.INSIDE_THE_SDK or (
-            self.timeline.asked is not None and self._phase is not phases.ENDED
+        return self._phase in INSIDE_THE_SDK or (
+            self.timeline.asked is not None and self._phase is not ENDED
         )
 
     @property
     def has_ended(self) -> bool:
-        return self._phase is phases.ENDED
+        return self._phase is ENDED
 
     def state_for(self, metrics: object) -> tuple[Request, str] | None:
         """What the gauge of open streams shows for this call, if it is on those instruments."""
-        if self._phase is phases.SUPERSEDED or metrics is not self._pipeline.metrics:
+        if self._phase is SUPERSEDED or metrics is not self._pipeline.metrics:
             return None
         state = self.timeline.state(clock.now())
         cannot_stall = state == semconv.STATE_STALLED and self.read is None
@@ -170,15 +194,16 @@ class Call:
         if type(own) is OwnSpan and (own.started is not None or get_current() is own.parent):
             return
         try:
-            self._adopting().look_for_span(while_sending=self.is_sending and not in_read)
+            chooser = self._adopting()
+            chooser.look_for_span(while_sending=self._phase in INSIDE_THE_SDK and not in_read)
+            chooser.look_for_metrics(self._sdk)
         except Exception:
             report_fault("looking for other instrumentors")
-        self.look_for_metrics(self._sdk)
 
     @guarded("looking for other instrumentors")
     def look_for_metrics(self, sdk: str) -> None:
-        """Note the tools that measure this SDK, which the call may be using beneath its own."""
-        if has_peers(sdk):
+        """The call uses this SDK beneath its own. Note the other tools that measure that one."""
+        if not sys.modules.keys().isdisjoint(modules_beside(sdk)):
             self._adopting().look_for_metrics(sdk)
 
     def _take_over(self, generation: Any, own: OwnSpan) -> None:
@@ -196,7 +221,9 @@ class Call:
 
     def redirect(self, **changes: Any) -> None:
         """The request goes to another model, provider or server than was first thought."""
-        vars(self.request).update({k: v for k, v in changes.items() if v is not None})
+        for name, value in changes.items():
+            if value is not None:
+                setattr(self.request, name, value)
 
     def begin_attempt(self, attempt: "Attempt") -> Span | None:
         """Returns our own span, if that should be current while the request is sent."""
@@ -223,26 +250,28 @@ class Call:
                 self.timeline.on_gap = functools.partial(metrics.record_gap, self.request)
 
     def ends_with(self, holder: object) -> None:
-        """The stream is abandoned when `holder` is collected."""
-        _holders[self] = weakref.ref(holder, self._holder_collected)
-        if self._phase is phases.ENDED:
-            _holders.pop(self, None)
+        """The stream is abandoned when `holder` is collected, unless another has replaced it."""
+        key = id(holder)
+        _references[key] = weakref.ref(holder, functools.partial(self._holder_collected, key))
+        call_of_holder[key], self._holder_id = self, key
 
     @property
     def has_holder(self) -> bool:
-        return self in _holders
+        return self._holder_id is not None
 
-    def _holder_collected(self, _: object) -> None:
-        if self.is_sending:  # Middleware has thrown a response away, and may try again.
-            _holders.pop(self, None)
-        else:
-            self.abandon()
+    def _holder_collected(self, key: int, _: object) -> None:
+        call_of_holder.pop(key, None)
+        del _references[key]
+        if key == self._holder_id:
+            self._holder_id = None
+            if not self.is_sending:  # Middleware may throw a response away, and try again.
+                self.abandon()
 
     # The stream
 
     def ask(self) -> None:
         """The program begins to wait for a chunk."""
-        if self._phase in phases.BEFORE_THE_FIRST_READ:
+        if self._phase is not READING and self._phase in BEFORE_THE_FIRST_READ:
             self._phase = MOVES[self._phase].chunk_is_asked_for
             if self._chooser.waits_for_first_read:
                 self.look_for_span()
@@ -262,8 +291,7 @@ class Call:
 
     def arrive(self, chunk: object) -> None:
         try:
-            if self._phase is not phases.ENDED:
-                self.timeline.arrive(clock.now(), self.read(chunk, self.reply))
+            self.timeline.arrive(clock.now(), self.read(chunk, self.reply))
         except Exception:
             self.missed_chunk()
 
@@ -291,7 +319,6 @@ class Call:
 
     # The endings
 
-    @guarded("ending a stream")
     def exhausted(self) -> None:
         # `end` makes it complete all the same, if the reply has seen the provider's finish.
         is_whole = not self.timeline.trusted or (self.ended_cleanly and self.ended_cleanly())
@@ -301,11 +328,11 @@ class Call:
         self.end(endings.outcome_of(error), error_type_of(error))
 
     def closed(self) -> None:
-        if self._phase is not phases.ENDED:
+        if self._phase is not ENDED:
             self.end(endings.outcome_of_close())
 
     def abandon(self) -> None:
-        if self._phase is not phases.ENDED:
+        if self._phase is not ENDED:
             self.end(semconv.OUTCOME_ABANDONED)
 
     def unwatchable(self) -> None:
@@ -337,11 +364,10 @@ class Call:
         if open_streams.by_id.pop(id(self), None) is None:
             return
         last_phase, self._phase = self._phase, MOVES[self._phase].stream_ends
-        _holders.pop(self, None)
         result = self._conclude(outcome, error_type)
         # Each of these refers back to the call, which would then wait for the garbage collector.
         self.attempt = self.timeline.on_output = None
-        finalizers.run_outside_collector(functools.partial(self._report, result, last_phase))
+        finalizers.run_outside_collector(self._report, result, last_phase)
 
     def _conclude(self, outcome: str, error_type: str | None) -> Result:
         timeline, reply = self.timeline, self.reply
@@ -371,20 +397,11 @@ class Call:
 
     @guarded("reporting a stream")
     def _report(self, result: Result, last_phase: str) -> None:
-        is_superseded = last_phase is phases.SUPERSEDED
+        is_superseded = last_phase is SUPERSEDED
         if not is_superseded:
-            while_sending = last_phase in phases.INSIDE_THE_SDK
+            while_sending = last_phase in INSIDE_THE_SDK
             left = self._chooser.metrics_of_peers(result.outcome, while_sending)
-            exemplar = set_span_in_context(self._chooser.span(), Context())
-            self._pipeline.metrics.record(result, left, exemplar)
+            self._pipeline.metrics.record(result, left, self._chooser.span())
         self._chooser.finish(result, superseded=is_superseded)
         if self._listener is not None:
             self._listener.call_ended(self, None if is_superseded else result)
-
-
-def is_holder_of_open_call(candidate: object) -> bool:
-    return any(
-        isinstance(getattr(reference.__callback__, "__self__", None), Call)
-        for reference in weakref.getweakrefs(candidate)
-        if type(reference) is weakref.ref
-    )

@@ -5,7 +5,6 @@ another tool may be taking part.
 """
 
 import functools
-import sys
 import weakref
 from typing import Protocol
 
@@ -27,20 +26,6 @@ class AdoptingCall(Protocol):
     timeline: Timeline
 
     def owner_ends_span(self) -> bool: ...
-
-
-def has_peers(sdk: str) -> bool:
-    return not sys.modules.keys().isdisjoint(tools.modules_beside(sdk))
-
-
-def is_alone(own: OwnSpan, sdk: str) -> bool:
-    """Whether no other tool takes part in a call that starts now, unless it changes the context."""
-    try:
-        attributes = getattr(own.caller, "attributes", None)
-        may_be_llm_span = attributes and any(map(attributes.get, tools.LLM_SPAN_ATTRIBUTES))
-        return not may_be_llm_span and not has_peers(sdk)
-    except Exception:
-        return False  # The search in full meets the same fault, and reports it.
 
 
 class AdoptingChooser:

@@ -5,12 +5,11 @@ around the stream, so the rest happens below them, in the endpoint's method for 
 """
 
 import functools
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from firsttoken.calls.attempts import Attempt, send, send_async, watched_already
-from firsttoken.calls.call import Call, running_call
+from firsttoken.calls.call import Call, call_of_holder, running_call
 from firsttoken.guard import guarded
 from firsttoken.http.send_methods import send_wrapper
 from firsttoken.patching import on_demand, patches
@@ -20,8 +19,6 @@ from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chu
 
 #: Starts the call for an operation's parameters and the URL of its endpoint.
 StartOperation = Callable[[Mapping[str, Any], str], Call | None]
-
-_watched: "weakref.WeakKeyDictionary[Any, Call]" = weakref.WeakKeyDictionary()
 
 
 def botocore_hooks(service: str, operations: Mapping[str, StartOperation]) -> Iterator[Hook]:
@@ -52,7 +49,6 @@ def _watch_answer(call: Call, attempt: Attempt, answer: Any) -> None:
             attempt.answered()
             for kind in type(stream).__mro__[:-1]:
                 on_demand.patch_once(kind, _patch_stream_class)
-            _watched[stream] = call
             call.ends_with(stream)
 
 
@@ -68,12 +64,12 @@ def _patch_stream_class(kind: type) -> Iterator[Undo]:
 
 
 def _iterate(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
-    events, call = wrapped(*args, **kwargs), _watched.get(stream)
+    events, call = wrapped(*args, **kwargs), call_of_holder.get(id(stream))
     # Leaving a loop over an event stream does not end the call: the next loop goes on from there.
     return events if call is None else watch(events, Reading(lambda: call, leave=None))
 
 
 def _close(wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
-    if call := _watched.pop(stream, None):
+    if call := call_of_holder.get(id(stream)):
         call.closed()
     return wrapped(*args, **kwargs)

@@ -10,12 +10,11 @@ Every resource, helper, raw-response form and cloud client passes through the sa
 
 import functools
 import operator
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from firsttoken.calls.attempts import Attempt, call_sent_by, send, send_async, watched_already
-from firsttoken.calls.call import Call, current_call, running_call
+from firsttoken.calls.call import Call, call_of_holder, current_call, running_call
 from firsttoken.dialects.endpoints import Endpoint, finder
 from firsttoken.dialects.requests import provider_of_class, read_request
 from firsttoken.facts import Request
@@ -24,7 +23,6 @@ from firsttoken.http import body
 from firsttoken.patching.hooks import Hook, RebindingHook
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
 
-_call_of_response: "weakref.WeakKeyDictionary[Any, Call]" = weakref.WeakKeyDictionary()
 _streams = operator.methodcaller("get", "stream")
 
 
@@ -108,13 +106,11 @@ def _bind(call: Call, kwargs: Any) -> None:
         if call.attempt is not None:
             call.attempt.answered()
         body.listen(call, response, marker=call.request.ends_with_done, relay=True)
-        _call_of_response[response] = call
         call.ends_with(response)
 
 
-@guarded("finding a stream's call")
 def _call_of(stream: Any) -> Call | None:
-    return _call_of_response.get(stream.response)
+    return call_of_holder.get(id(getattr(stream, "response", None)))
 
 
 def _on_parse(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:

@@ -6,18 +6,17 @@ plain functions, because they run for every chunk and wrapt's cost more.
 
 import functools
 import inspect
-import weakref
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
-from firsttoken.calls.call import Call, current_call
+from firsttoken.calls.call import Call, call_of_holder, current_call
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
 from firsttoken.streams.generators import GENERATORS, Reading, watch_generator
 
 Method = Callable[..., Any]
 
-_watched: dict[int, Call] = {}
+_call_of = call_of_holder.get
 
 
 def watch_stream(call: Call, stream: Any) -> Any:
@@ -27,8 +26,6 @@ def watch_stream(call: Call, stream: Any) -> Any:
         stream = watch_generator(stream, Reading(lambda: call, call.closed))
     elif hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
         _patch(kind, _patch_bases)
-        _watched[id(stream)] = call
-        weakref.finalize(stream, _watched.pop, id(stream), None).atexit = False
     else:
         call.unwatchable()
         return stream
@@ -65,7 +62,7 @@ def _patch_class(owner: type) -> Iterator[Undo]:
 
 def _wrap_next(original: Method) -> Method:
     def next_chunk(stream: object) -> Any:
-        call = _watched.get(id(stream))
+        call = _call_of(id(stream))
         # The call is current already when a subclass's method calls its base's.
         if call is None or (current_call.get() is call and call.is_waiting):
             return original(stream)
@@ -108,7 +105,7 @@ def _wrap_anext(original: Method) -> Method:
         return chunk
 
     def next_chunk(stream: object) -> Awaitable[Any]:
-        call = _watched.get(id(stream))
+        call = _call_of(id(stream))
         if call is None or (current_call.get() is call and call.is_waiting):
             return original(stream)  # type: ignore[no-any-return]
         return next_watched(stream, call)
@@ -119,11 +116,13 @@ def _wrap_anext(original: Method) -> Method:
 def _wrap_iter(original: Method) -> Method:
     def iterate(stream: object) -> Any:
         items = original(stream)
-        call = _watched.get(id(stream))
+        call = _call_of(id(stream))
         # A generator usually draws on the stream's own `__next__`, which is watched.
         if call is None or items is stream or type(items) in GENERATORS:
             return items
-        _watched.pop(id(stream), None)  # It is read through another object, so that is watched.
+        call_of_holder.pop(
+            id(stream), None
+        )  # It is read through another object, so that is watched.
         return watch_stream(call, items)
 
     return iterate
@@ -131,7 +130,7 @@ def _wrap_iter(original: Method) -> Method:
 
 def _wrap_close(original: Method) -> Method:
     def close(stream: object, *args: Any, **kwargs: Any) -> Any:
-        call = _watched.get(id(stream))
+        call = _call_of(id(stream))
         # A stream may close itself inside a read, before it raises the error that ended it.
         if call is not None and not (current_call.get() is call and call.is_waiting):
             call.closed()

@@ -8,6 +8,7 @@ way.
 """
 
 import _thread
+import functools
 import gc
 import os
 import sys
@@ -26,12 +27,12 @@ _collecting_thread: int | None = None
 _thread_id = _thread.get_ident
 
 
-def run_outside_collector(work: Callable[[], object]) -> None:
+def run_outside_collector(work: Callable[..., object], *args: object) -> None:
     """Run `work`, which must not raise: now, or right after this thread's collection."""
-    if in_collector():
-        _pending.append(work)
+    if _collecting_thread is not None and in_collector():
+        _pending.append(functools.partial(work, *args))
     else:
-        work()
+        work(*args)
 
 
 def run_later(work: Callable[[], object]) -> None:
@@ -40,7 +41,7 @@ def run_later(work: Callable[[], object]) -> None:
 
 
 def in_collector() -> bool:
-    return _collecting_thread is not None and _collecting_thread == _thread_id()
+    return _collecting_thread == _thread_id()
 
 
 def run_pending() -> None:

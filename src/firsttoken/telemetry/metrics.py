@@ -7,6 +7,7 @@ from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
+from opentelemetry.trace import Span, set_span_in_context
 
 from firsttoken import semconv
 from firsttoken.facts import Request
@@ -126,8 +127,8 @@ class Metrics:
         return labels
 
     @guarded("recording metrics")
-    def record(self, result: Result, left_to_peers: Collection[str], context: Context) -> None:
-        """Record a finished call. The first token's exemplar is the span in `context`."""
+    def record(self, result: Result, left_to_peers: Collection[str], span: Span) -> None:
+        """Record a finished call. The first token's exemplar is `span`."""
         request, times, reply = result.request, result.times, result.reply
         key = request.operation, request.provider, request.model, request.host, result.error_type
         series = self._series.get(key) or self._series_of(result)
@@ -135,7 +136,7 @@ class Metrics:
         with self._ended_lock:
             series.ended[result.outcome, first_token is not None] += 1
         if first_token is not None:
-            self._first_token.record(first_token, labels, context)
+            self._first_token.record(first_token, labels, set_span_in_context(span, Context()))
             if semconv.METRIC_TIME_TO_FIRST_CHUNK not in left_to_peers:
                 self._first_chunk.record(first_token, labels, _NO_EXEMPLAR)
         if times.time_per_output_token is not None:

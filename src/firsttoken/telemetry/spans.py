@@ -7,15 +7,13 @@ out of the chunk loop, and no other tool's events can push ours out of the span'
 import itertools
 import operator
 import traceback
-from datetime import datetime, timedelta
 
 from opentelemetry import context, trace
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
-from firsttoken import semconv
-from firsttoken.facts import Attributes, Request
+from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
-from firsttoken.telemetry.attributes import OF_REPLY, OF_REQUEST, OF_STREAM, Table
+from firsttoken.telemetry.attributes import reply_attributes, request_attributes, stream_attributes
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing.measure import Result
 
@@ -60,7 +58,7 @@ class OwnSpan:
 
     def forget_context(self) -> None:
         """Keep at most the parent's ids: the context can lead to the stream or an adopted span."""
-        if self.started is None:
+        if self.started is None and self.parent:
             self.caller = trace.NonRecordingSpan(self.caller.get_span_context())
             self.parent = trace.set_span_in_context(self.caller, _NO_CONTEXT)
         else:
@@ -82,7 +80,7 @@ class OwnSpan:
                 request.span_name,
                 self.parent,
                 SpanKind.CLIENT,
-                _request_attributes(request),
+                request_attributes(request),
                 start_time=self._start_ns or None,
             )
         except Exception as error:
@@ -98,13 +96,15 @@ class OwnSpan:
         if not span.is_recording():
             return
         try:
-            attributes = _known(OF_REPLY, result)
+            attributes = reply_attributes(result)
             if _destination_of(self._request) != self._started_for:
                 # A retry or a fallback went to another model or server than the first.
                 span.update_name(self._request.span_name)
-                attributes = _request_attributes(self._request) | attributes
+                attributes = request_attributes(self._request) | attributes
             if not superseded:
-                attributes |= _stream_attributes(result, self._pipeline)
+                attributes |= stream_attributes(
+                    result, for_langfuse=self._pipeline.settings.langfuse
+                )
                 self._pipeline.events.add_all(span, result, result.end_ns)
             span.set_attributes(attributes)
             if result.error_type is not None:
@@ -117,8 +117,8 @@ class OwnSpan:
 @guarded("writing to another tool's span")
 def write_adopted(pipeline: Pipeline, result: Result, span: Span, span_end_ns: int) -> None:
     """Add to a span that its owner is about to end, replacing nothing of the owner's."""
-    ours = _stream_attributes(result, pipeline) | _known(OF_REPLY, result)
-    ours |= _request_attributes(result.request)
+    ours = stream_attributes(result, for_langfuse=pipeline.settings.langfuse)
+    ours |= reply_attributes(result) | request_attributes(result.request)
     theirs = getattr(span, "attributes", None) or {}
     for name in ours.keys() & theirs:
         del ours[name]
@@ -131,28 +131,3 @@ def write_adopted(pipeline: Pipeline, result: Result, span: Span, span_end_ns: i
         # The owner dates its end back to before the stream. Our events keep their true times.
         span_end_ns = result.end_ns or result.timestamp(first_token)
     pipeline.events.add_all(span, result, min(result.end_ns or span_end_ns, span_end_ns))
-
-
-def _known(table: Table, facts: object) -> Attributes:
-    values = table.values_of(facts)
-    return {name: value for name, value in zip(table.names, values) if value is not None}  # noqa: B905
-
-
-def _request_attributes(request: Request) -> Attributes:
-    return {
-        semconv.GEN_AI_OPERATION_NAME: request.operation,
-        semconv.GEN_AI_REQUEST_STREAM: True,
-        **_known(OF_REQUEST, request),
-        **request.parameters,
-    }
-
-
-def _stream_attributes(result: Result, pipeline: Pipeline) -> Attributes:
-    known = _known(OF_STREAM, result)
-    if pipeline.settings.langfuse and (first_token := result.times.time_to_first_token) is not None:
-        moment = datetime(1970, 1, 1) + timedelta(
-            microseconds=result.timestamp(first_token) // 1000
-        )
-        # Langfuse's SDK encodes the time as JSON, so the quotes are part of the value.
-        known[semconv.LANGFUSE_COMPLETION_START_TIME] = f'"{moment.isoformat()}Z"'
-    return known
