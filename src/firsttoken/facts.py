@@ -28,6 +28,8 @@ class Request:
         self.choices = 1
         #: The stream continues a response that began earlier, so it has no first token.
         self.resumed = False
+        #: The SDK's own cache answered, so no provider was asked.
+        self.cache_hit = False
         #: A whole stream of this API ends with `data: [DONE]`.
         self.ends_with_done = False
 

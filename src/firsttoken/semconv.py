@@ -76,6 +76,39 @@ FIRSTTOKEN_LONGEST_GAP = "firsttoken.longest_gap"
 FIRSTTOKEN_STALLS = "firsttoken.stalls"
 FIRSTTOKEN_APP_TIME = "firsttoken.app_time"
 FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN = "firsttoken.app_time_before_first_token"
+FIRSTTOKEN_TIME_TO_FIRST_TEXT = "firsttoken.time_to_first_text"
+FIRSTTOKEN_LOOP_BLOCKED = "firsttoken.loop_blocked"
+FIRSTTOKEN_BUFFERED = "firsttoken.buffered"
+FIRSTTOKEN_CACHE_HIT = "firsttoken.cache_hit"
+
+# A turn's span attributes
+HTTP_ROUTE = "http.route"
+TURN_OUTCOME = "firsttoken.turn.outcome"
+TURN_TIME_TO_FIRST_WORD = "firsttoken.turn.time_to_first_word"
+TURN_TIME_TO_FIRST_TEXT = "firsttoken.turn.time_to_first_text"
+TURN_TIME_TO_FIRST_BYTE = "firsttoken.turn.time_to_first_byte"
+TURN_TIME_TO_LEAVE = "firsttoken.turn.time_to_leave"
+TURN_LONGEST_GAP = "firsttoken.turn.longest_gap"
+TURN_CALLS = "firsttoken.turn.calls"
+TURN_MODEL = "firsttoken.turn.model"
+TURN_WAIT_EARLIER_CALLS = "firsttoken.turn.wait.earlier_calls"
+TURN_WAIT_PROGRAM = "firsttoken.turn.wait.program"
+TURN_WAIT_FIRST_TOKEN = "firsttoken.turn.wait.first_token"
+TURN_WAIT_REASONING = "firsttoken.turn.wait.reasoning"
+TURN_WAIT_DELIVERY = "firsttoken.turn.wait.delivery"
+
+# Values of a turn's outcome, besides `error`
+TURN_ANSWERED = "answered"
+TURN_LEFT = "left"
+TURN_UNSEEN = "unseen"
+TURN_NO_TEXT = "no_text"
+
+# A turn's events, and the attributes of the second besides the operation and the model
+EVENT_FIRST_WORD = "firsttoken.first_word"
+EVENT_TURN_CALL = "firsttoken.turn.call"
+STREAMED = "streamed"
+DURATION = "duration"
+SPAN_ID = "span_id"
 
 # Langfuse's own span attribute, under FIRSTTOKEN_LANGFUSE
 LANGFUSE_COMPLETION_START_TIME = "langfuse.observation.completion_start_time"
@@ -90,8 +123,12 @@ METRIC_TIME_PER_OUTPUT_TOKEN = "firsttoken.time_per_output_token"
 METRIC_LONGEST_GAP = "firsttoken.longest_gap"
 METRIC_STREAMS = "firsttoken.streams"
 METRIC_STREAMS_OPEN = "firsttoken.streams.open"
+METRIC_TIME_TO_FIRST_WORD = "firsttoken.turn.time_to_first_word"
+METRIC_TURNS = "firsttoken.turns"
+METRIC_TURN_WAIT_TIME = "firsttoken.turn.wait.time"
 
 # Attributes of metrics
+PART = "part"
 GEN_AI_TOKEN_TYPE = "gen_ai.token.type"
 FIRST_TOKEN = "first_token"
 STATE = "state"

@@ -111,6 +111,7 @@ async def send_async(
     """`start` runs when the coroutine does, so one that is never awaited starts no call."""
     if (call := start(instance, args, kwargs)) is None:
         return await wrapped(*args, **kwargs)
+    call.watch_event_loop()
     with Sending(call):
         result = await wrapped(*args, **kwargs)
     return hand_over(call, watch, result)

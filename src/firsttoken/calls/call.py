@@ -13,6 +13,7 @@ from opentelemetry.trace import Span
 
 from firsttoken import semconv
 from firsttoken.calls import endings
+from firsttoken.calls.event_loops import LoopMonitor, monitor_of_gevent, monitor_of_running_task
 from firsttoken.calls.listeners import current_listener
 from firsttoken.calls.phases import (
     BEFORE_THE_FIRST_READ,
@@ -111,6 +112,7 @@ class Call:
         self._pipeline, self._sdk = pipeline, sdk
         self._phase = READING if read is None else SENDING
         self._holder_id: int | None = None
+        self._loop: LoopMonitor | None = None
         self._has_faulted = False
         try:
             self._start_ns, start = clock.wall_ns(), clock.now()
@@ -130,6 +132,8 @@ class Call:
             if CURRENT_GENERATION in own.parent:
                 self._take_over(own.parent[CURRENT_GENERATION], own)
             self._tell_outer_call()
+            if "gevent.monkey" in sys.modules:
+                self.watch_event_loop(monitor_of_gevent)
             if not _is_alone(own.caller, sdk):
                 self._adopting()
                 self.look_for_span()
@@ -269,6 +273,23 @@ class Call:
 
     # The stream
 
+    def watch_event_loop(
+        self, find: Callable[[], LoopMonitor | None] = monitor_of_running_task
+    ) -> None:
+        """The call is being sent or read on an event loop, perhaps another one than before."""
+        try:
+            if (loop := find()) is not self._loop and self._phase is not ENDED:
+                self._move_to(loop)
+        except Exception:
+            self.fault("watching an event loop")
+
+    def _move_to(self, loop: LoopMonitor | None) -> None:
+        if self._loop is not None:
+            self._loop.timelines.discard(self.timeline)
+        if loop is not None:
+            loop.timelines.add(self.timeline)
+        self._loop = self.timeline.loop = loop
+
     def ask(self) -> None:
         """The program begins to wait for a chunk."""
         if self._phase is not READING and self._phase in BEFORE_THE_FIRST_READ:
@@ -365,6 +386,8 @@ class Call:
             return
         last_phase, self._phase = self._phase, MOVES[self._phase].stream_ends
         result = self._conclude(outcome, error_type)
+        if self._loop is not None:
+            self._move_to(None)
         # Each of these refers back to the call, which would then wait for the garbage collector.
         self.attempt = self.timeline.on_output = None
         finalizers.run_outside_collector(self._report, result, last_phase)

@@ -42,7 +42,8 @@ def _within(begin: Callable[[], Call | None], watch: Any, manager: Any) -> Itera
 async def _within_async(
     begin: Callable[[], Call | None], watch: Any, manager: Any
 ) -> AsyncIterator[Any]:
-    call = begin()
+    if call := begin():
+        call.watch_event_loop()
     async with contextlib.AsyncExitStack() as stack:
         with Sending(call) if call else contextlib.nullcontext():
             response = await stack.enter_async_context(manager)

@@ -92,6 +92,7 @@ async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> Asyn
             return
         timeline, reply, now = call.timeline, call.reply, clock.now
         arrive, read = _steps(call, reading)
+        call.watch_event_loop()
         call.ask()
         chunk = await first_as_owner(source)
         try:

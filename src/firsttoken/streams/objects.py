@@ -86,6 +86,8 @@ def _wrap_next(original: Method) -> Method:
 
 def _wrap_anext(original: Method) -> Method:
     async def next_watched(stream: object, call: Call) -> Any:
+        if not call.timeline.chunks:
+            call.watch_event_loop()
         call.ask()
         token = current_call.set(call)
         try:

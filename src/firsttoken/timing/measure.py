@@ -25,6 +25,7 @@ class Measurements:
     stalls: int | None = None
     app_time: float | None = None
     app_time_before_first_token: float | None = None
+    loop_blocked: float | None = None
 
 
 class Result:
@@ -105,6 +106,7 @@ def measure(line: Timeline, end: float | None, *, waits_known: bool) -> Measurem
 def _measure_waits(line: Timeline, duration: float, found: Measurements) -> None:
     provider_time = line.wait_for_first_token + line.gap_total + line.open_gap
     found.app_time = max(0.0, duration - provider_time)
+    found.loop_blocked = line.loop_blocked or None
     if found.time_to_first_token is None:
         return
     found.app_time_before_first_token = max(

@@ -7,12 +7,21 @@ chunks cannot hide a stall and a slow reader cannot cause one.
 
 import math
 from collections.abc import Callable
+from typing import Protocol
 
 from firsttoken import semconv
 from firsttoken.timing.output import ChunkOutput, utf8_size
 from firsttoken.timing.samples import ChunkSamples
 
 _NO_ROUTINE = -math.inf
+
+
+class EventLoop(Protocol):
+    """The loop on which a stream is read. While it is blocked, the time is the program's."""
+
+    def is_blocked(self, now: float) -> bool: ...
+
+    def time_blocked(self, since: float, now: float) -> float: ...
 
 
 class Timeline:
@@ -32,6 +41,8 @@ class Timeline:
         "headers",
         "last_output",
         "longest_gap",
+        "loop",
+        "loop_blocked",
         "on_gap",
         "on_output",
         "open_gap",
@@ -74,6 +85,9 @@ class Timeline:
         self.gap_total = 0.0
         self.longest_gap = 0.0
         self.stalls = 0
+        self.loop: EventLoop | None = None
+        #: The time in which a blocked loop kept a chunk from being seen.
+        self.loop_blocked = 0.0
         self.samples: ChunkSamples | None = None
         self.on_gap: Callable[[float], object] | None = None
         #: Is given the time, kind and text of each output, for as long as it returns true.
@@ -106,7 +120,7 @@ class Timeline:
             self._arrive_in_full(now, gap, output)
 
     def _arrive_in_full(self, now: float, wait: float, output: ChunkOutput) -> None:
-        self.open_gap += wait
+        self.open_gap += wait if self.loop is None else self._less_blocked_time(now, wait)
         self.asked, self._last_wait_end, self._routine_gap = None, now, _NO_ROUTINE
         size, tokens = 0, None
         if output:
@@ -154,10 +168,25 @@ class Timeline:
     def stop_waiting(self, now: float) -> None:
         """The program's current wait is over, whether or not it brought a chunk."""
         if self.asked is not None:
-            self.open_gap += now - self.asked
+            self.open_gap += self._less_blocked_time(now, now - self.asked)
             self.asked = None
             self._last_wait_end = now
             self._routine_gap = _NO_ROUTINE
+
+    def _less_blocked_time(self, now: float, wait: float) -> float:
+        blocked = 0.0 if self.loop is None else self.loop.time_blocked(now - wait, now)
+        self.loop_blocked += blocked
+        return wait - blocked
+
+    def look_closely_at_next_chunk(self) -> None:
+        self._routine_gap = _NO_ROUTINE
+
+    def provider_time(self, now: float) -> float:
+        """The time so far, before the first token, that is not the program's."""
+        if self.asked is not None:
+            self.stop_waiting(now)
+            self.asked = now
+        return self.open_gap
 
     def distrust(self) -> None:
         self.trusted = False
@@ -176,7 +205,7 @@ class Timeline:
     def state(self, now: float) -> str:
         """What the stream is doing at this moment. Safe to ask from another thread."""
         asked = self.asked
-        if asked is None:
+        if asked is None or (self.loop is not None and self.loop.is_blocked(now)):
             return semconv.STATE_PAUSED
         if not self.trusted:
             return semconv.STATE_FLOWING
