@@ -41,6 +41,7 @@ def test_every_figure_of_one_stream():
         "time_per_chunk": 3,
         "longest_gap": 6,
         "stalls": 1,
+        "loop_blocked": None,
         "app_time": 12,
         "app_time_before_first_token": 4,
     }
