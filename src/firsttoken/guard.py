@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from firsttoken.interruptions import is_interruption
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -25,8 +27,16 @@ def forget_warnings() -> None:
     _warned.clear()
 
 
+def raise_if_interruption() -> None:
+    """Call first in an `except` that could catch what a signal handler of the program's raises."""
+    error = sys.exc_info()[1]
+    if error is not None and not sys.is_finalizing() and is_interruption(error):
+        raise error
+
+
 def report_fault(doing: str) -> None:
     """Warn about the exception being handled, once for each place that raises it."""
+    raise_if_interruption()
     kind, _, traceback = sys.exc_info()
     if kind is None or traceback is None or sys.is_finalizing():
         return

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import threading
 import time
 from collections import deque
@@ -72,6 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         response = self.server.answer(Received(self.command, self.path, headers, body))
+        self.server.connections.append(self.connection)
         self._wait(response.before_headers)
         self.send_response(response.status)
         for name, value in {"content-type": response.content_type, **response.headers}.items():
@@ -112,6 +114,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.gates = []
+        self.connections = []
         self._responses = deque()
         self._last = refusal(400, "nothing was scripted")
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
@@ -124,6 +127,11 @@ class ScriptedServer(ThreadingHTTPServer):
         with contextlib.suppress(IndexError):
             self._last = self._responses.popleft()
         return self._last
+
+    def connections_held(self):
+        """How many connections, of those that the server waits on, the client has not closed."""
+        waiting = [each for each in self.connections if each.fileno() >= 0]
+        return len(waiting) - len(select.select(waiting, [], [], 0)[0])
 
     def __exit__(self, *_):
         for gate in self.gates:

@@ -8,6 +8,7 @@ from firsttoken import semconv
 from firsttoken.config import OPTIONS
 from firsttoken.guard import guarded
 from firsttoken.telemetry.events import EVENT_STYLES, Events, free_event_slots
+from firsttoken.telemetry.finalizers import run_clear_of_locks
 from firsttoken.timing import clock
 
 _spans_with_first_token: "weakref.WeakSet[Span]" = weakref.WeakSet()
@@ -22,7 +23,7 @@ def add_first_token_event(span: Span, *, kind: str = semconv.KIND_TEXT) -> None:
     """Mark this moment as the span's first token. Only the first call on a span counts."""
     if span.is_recording() and span not in _spans_with_first_token:
         _spans_with_first_token.add(span)
-        _events().first_token(span, clock.wall_ns(), kind)
+        run_clear_of_locks(_events().first_token, span, clock.wall_ns(), kind)
 
 
 @guarded("adding a chunk event")
@@ -37,7 +38,14 @@ def add_chunk_received_event(
     """Mark the arrival of a chunk, counted from 1, unless that would push out a milestone."""
     milestones_to_come = 1 if span in _spans_with_first_token else 2
     if span.is_recording() and free_event_slots(span) > milestones_to_come:
-        _events().chunk_received(span, None, chunk_index, chunk_size, (tokens, tokens_estimated))
+        run_clear_of_locks(
+            _events().chunk_received,
+            span,
+            clock.wall_ns(),
+            chunk_index,
+            chunk_size,
+            (tokens, tokens_estimated),
+        )
 
 
 @guarded("adding a stream-complete event")
@@ -52,4 +60,6 @@ def add_stream_complete_event(
     """Mark the end of the span's stream. The span itself stays open."""
     if span.is_recording():
         tokens = total_tokens, tokens_estimated
-        _events().stream_complete(span, None, outcome, total_chunks, tokens)
+        run_clear_of_locks(
+            _events().stream_complete, span, clock.wall_ns(), outcome, total_chunks, tokens
+        )

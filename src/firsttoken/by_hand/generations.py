@@ -44,6 +44,7 @@ class Generation:
         self._outcome = semconv.OUTCOME_COMPLETE
         call.timeline.counts_chunks = False  # The program may mark only the first token.
         call.prepare_for_chunks(call.choose_span())
+        call.ends_with(self)
 
     @property
     def span(self) -> Span:
@@ -120,10 +121,6 @@ class Generation:
         if exception is not None:
             self.record_exception(exception)
         self.end()
-
-    def __del__(self) -> None:
-        if call := getattr(self, "_call", None):
-            call.abandon()
 
 
 def start_generation(

@@ -29,4 +29,4 @@ def draws_on_open_call(stream: object) -> bool:
             # What a `for` loop runs over is in no variable.
             parts.extend(gc.get_referents(part))
     calls = filter(None, (call_of_holder.get(id(part)) for part in parts))
-    return any(not call.has_ended for call in calls)
+    return any(call.read is not None for call in calls)  # A `Generation` has no reader.

@@ -17,7 +17,7 @@ from firsttoken.by_hand.observed_streams import (
     open_source,
     wrap_source,
 )
-from firsttoken.calls.call import Call, running_call
+from firsttoken.calls.call import Call, enclosing_call
 from firsttoken.config import load_settings, sdk_disabled
 from firsttoken.dialects.fields import count, first_count, label
 from firsttoken.facts import Reply, Request
@@ -78,7 +78,7 @@ def observe(  # type: ignore[misc]
 
     @guarded("starting a call")
     def start() -> Call | None:
-        if not wanted or running_call():
+        if not wanted or enclosing_call():
             return None
         pipeline = Pipeline(load_settings(arguments), tracer_provider, meter_provider)
         request = Request(operation, provider, model, known_attributes(attributes))

@@ -17,7 +17,7 @@ Watcher = Callable[[Call, Any], Any]
 
 
 class Sending:
-    """The stretch in which the SDK makes its request. A failure in it ends the call."""
+    """A stretch in which the SDK may make the call's requests. A failure in it ends the call."""
 
     __slots__ = ("_call", "_call_token", "_context_token")
 
@@ -34,7 +34,7 @@ class Sending:
         if not isinstance(error, GeneratorExit):
             context.detach(self._context_token)
             current_call.reset(self._call_token)
-        if error is not None:
+        if error is not None and self._call.is_sending:  # In a read, the watcher sees it next.
             self._call.failed(error)
 
 
@@ -46,9 +46,10 @@ class Attempt:
 
     def __init__(self, call: Call, request: Any = None) -> None:
         self._call = call
-        self.earlier_attempts: int = (
-            0 if call.attempt is None else call.attempt.earlier_attempts + 1
-        )
+        before = call.attempt
+        is_retry = before is not None and not (call.may_continue and before.was_answered)
+        self.retries: int = (0 if before is None else before.retries) + is_retry
+        self.was_answered: bool = False
         #: The HTTP client's request, which is kept only while it is being sent.
         self.request = request
         #: The URL that the connection pool was last asked for.
@@ -62,10 +63,11 @@ class Attempt:
 
     def repeat(self) -> None:
         """The HTTP client has failed, and sends the request again by itself."""
-        self.earlier_attempts += 1
+        self.retries += 1
 
     def answered(self) -> None:
         """The headers of a response that will stream have arrived."""
+        self.was_answered = True
         timeline, now = self._call.timeline, self._call.now()
         if timeline.first_token is None and timeline.trusted:
             timeline.headers = now
@@ -84,7 +86,7 @@ class Attempt:
     @guarded("reading a request")
     def _note_server(self) -> None:
         if self.request is not None:
-            host, port = server_of(self.request.url)
+            host, port = server_of(getattr(self.request, "url", None))
             self._call.redirect(host=host, port=port, provider=provider_of_host(host))
 
 
@@ -101,7 +103,9 @@ def send(start: Start, watch: Watcher, wrapped: Any, instance: Any, args: Any, k
     with Sending(call):
         result = wrapped(*args, **kwargs)
     if type(result) is CoroutineType:  # A plain function stands around the SDK's async one.
-        return send_async(lambda *_: call, watch, lambda: result, None, (), {})
+        rest = send_async(lambda *_: call, watch, lambda: result, None, (), {})
+        call.ends_with(rest, even_while_sending=True)  # The program may never await it.
+        return rest
     return hand_over(call, watch, result)
 
 

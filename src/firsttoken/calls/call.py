@@ -26,7 +26,8 @@ from firsttoken.calls.phases import (
     UNREAD,
 )
 from firsttoken.facts import Reply, Request, error_type_of
-from firsttoken.guard import guarded, report_fault
+from firsttoken.guard import guarded, raise_if_interruption, report_fault
+from firsttoken.interruptions import signal_again
 from firsttoken.peers.chooser import AdoptingChooser
 from firsttoken.peers.tools import LLM_SPAN_ATTRIBUTES, modules_beside
 from firsttoken.telemetry import finalizers, open_streams
@@ -48,19 +49,28 @@ CURRENT_GENERATION = create_key("firsttoken-generation")
 #: The call on whose behalf the running code sends or reads. Hooks ask `running_call` instead.
 current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
 
-#: The call that each holder belongs to, by the holder's `id`, for as long as the holder lives.
+#: The open call that each holder belongs to, by the holder's `id`.
 call_of_holder: dict[int, "Call"] = {}
-# A weak reference fires only while it is itself alive, so it is kept here and not on the call.
-_references: dict[int, "weakref.ref[Any]"] = {}
 # Until a span has started, its limit on events is not known. That is applied at the end.
 _MOST_SAMPLES_WITHOUT_SPAN = 10_000
 
 
 def running_call() -> "Call | None":
-    """The call that the current code is a part of, as OpenAI's SDK is of a call to LiteLLM."""
+    """The call that the program is waiting for in the current code."""
     call = current_call.get()
     # A background task can inherit the variable and outlive the call.
     return call if call is not None and call.is_waiting and not call.on_inner_call else None
+
+
+def enclosing_call() -> "Call | None":
+    """The running call, if an SDK's method that is called now does that call's own work.
+
+    A method that the program calls from a hook, such as a guardrail's, is a call of its own.
+    """
+    call = running_call()
+    if call is None or call.delegates is None or call.is_in_http_client:
+        return None
+    return call if call.delegates() else None
 
 
 @guarded("starting a call")
@@ -71,8 +81,10 @@ def start_call(
     read: Reader,
     reply: Reply | None = None,
 ) -> "Call | None":
-    """Start the clock on a call to an SDK; None where instrumentation is suppressed."""
-    return Call(get_pipeline(), request, read, reply, sdk) if is_instrumentation_enabled() else None
+    """Start the clock on a call to an SDK; None if it is to have no span of its own."""
+    if not is_instrumentation_enabled() or (current_call.get() and enclosing_call()):
+        return None
+    return Call(get_pipeline(), request, read, reply, sdk)
 
 
 def _is_alone(caller: Span, sdk: str) -> bool:
@@ -82,6 +94,7 @@ def _is_alone(caller: Span, sdk: str) -> bool:
         may_be_llm_span = attributes and any(map(attributes.get, LLM_SPAN_ATTRIBUTES))
         return not may_be_llm_span and sys.modules.keys().isdisjoint(modules_beside(sdk))
     except Exception:
+        raise_if_interruption()
         return False  # The search in full meets the same fault, and reports it.
 
 
@@ -107,12 +120,19 @@ class Call:
         self.client_id = 0
         #: Tells whether a stream that ran out without the provider's finish is whole all the same.
         self.ended_cleanly: Callable[[], bool] | None = None
-        #: If set, a call made inside this one is a call of its own, and runs this function.
+        #: For an SDK that does its work through hooked methods, as LiteLLM does through OpenAI's
+        #: SDK: tells whether the one that is being called now is such work.
+        self.delegates: Callable[[], bool] | None = None
+        #: The SDK may ask for the rest of the answer in further requests, which are no retries.
+        self.may_continue = False
+        #: For `observe`: runs when a call starts, or is first read, inside this one.
         self.on_inner_call: Callable[[Call], None] | None = None
         self._pipeline, self._sdk = pipeline, sdk
         self._phase = READING if read is None else SENDING
-        self._holder_id: int | None = None
+        #: A weak reference to each holder by its `id`, the latest last.
+        self._holders: dict[int, weakref.ref[Any]] = {}
         self._loop: LoopMonitor | None = None
+        self._is_nested = current_call.get() is not None
         self._has_faulted = False
         try:
             self._start_ns, start = clock.wall_ns(), clock.now()
@@ -125,13 +145,14 @@ class Call:
         own = OwnSpan(pipeline, request, self._start_ns)
         self._chooser: OwnSpan | AdoptingChooser = own
         self._listener = current_listener.get()
-        open_streams.by_id[id(self)] = weakref.ref(self)
+        open_streams.by_id[id(self)] = self
         if self._listener is not None:
             self._tell_listener_of_start(self._listener)
         if read is not None:
             if CURRENT_GENERATION in own.parent:
                 self._take_over(own.parent[CURRENT_GENERATION], own)
-            self._tell_outer_call()
+            if self._is_nested:
+                self._tell_outer_call()
             if "gevent.monkey" in sys.modules:
                 self.watch_event_loop(monitor_of_gevent)
             if not _is_alone(own.caller, sdk):
@@ -167,12 +188,17 @@ class Call:
         )
 
     @property
+    def is_in_http_client(self) -> bool:
+        return self.attempt is not None and self.attempt.request is not None
+
+    @property
     def has_ended(self) -> bool:
         return self._phase is ENDED
 
     def state_for(self, metrics: object) -> tuple[Request, str] | None:
         """What the gauge of open streams shows for this call, if it is on those instruments."""
-        if self._phase is SUPERSEDED or metrics is not self._pipeline.metrics:
+        is_counted = self._phase is not SUPERSEDED and not self.request.cache_hit
+        if not is_counted or metrics is not self._pipeline.metrics:
             return None
         state = self.timeline.state(clock.now())
         cannot_stall = state == semconv.STATE_STALLED and self.read is None
@@ -188,7 +214,7 @@ class Call:
 
     def _adopting(self) -> AdoptingChooser:
         if isinstance(self._chooser, OwnSpan):
-            self._chooser = AdoptingChooser(self._chooser, self._pipeline, self)
+            self._chooser = AdoptingChooser(self._chooser, self._pipeline, self, self._is_nested)
         return self._chooser
 
     def look_for_span(self, *, in_read: bool = False) -> None:
@@ -248,28 +274,35 @@ class Call:
         if settings.trace_chunks and (span is None or span.is_recording()):
             most = _MOST_SAMPLES_WITHOUT_SPAN if span is None else event_limit(span)
             self.timeline.keep_samples(ChunkSamples(settings.sample_rate, most))
-        if settings.chunk_metrics:
+        if settings.chunk_metrics and not self.request.cache_hit:
             left = self._chooser.metrics_of_peers(semconv.OUTCOME_COMPLETE, while_sending=False)
             if semconv.METRIC_TIME_PER_OUTPUT_CHUNK not in left:
-                self.timeline.on_gap = functools.partial(metrics.record_gap, self.request)
+                self.timeline.on_gap = functools.partial(
+                    finalizers.run_clear_of_locks, metrics.record_gap, self.request
+                )
 
-    def ends_with(self, holder: object) -> None:
+    def ends_with(self, holder: object, *, even_while_sending: bool = False) -> None:
         """The stream is abandoned when `holder` is collected, unless another has replaced it."""
-        key = id(holder)
-        _references[key] = weakref.ref(holder, functools.partial(self._holder_collected, key))
-        call_of_holder[key], self._holder_id = self, key
+        collected = functools.partial(self._holder_collected, id(holder), even_while_sending)
+        self._holders[id(holder)] = weakref.ref(holder, collected)
+        call_of_holder[id(holder)] = self
+        if self._phase is ENDED:
+            self.forget_holders()
 
     @property
     def has_holder(self) -> bool:
-        return self._holder_id is not None
+        return bool(self._holders)
 
-    def _holder_collected(self, key: int, _: object) -> None:
+    def forget_holders(self) -> None:
+        while self._holders:
+            call_of_holder.pop(self._holders.popitem()[0], None)
+
+    def _holder_collected(self, key: int, even_while_sending: bool, _: object) -> object:
         call_of_holder.pop(key, None)
-        del _references[key]
-        if key == self._holder_id:
-            self._holder_id = None
-            if not self.is_sending:  # Middleware may throw a response away, and try again.
-                self.abandon()
+        is_latest = key in [*self._holders][-1:]
+        self._holders.pop(key, None)
+        # While it is sending, middleware may throw a response away and try again.
+        return self.abandon() if is_latest and (even_while_sending or not self.is_sending) else None
 
     # The stream
 
@@ -333,10 +366,11 @@ class Call:
 
     def fault(self, doing: str) -> None:
         """Call while handling an exception of ours: what follows it can no longer be measured."""
+        self.timeline.distrust()
+        raise_if_interruption()
         if not self._has_faulted:
             self._has_faulted = True
             report_fault(doing)
-        self.timeline.distrust()
 
     # The endings
 
@@ -352,9 +386,14 @@ class Call:
         if self._phase is not ENDED:
             self.end(endings.outcome_of_close())
 
-    def abandon(self) -> None:
-        if self._phase is not ENDED:
-            self.end(semconv.OUTCOME_ABANDONED)
+    def abandon(self) -> object:
+        """This runs in finalisers, which have to keep what it returns until they are done."""
+        try:
+            if self._phase is not ENDED:
+                self.end(semconv.OUTCOME_ABANDONED)
+        except BaseException as error:
+            return signal_again(error)
+        return None
 
     def unwatchable(self) -> None:
         """The SDK returned something that we cannot follow, so the call ends here."""
@@ -375,22 +414,19 @@ class Call:
         self.end(outcome or semconv.OUTCOME_CLOSED)
         return True
 
-    def __del__(self) -> None:
-        if open_streams and id(self) in open_streams.by_id:
-            self.abandon()
-
     @guarded("ending a stream")
     def end(self, outcome: str, error_type: str | None = None) -> None:
         """The one way a call ends. Whoever comes first, from whichever thread, decides how."""
         if open_streams.by_id.pop(id(self), None) is None:
             return
         last_phase, self._phase = self._phase, MOVES[self._phase].stream_ends
+        self.forget_holders()
         result = self._conclude(outcome, error_type)
         if self._loop is not None:
             self._move_to(None)
         # Each of these refers back to the call, which would then wait for the garbage collector.
         self.attempt = self.timeline.on_output = None
-        finalizers.run_outside_collector(self._report, result, last_phase)
+        finalizers.run_clear_of_locks(self._report, result, last_phase)
 
     def _conclude(self, outcome: str, error_type: str | None) -> Result:
         timeline, reply = self.timeline, self.reply
@@ -398,11 +434,14 @@ class Call:
             reply.review()
         except Exception:
             self.fault("reading a reply")
+        if self.request.cache_hit:
+            reply.input_tokens = reply.output_tokens = reply.reasoning_tokens = None
+            reply.cache_read_tokens = reply.cache_write_tokens = None
         times = measure(timeline, self._end_time(outcome), waits_known=self.read is not None)
         result = Result(self.request, reply, timeline, times, self._start_ns)
         result.end_as(outcome, error_type)
         if self.attempt is not None:
-            result.retries = self.attempt.earlier_attempts
+            result.retries = self.attempt.retries
         return result
 
     def _end_time(self, outcome: str) -> float | None:
@@ -421,7 +460,7 @@ class Call:
     @guarded("reporting a stream")
     def _report(self, result: Result, last_phase: str) -> None:
         is_superseded = last_phase is SUPERSEDED
-        if not is_superseded:
+        if not is_superseded and not self.request.cache_hit:
             while_sending = last_phase in INSIDE_THE_SDK
             left = self._chooser.metrics_of_peers(result.outcome, while_sending)
             self._pipeline.metrics.record(result, left, self._chooser.span())

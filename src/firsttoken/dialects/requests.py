@@ -86,8 +86,12 @@ def server_of(url: Any) -> tuple[str | None, int | None]:
         except ValueError:
             return None, None
     else:
-        host, port = url.host, url.port
-    return (host, port or _DEFAULT_PORTS.get(url.scheme)) if host else (None, None)
+        host, port = getattr(url, "host", None), getattr(url, "port", None)
+    return (
+        (host, port or _DEFAULT_PORTS.get(url.scheme))
+        if host and type(host) is str
+        else (None, None)
+    )
 
 
 @functools.lru_cache(maxsize=256)

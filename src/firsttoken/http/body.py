@@ -56,6 +56,14 @@ class _Tail:
         return _DONE.search(self.data[-4096:]) is not None
 
 
+def is_success(response: Any) -> bool:
+    """False also for a test's double of a response, which has no body to listen to."""
+    # A double that is made with `spec` lies about `__class__`, but not about its `type`.
+    return isinstance(getattr(type(response), "is_success", None), property) and (
+        response.status_code < 400
+    )
+
+
 def listen(call: Call, response: Any, *, marker: bool, relay: bool) -> None:
     """`marker`: the body ends with `[DONE]`. `relay`: the program can read or close it itself."""
     tail = _Tail(_decoder(response.headers)) if marker else None

@@ -16,25 +16,29 @@ from firsttoken.patching.patches import Undo
 
 
 def watch_requests() -> None:
-    for name in ("httpx", "httpx2"):
-        if package := sys.modules.get(name):
-            on_demand.patch_once(package, _patch)
+    # Not by way of the package, in which a test may have put a double in a client's place.
+    for name in ("httpx._client", "httpx2._client"):
+        if (module := sys.modules.get(name)) and isinstance(module.Client, type):
+            on_demand.patch_once(module, _patch)
 
 
-def _patch(package: ModuleType) -> Iterator[Undo]:
-    for client, is_async in ((package.Client, False), (package.AsyncClient, True)):
+def _patch(module: ModuleType) -> Iterator[Undo]:
+    for client, is_async in ((module.Client, False), (module.AsyncClient, True)):
         yield patches.wrap(client, "send", send_wrapper(_call_of, _listen, is_async=is_async))
 
 
 def _call_of(client: object, kwargs: Any) -> Call | None:
     call = running_call()
-    # A call that knows its client has hooks of its own for this.
-    return call if call is not None and kwargs.get("stream") and not call.client_id else None
+    # A call that knows its client has hooks of its own for this. A request that is made while
+    # another is being sent comes from a hook of the program's.
+    if call is None or call.client_id or call.is_in_http_client:
+        return None
+    return call if kwargs.get("stream") else None
 
 
 @guarded("attaching to a response")
 def _listen(call: Call, attempt: Attempt, response: Any) -> None:
-    if response.status_code < 400:
+    if body.is_success(response):
         attempt.answered()
         # Only these dialects can end without naming a reason.
         marker = response.request.url.path.endswith("/completions")

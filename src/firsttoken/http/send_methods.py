@@ -44,8 +44,8 @@ def send_wrapper(
 
 
 def attempt_being_sent() -> Attempt | None:
-    attempt = call.attempt if (call := running_call()) else None
-    return attempt if attempt is not None and attempt.request is not None else None
+    call = running_call()
+    return call.attempt if call is not None and call.is_in_http_client else None
 
 
 def on_repeat(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import pkgutil
 from collections.abc import Callable
 from types import ModuleType
 
@@ -70,13 +71,15 @@ class RebindingHook(Hook):
     An instance that is older than our wrapper of the method would otherwise never reach it.
     """
 
-    def __init__(self, module: str, class_name: str, method: str) -> None:
+    def __init__(self, module: str, class_name: str, client: str, method: str) -> None:
+        """`client` is the class that has the method, as `module:name`."""
         self.module, self.name, self.optional = module, class_name, False
-        self._method = method
+        self._client, self._method = client, method
 
     def locate(self, module: ModuleType) -> Callable[[], Undo] | None:
-        if (owner := vars(module).get(self.name)) is None:
-            return None
-        return functools.partial(
-            patches.replace, owner, f"_{self._method}", patches.Rebound(self._method)
-        )
+        owner = vars(module).get(self.name)
+        return None if owner is None else functools.partial(self._apply, owner)
+
+    def _apply(self, owner: type) -> Undo:
+        wrapped = vars(pkgutil.resolve_name(self._client))[self._method]
+        return patches.replace(owner, f"_{self._method}", patches.Rebound(self._method, wrapped))

@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import pkgutil
+import weakref
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -17,6 +18,7 @@ Undo = Callable[[], None]
 KeywordTest = Callable[[dict[str, Any]], object]
 
 _MISSING = object()
+_gates: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 class _ModuleFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
@@ -81,6 +83,8 @@ def wrap(owner: Any, name: str, wrapper: Wrapper, only_if: KeywordTest | None = 
     switch: Any = [True]  # wrapt passes over a wrapper whose switch is false, as an empty list is.
     above = _lowest_wrapper_of_others(vars(owner).get(name))
     original = inspect.getattr_static(owner, name) if above is None else above.__wrapped__
+    if only_if is None:
+        wrapper = _as_strict_as(original, wrapper)
     if inspect.ismodule(owner):
         wrapped: Any = _ModuleFunction(original, wrapper, switch, f"{owner.__name__}:{name}")
     elif only_if is not None and type(original) is FunctionType:
@@ -104,6 +108,24 @@ def wrap(owner: Any, name: str, wrapper: Wrapper, only_if: KeywordTest | None = 
     return undo
 
 
+def _as_strict_as(original: Any, wrapper: Wrapper) -> Wrapper:
+    """An `async def` rejects bad arguments as it is called, and names itself if it is not awaited.
+
+    Our wrappers call it only once they are awaited, so this makes up for both.
+    """
+    if type(original) is not FunctionType or not original.__code__.co_flags & inspect.CO_COROUTINE:
+        return wrapper
+
+    def strict(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        unused = wrapped(*args, **kwargs)  # None of its code runs.
+        unused.close()
+        ours = wrapper(wrapped, instance, args, kwargs)
+        ours.__name__, ours.__qualname__ = unused.__name__, unused.__qualname__
+        return ours
+
+    return strict
+
+
 def _gated(original: Any, wrapper: Wrapper, only_if: KeywordTest, switch: list[bool]) -> Any:
     """Wrap with a plain function. wrapt would make an object for each call, even a skipped one."""
 
@@ -118,7 +140,9 @@ def _gated(original: Any, wrapper: Wrapper, only_if: KeywordTest, switch: list[b
         return await original(instance, *args, **kwargs)
 
     is_async = inspect.iscoroutinefunction(original)
-    return functools.wraps(original)(async_method if is_async else method)
+    gate = functools.wraps(original)(async_method if is_async else method)
+    _gates.add(gate)
+    return gate
 
 
 def _lowest_wrapper_of_others(target: Any) -> Any:
@@ -150,7 +174,9 @@ def wrap_cell(cell: CellType, wrapper: Wrapper) -> Undo:
     """Wrap the function inside a decorator, which every alias of the decorated name reaches."""
     switch: Any = [True]
     original = cell.cell_contents
-    wrapped = cell.cell_contents = wrapt.FunctionWrapper(original, wrapper, switch)
+    wrapped = cell.cell_contents = wrapt.FunctionWrapper(
+        original, _as_strict_as(original, wrapper), switch
+    )
 
     def undo() -> None:
         switch.clear()
@@ -161,10 +187,14 @@ def wrap_cell(cell: CellType, wrapper: Wrapper) -> Undo:
 
 
 class Rebound:
-    """Stands for an attribute that keeps a method of `_client`, and looks that up at each use."""
+    """Stands for an attribute that keeps a bound method, and swaps in our wrapper of that method.
 
-    def __init__(self, method: str) -> None:
-        self._method, self._attribute = method, f"_{method}"
+    Anything else that it keeps, such as a test's patch of the method, stays as it is.
+    """
+
+    def __init__(self, method: str, wrapped: Any) -> None:
+        self._attribute, self._wrapped = f"_{method}", wrapped
+        self._original = inspect.unwrap(wrapped)
 
     def __set__(self, resource: Any, bound: Any) -> None:
         vars(resource)[self._attribute] = bound
@@ -179,9 +209,9 @@ class Rebound:
         if self._attribute not in state:
             raise AttributeError(self._attribute)
         bound = state[self._attribute]
-        try:
-            if bound.__self__ is state["_client"]:
-                return getattr(bound.__self__, self._method)
-        except (AttributeError, KeyError):
-            pass
-        return bound  # The program has put something of its own here.
+        if type(bound) is not MethodType or (function := bound.__func__) is self._wrapped:
+            return bound
+        # A wrapper from before the last `uninstrument` has been switched off.
+        if type(function) is FunctionType and function in _gates:
+            function = function.__wrapped__  # type: ignore[attr-defined]
+        return self._wrapped.__get__(bound.__self__) if function is self._original else bound

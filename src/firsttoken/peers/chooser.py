@@ -11,6 +11,7 @@ from typing import Protocol
 from opentelemetry import trace
 from opentelemetry.trace import INVALID_SPAN, Span
 
+from firsttoken import semconv
 from firsttoken.guard import guarded
 from firsttoken.peers import logfire, openllmetry, tools
 from firsttoken.peers.adoption import Adoption, is_free, offer_to_next, underlying
@@ -31,9 +32,11 @@ class AdoptingCall(Protocol):
 class AdoptingChooser:
     """It has the methods of `OwnSpan`, which say what they are for, and more to find spans with."""
 
-    def __init__(self, own: OwnSpan, pipeline: Pipeline, call: AdoptingCall) -> None:
+    def __init__(
+        self, own: OwnSpan, pipeline: Pipeline, call: AdoptingCall, is_nested: bool
+    ) -> None:
         logfire.hide_our_frames()
-        self.waits_for_first_read = False
+        self.waits_for_first_read, self._is_nested = False, is_nested
         self._own, self._pipeline, self._timeline = own, pipeline, call.timeline
         # Weak, or a call and its chooser would both wait for the garbage collector.
         self._call = weakref.ref(call)
@@ -64,6 +67,8 @@ class AdoptingChooser:
         # An unsampled span has no attributes. If it began inside the SDK's call, it is a peer's.
         unsampled = while_sending and current is not self._own.caller and _is_unsampled(current)
         for span in map(underlying, tools.llm_spans(current)):
+            if self._is_nested and _is_ours(span):
+                continue  # It is that of the call in whose hook the program makes this one.
             if self._adoption is None:
                 offer_to_next(span)
             if not is_free(span):
@@ -135,7 +140,7 @@ class AdoptingChooser:
     def on_owner_end(self) -> None:
         """The owner wants to end the span, which waits until the adoption is released."""
         if self._result is not None:
-            finalizers.run_outside_collector(self._write)
+            finalizers.run_clear_of_locks(self._write)
         elif (call := self._call()) is not None and not call.owner_ends_span():
             self._leave_adopted_span()
 
@@ -151,6 +156,10 @@ class AdoptingChooser:
             # The owner tries again, or another model. Its span is for the call that answers.
             self._second_choice = None
             self.on_owner_gone()
+
+
+def _is_ours(span: Span) -> bool:
+    return getattr(getattr(span, "instrumentation_scope", None), "name", None) == semconv.SCOPE
 
 
 def _is_unsampled(span: Span) -> bool:

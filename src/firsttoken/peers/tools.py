@@ -10,6 +10,7 @@ from opentelemetry.trace import Span
 from firsttoken import semconv
 from firsttoken.peers import (
     langchain,
+    langfuse,
     litellm_callback,
     logfire,
     mellea,
@@ -22,7 +23,7 @@ from firsttoken.peers.tool import Recorder
 from firsttoken.stack import callers, module_of
 
 _FILES = litellm_callback, logfire, mellea, openinference, openllmetry, opentelemetry_contrib
-_TOOLS = [file.TOOL for file in (*_FILES, pydantic_ai)]
+_TOOLS = [file.TOOL for file in (*_FILES, langfuse, pydantic_ai)]
 _WRAPPERS = {package: tool for tool in _TOOLS for package in tool.wrappers}
 _WRAPPER_PREFIXES = tuple(f"{package}." for package in _WRAPPERS)
 _LANGCHAIN_HANDLERS = {k: v for tool in _TOOLS for k, v in tool.langchain_handlers.items()}

@@ -22,7 +22,11 @@ def hooks(session: Session) -> Iterator[Hook]:
     yield Hook(_MODELS, "Models._generate_content_stream", lazy_function(start))
     sends_at_once = streaming_function(within_tool_loop(start), flag="")
     yield Hook(_MODELS, "AsyncModels._generate_content_stream", sends_at_once)
+    continuing = lazy_function(functools.partial(_start_continuing, session))
     for form in ("", "Async"):
+        # Recent releases ask for the rest of a long or broken answer in further requests.
+        name = f"{form}Models._generate_content_stream_with_continuation"
+        yield Hook(_MODELS, name, continuing, optional=True)
         yield Hook(_MODELS, f"{form}Models.generate_content_stream", tool_loop_function)
         yield Hook(_CHATS, f"{form}Chat.send_message_stream", tool_loop_function)
     # These are above the choice between httpx, aiohttp and requests.
@@ -39,4 +43,10 @@ def _start(session: Session, models: Any, args: Any, kwargs: Any) -> Call | None
     call = session.start_call(request, read_gemini_chunk, GeminiReply(request.choices))
     if call is not None:
         call.client_id = id(client)
+    return call
+
+
+def _start_continuing(session: Session, models: Any, args: Any, kwargs: Any) -> Call | None:
+    if call := _start(session, models, args, kwargs):
+        call.may_continue, call.delegates = True, lambda: True
     return call

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Any, ClassVar
@@ -12,10 +13,15 @@ from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 from firsttoken import config
 from firsttoken.guard import forget_warnings, guarded, warn_once
 from firsttoken.patching import on_demand
+from firsttoken.patching.frames import hide_from_warnings
 from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Undo
 from firsttoken.providers.session import Session
 
+_MODULES_WITH_WRAPPERS = tuple(
+    f"firsttoken.{name}"
+    for name in ("patching.patches", "calls.attempts", "starts.", "streams.", "http.")
+)
 _active: set["Instrumentor"] = set()
 
 
@@ -37,6 +43,9 @@ class Instrumentor(BaseInstrumentor):
     def _hooks(self, session: Session) -> Iterable[Hook]:
         """Called once the SDK is imported."""
         provider = importlib.import_module(f"firsttoken.providers.{self._provider or self._module}")
+        for name, module in sys.modules.copy().items():
+            if name.startswith(_MODULES_WITH_WRAPPERS):
+                hide_from_warnings(module)
         return provider.hooks(session)  # type: ignore[no-any-return]
 
     def instrumentation_dependencies(self) -> Collection[str]:

@@ -1,6 +1,7 @@
 """LiteLLM: completions, Responses and Anthropic messages, direct or through a Router."""
 
 import functools
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,8 +15,11 @@ from firsttoken.dialects.requests import read_request
 from firsttoken.http.sse import reader_of_encoded
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
+from firsttoken.stack import callers, module_of
 from firsttoken.starts.functions import carry_call, noting, streaming_function
 
+_LOGGING = "litellm.litellm_core_utils.litellm_logging"
+_WHERE_CALLS_RUN = ("firsttoken.calls.attempts", "firsttoken.streams.objects")
 _READERS = {
     "completion": read_litellm_chunk,
     "text_completion": read_any_chunk,
@@ -56,6 +60,8 @@ def hooks(session: Session) -> Iterator[Hook]:
     yield Hook("litellm.router", "run_async_function", carry_call, optional=True)
     streams = "litellm.litellm_core_utils.streaming_handler"
     yield Hook(streams, "CustomStreamWrapper.__init__", noting(_note_wrapper, afterwards=True))
+    caching, name = "litellm.caching.caching_handler", "_convert_cached_result_to_model_response"
+    yield Hook(caching, f"LLMCachingHandler.{name}", noting(_note_cache_hit), optional=True)
     estimating = noting(_note_estimate, afterwards=True)
     streams = "litellm.responses.streaming_iterator"
     yield Hook(streams, "_estimate_usage_safely", estimating, optional=True)
@@ -69,7 +75,30 @@ def _start(session: Session, api: str, _: Any, args: Any, kwargs: Any) -> Call |
     read = reader_of_encoded(_READERS[api]) if api == "messages" else _READERS[api]
     reply = LiteLLMReply(request.choices)
     reply.is_mock = bool(kwargs.get("mock_response"))
-    return session.start_call(request, read, reply)
+    if call := session.start_call(request, read, reply):
+        call.delegates = _is_outside_callbacks
+    return call
+
+
+def _is_outside_callbacks() -> bool:
+    """A model call that the program makes in one of LiteLLM's callbacks is a call of its own."""
+    logger = getattr(sys.modules.get("litellm.integrations.custom_logger"), "CustomLogger", object)
+    callbacks, has_left_hook = vars(logger), False
+    for frame in callers():
+        module = module_of(frame)
+        if module == _LOGGING or (
+            frame.f_code.co_name in callbacks and frame.f_code.co_name[0] != "_"
+        ):
+            return False
+        if has_left_hook and module in _WHERE_CALLS_RUN:
+            return True  # The frames above are those of whoever made the running call.
+        has_left_hook = has_left_hook or not module.startswith("firsttoken.")
+    return True
+
+
+def _note_cache_hit(call: Call, *_: Any) -> None:
+    call.request.cache_hit = True
+    call.request.host = call.request.port = None
 
 
 def _join(call: Call, _: Any, args: Any, kwargs: Any) -> None:

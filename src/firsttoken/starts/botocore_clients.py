@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from firsttoken.calls.attempts import Attempt, send, send_async, watched_already
-from firsttoken.calls.call import Call, call_of_holder, running_call
+from firsttoken.calls.call import Call, call_of_holder
 from firsttoken.guard import guarded
 from firsttoken.http.send_methods import send_wrapper
 from firsttoken.patching import on_demand, patches
@@ -25,7 +25,7 @@ def botocore_hooks(service: str, operations: Mapping[str, StartOperation]) -> It
     @guarded("reading a request")
     def start(client: Any, args: Any, kwargs: Any) -> Call | None:
         operation = operations.get(args[0] if args else kwargs.get("operation_name"))
-        if operation is None or client.meta.service_model.service_name != service or running_call():
+        if operation is None or client.meta.service_model.service_name != service:
             return None
         parameters = args[1] if len(args) > 1 else kwargs["api_params"]
         if call := operation(parameters, client.meta.endpoint_url):

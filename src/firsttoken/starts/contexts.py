@@ -21,7 +21,8 @@ def streaming_context(start: Start, attribute: str) -> Wrapper:
 
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         manager = wrapped(*args, **kwargs)
-        if running_call() or reads_unwatched.get():
+        # A hooked generator of the same SDK makes its own request through this method.
+        if reads_unwatched.get() or ((call := running_call()) and call.attempt is None):
             return manager
         begin = functools.partial(start_safely, start, instance, args, kwargs)
         return (_within_async if hasattr(manager, "__aenter__") else _within)(begin, watch, manager)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from firsttoken.calls.attempts import Start, send, send_async
-from firsttoken.calls.call import Call, current_call, running_call
+from firsttoken.calls.call import Call, current_call, enclosing_call, running_call
 from firsttoken.guard import guarded
 from firsttoken.http import httpx_requests
 from firsttoken.patching.patches import Wrapper
@@ -28,8 +28,8 @@ def streaming_function(start: Start, *, join: Note | None = None, flag: str = "s
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         if flag and not kwargs.get(flag):
             return wrapped(*args, **kwargs)
-        if outer := running_call():
-            if join_safely is not None and not outer.client_id:
+        if outer := enclosing_call():
+            if join_safely is not None:
                 join_safely(outer, instance, args, kwargs)
             outer.look_for_span()
             return wrapped(*args, **kwargs)

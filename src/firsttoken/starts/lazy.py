@@ -17,7 +17,7 @@ from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken.calls.attempts import Start
-from firsttoken.calls.call import Call, current_call, running_call
+from firsttoken.calls.call import Call, current_call
 from firsttoken.guard import guarded
 from firsttoken.patching.patches import Wrapper
 from firsttoken.starts.functions import start_safely
@@ -146,7 +146,7 @@ class _OneRequest(_LazyGenerator):
 
     @guarded("starting a call")
     def _first_read(self) -> Call | None:
-        call = None if running_call() else self.start_call(self._begin, self.made_in)
+        call = self.start_call(self._begin, self.made_in)
         del self._begin, self.made_in  # They hold the prompt, and the caller's span.
         if call is not None:
             call.hand_over()

@@ -5,6 +5,7 @@ Every resource, helper, raw-response form and cloud client passes through the sa
 - `post` and `get` see the path, the body and `stream=True`, and the failure of a request;
 - `_build_request` runs for each attempt, inside every other tool's span, whoever patched first;
 - `_process_response` ties the call to its HTTP response, which a stream made later still holds;
+- `_finalize_middleware_result` gives the response that middleware has put in that one's place;
 - `__stream__` makes the generator behind a parsed stream, so the stream object stays the SDK's.
 """
 
@@ -13,8 +14,15 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from firsttoken.calls.attempts import Attempt, call_sent_by, send, send_async, watched_already
-from firsttoken.calls.call import Call, call_of_holder, current_call, running_call
+from firsttoken.calls.attempts import (
+    Attempt,
+    Sending,
+    call_sent_by,
+    send,
+    send_async,
+    watched_already,
+)
+from firsttoken.calls.call import Call, call_of_holder, current_call, enclosing_call
 from firsttoken.dialects.endpoints import Endpoint, finder
 from firsttoken.dialects.requests import provider_of_class, read_request
 from firsttoken.facts import Request
@@ -39,7 +47,7 @@ def stainless_hooks(
     def start(method: str, client: Any, args: Any, kwargs: Any) -> Call | None:
         if not kwargs.get("stream"):
             return None
-        if outer := running_call():
+        if outer := enclosing_call():
             outer.look_for_metrics(package)
             return None
         path = str(args[0] if args else kwargs["path"]).partition("?")[0]
@@ -57,8 +65,11 @@ def stainless_hooks(
         for method in ("post", "get"):
             wrapper = functools.partial(run, functools.partial(start, method), watched_already)
             yield Hook(clients, f"{form}APIClient.{method}", wrapper, only_if=_streams)
-            yield RebindingHook(f"{package}._resource", f"{form}APIResource", method)
+            client = f"{clients}:{form}APIClient"
+            yield RebindingHook(f"{package}._resource", f"{form}APIResource", client, method)
         yield Hook(clients, f"{form}APIClient._process_response", _on_response, only_if=_streams)
+        name = f"{form}APIClient._finalize_middleware_result"
+        yield Hook(clients, name, _after_middleware, optional=True)
     yield Hook(clients, "BaseClient._build_request", _on_attempt, only_if=_is_in_call)
     for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
         yield Hook(streams, f"{name}.__stream__", functools.partial(_on_parse, watch))
@@ -94,19 +105,37 @@ def _on_attempt(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if call := call_sent_by(client):
-        _bind(call, kwargs)
+    if (call := call_sent_by(client)) and kwargs.get("stream"):
+        _note_answer(call, kwargs.get("response"))
     return wrapped(*args, **kwargs)
 
 
 @guarded("attaching to a response")
-def _bind(call: Call, kwargs: Any) -> None:
-    response = kwargs["response"]
-    if kwargs["stream"] and response.status_code < 400:
-        if call.attempt is not None:
-            call.attempt.answered()
-        body.listen(call, response, marker=call.request.ends_with_done, relay=True)
-        call.ends_with(response)
+def _note_answer(call: Call, response: Any) -> None:
+    if call.attempt is not None and body.is_success(response):
+        call.attempt.answered()
+        if call.is_sending:  # A later response only feeds the stream that the program has.
+            _bind(call, response)
+
+
+def _bind(call: Call, response: Any) -> None:
+    body.listen(call, response, marker=call.request.ends_with_done, relay=True)
+    call.ends_with(response)
+
+
+def _after_middleware(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    if (call := call_sent_by(client)) and args:
+        _follow_joined_response(call, getattr(args[0], "http_response", None))
+    return wrapped(*args, **kwargs)
+
+
+@guarded("attaching to a response")
+def _follow_joined_response(call: Call, response: Any) -> None:
+    """Middleware that resumes an answer, or falls back, joins its responses in one of its own."""
+    if call.attempt and id(response) not in call_of_holder and body.is_success(response):
+        call.may_continue = True
+        call.forget_holders()
+        _bind(call, response)
 
 
 def _call_of(stream: Any) -> Call | None:
@@ -115,8 +144,10 @@ def _call_of(stream: Any) -> Call | None:
 
 def _on_parse(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
     chunks = wrapped(*args, **kwargs)
-    call = _call_of(stream)
-    return chunks if call is None else watch(chunks, Reading(lambda: call, call.abandon))
+    if (call := _call_of(stream)) is None:
+        return chunks
+    around_read = Sending(call) if call.may_continue else None
+    return watch(chunks, Reading(lambda: call, call.abandon, around_read))
 
 
 def _on_close(wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:

@@ -39,7 +39,8 @@ def pushing_function(start: Start, position: int) -> Wrapper:
 
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         streamer = args[position] if len(args) > position else kwargs.get("streamer")
-        if streamer is None or running_call():
+        # A model that is made of others passes its streamer on to the `generate` of one of them.
+        if streamer is None or (running_call() and is_fed(streamer)):
             return wrapped(*args, **kwargs)
         if (call := _begin(start, streamer, instance, args, kwargs)) is None:
             return wrapped(*args, **kwargs)

@@ -32,6 +32,9 @@ def watching_streamer(call: Call, streamer: Any) -> Iterator[None]:
         call.timeline.lose_count()
     try:
         yield
+    except BaseException as error:
+        call.failed(error)
+        raise
     finally:
         _restore(undo)
     _finish(call)

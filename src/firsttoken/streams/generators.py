@@ -76,8 +76,7 @@ def watch_chunks(chunks: Iterator[T], reading: Reading) -> Generator[T, None, No
         _end_by(error, call)
         raise
     finally:
-        if reading.leave is not None:
-            reading.leave()
+        _kept = reading.leave and reading.leave()  # `Call.abandon` says why.
         close(chunks)
 
 

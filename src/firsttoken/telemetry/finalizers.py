@@ -1,13 +1,13 @@
-"""Keeps OpenTelemetry out of the garbage collector.
+"""Keeps our calls to OpenTelemetry away from the locks that their own thread may be holding.
 
-A collection can start inside any allocation, also while its thread holds a lock of the SDK's, and
-ending a span there deadlocks. So work that comes up during a collection is queued. When the
-collection is over, a short-lived thread does it, and the collecting thread waits a moment for that:
-long enough for the span to be there when `gc.collect()` returns, and no longer if a lock is in the
-way.
+A finaliser or a signal handler can run in the middle of OpenTelemetry's SDK, and ending a span
+there deadlocks. Such work is queued, and a short-lived thread does it. After a garbage collection,
+the collecting thread waits a moment for that: long enough for the span to be there when
+`gc.collect()` returns, and no longer if a lock is in the way.
 """
 
 import _thread
+import contextlib
 import functools
 import gc
 import os
@@ -15,33 +15,74 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FrameType
 from typing import Any
+
+from firsttoken.interruptions import pass_through_opentelemetry, signal_again
 
 _PATIENCE_SECONDS = 0.05
 _LATER_SECONDS = 1.0
+_SDK_FOLDER = os.path.join("opentelemetry", "sdk", "")
+# This generator of the SDK's is on the stack as a span's `with` block ends, and holds no lock.
+_HOLDS_NO_LOCK = "start_as_current_span"
 
 _pending: deque[Callable[[], object]] = deque()
 _later: deque[tuple[float, Callable[[], object]]] = deque()
-_collecting_thread: int | None = None
-_thread_id = _thread.get_ident
+
+# The collector calls each of its callbacks with a phase, "start" or "stop", and a new dictionary.
+# These three are written in C: a signal that comes during a collection is handled in the next
+# Python code to run, and an exception that its handler raises in a callback is lost.
+_phases: dict[str, object] = {}  # The latest phase is the last key.
+_this_thread = _thread._local()
+_NOTE_PHASE = (_phases.pop, _phases.__setitem__, functools.partial(setattr, _this_thread))
+#: Keeps the place of `_after_collection` while there is nothing for that to do.
+_IDLE = functools.partial(slice)
 
 
-def run_outside_collector(work: Callable[..., object], *args: object) -> None:
-    """Run `work`, which must not raise: now, or right after this thread's collection."""
-    if _collecting_thread is not None and in_collector():
+def run_clear_of_locks(work: Callable[..., object], *args: object) -> None:
+    """Run `work`, which must not raise: now, or as soon as this thread can hold no lock of it."""
+    if in_collector():
         _pending.append(functools.partial(work, *args))
+        _swap_callback(_IDLE, _after_collection)
+    elif (frame := frame_in_sdk()) is None:
+        try:
+            _run(work, args)
+        finally:
+            if _pending:
+                run_pending()
     else:
-        work(*args)
+        _pending.append(functools.partial(work, *args))
+        while frame is not None and frame.f_code is not _run.__code__:
+            frame = frame.f_back
+        if frame is None:  # Otherwise it has interrupted work of ours, which runs it next.
+            _start_thread()
+
+
+def _run(work: Callable[..., object], args: tuple[object, ...]) -> None:
+    work(*args)
+
+
+def frame_in_sdk() -> FrameType | None:
+    """The innermost frame of OpenTelemetry's SDK among the callers, if it may hold a lock."""
+    frame = sys._getframe(1).f_back
+    while frame is not None:
+        if _SDK_FOLDER in frame.f_code.co_filename and frame.f_code.co_name != _HOLDS_NO_LOCK:
+            return frame
+        frame = frame.f_back
+    return None
 
 
 def run_later(work: Callable[[], object]) -> None:
     """Run `work`, which must not raise, after the first collection that is a second from now."""
     _later.append((time.monotonic() + _LATER_SECONDS, work))
+    _swap_callback(_IDLE, _after_collection)
 
 
 def in_collector() -> bool:
-    return _collecting_thread == _thread_id()
+    phases = _phases.copy()
+    if next(reversed(phases), None) != "start":
+        return False
+    return getattr(_this_thread, "start", None) is phases["start"]
 
 
 def run_pending() -> None:
@@ -50,22 +91,34 @@ def run_pending() -> None:
             work = _pending.popleft()
         except IndexError:
             return
-        work()
+        _run(work, ())
 
 
-def _on_collection(phase: str, _: dict[str, Any]) -> None:
-    global _collecting_thread
-    if phase == "start":
-        _collecting_thread = _thread_id()
-        return
-    _collecting_thread = None
-    while _later and _later[0][0] <= time.monotonic():
-        _pending.append(_later.popleft()[1])
-    if _pending and not sys.is_finalizing():
-        _hand_to_thread()
+def _after_collection(phase: str, _: dict[str, Any]) -> object:
+    try:
+        if phase == "stop" and not sys.is_finalizing():
+            _swap_callback(_after_collection, _IDLE)
+            while _later and _later[0][0] <= time.monotonic():
+                _pending.append(_later.popleft()[1])
+            if _later:
+                _swap_callback(_IDLE, _after_collection)
+            # Under gevent the thread is a greenlet, and a collection is no place to switch to it.
+            is_thread = isinstance(_thread.start_new_thread, BuiltinFunctionType)
+            if _pending and (done := _start_thread()) and is_thread:
+                done.acquire(timeout=_PATIENCE_SECONDS)
+    except BaseException as error:
+        return signal_again(error)
+    return None
 
 
-def _hand_to_thread() -> None:
+def _swap_callback(old: Any, new: Any) -> None:
+    """In place, because the collector may be going through the list."""
+    with contextlib.suppress(ValueError):
+        gc.callbacks[gc.callbacks.index(old)] = new
+
+
+def _start_thread() -> _thread.LockType | None:
+    """Returns a lock that is released when the pending work is done."""
     # `threading.Thread.start` takes locks of its own, so the low-level call is the safe one here.
     done = _thread.allocate_lock()
     done.acquire()
@@ -79,15 +132,14 @@ def _hand_to_thread() -> None:
     try:
         _thread.start_new_thread(work, ())
     except RuntimeError:
-        return  # No thread to be had: the next collection, or the exit, picks the work up.
-    # Under gevent that was a greenlet, and a collection is no place to switch to it.
-    if isinstance(_thread.start_new_thread, BuiltinFunctionType):
-        done.acquire(timeout=_PATIENCE_SECONDS)
+        return None  # No thread to be had: the next stream's end, or the exit, picks the work up.
+    return done
 
 
 def watch_collections() -> None:
-    if _on_collection not in gc.callbacks:
-        gc.callbacks.append(_on_collection)
+    if _NOTE_PHASE[0] not in gc.callbacks:
+        pass_through_opentelemetry()
+        gc.callbacks.extend((*_NOTE_PHASE, _IDLE))
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,7 +1,6 @@
-"""The streams that have not ended yet, held weakly."""
+"""The streams that have not ended yet."""
 
 import os
-import weakref
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -10,27 +9,23 @@ from firsttoken.telemetry import finalizers
 
 
 class OpenStream(Protocol):
-    def abandon(self) -> None: ...
+    def abandon(self) -> object: ...
 
     def state_for(self, metrics: object) -> tuple[Request, str] | None: ...
 
 
 #: Each open stream, by its `id`. Whoever takes a stream out is the one who ends it. Single
 #: dictionary operations are atomic, so this needs no lock that a finaliser could meet.
-by_id: dict[int, "weakref.ref[OpenStream]"] = {}
-
-
-def _streams() -> Iterator[OpenStream]:
-    return (stream for ref in by_id.copy().values() if (stream := ref()) is not None)
+by_id: dict[int, OpenStream] = {}
 
 
 def states(metrics: object) -> Iterator[tuple[Request, str]]:
     """The request and state of each open stream that reports to `metrics`."""
-    return filter(None, (stream.state_for(metrics) for stream in _streams()))
+    return filter(None, (stream.state_for(metrics) for stream in by_id.copy().values()))
 
 
 def abandon_all() -> None:
-    for stream in _streams():
+    for stream in by_id.copy().values():
         stream.abandon()
     finalizers.run_pending()
 
