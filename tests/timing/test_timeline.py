@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from firsttoken.timing.estimate import estimate_tokens
 from firsttoken.timing.measure import measure, time_per_output_token
-from firsttoken.timing.output import Output
+from firsttoken.timing.output import Output, merge_outputs
 from firsttoken.timing.samples import ChunkSamples
 from firsttoken.timing.timeline import Timeline
 
@@ -38,6 +38,7 @@ def test_every_figure_of_one_stream():
         "duration": 30,
         "time_to_first_token": 10,
         "time_to_first_answer": 11,
+        "time_to_first_text": 11,
         "time_per_chunk": 3,
         "longest_gap": 6,
         "stalls": 1,
@@ -114,3 +115,34 @@ def test_samples_are_even_and_reach_the_end(chunks, rate, capacity, room):
 )
 def test_estimates(chunks, size, tools, tokens):
     assert estimate_tokens(chunks, size, tools) == tokens
+
+
+@pytest.mark.parametrize(
+    ("output", "is_text"),
+    [
+        ("a", True),
+        (" \n", False),
+        (Output("refusal", "No."), True),
+        (Output("audio"), True),
+        (Output("text", tokens=3), True),
+        (Output("text", "A summary", answer=""), False),
+        (Output("tool_call", "f{}"), False),
+        (Output("image"), False),
+        (merge_outputs([THOUGHT, "\n"]), False),
+        (merge_outputs([Output("tool_call", "f"), "a"]), True),
+    ],
+)
+def test_the_first_text_is_what_a_person_would_read(output, is_text):
+    line, _ = play((0, 1, THOUGHT), (0, 1, output), (0, 1, "b"))
+
+    assert line.first_text == (102 if is_text else 103)
+
+
+def test_a_listener_gets_only_the_words_of_the_answer():
+    line, heard = Timeline(0, stall_seconds=5), []
+    line.on_output = lambda _, kind, text: heard.append((kind, text)) or True
+    for output in (merge_outputs([THOUGHT, "a"]), Output("text", "Summary", answer=""), "b"):
+        line.asked = 0
+        line.arrive(0, output)
+
+    assert heard == [("text", "a"), ("text", "b")]

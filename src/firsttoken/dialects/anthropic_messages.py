@@ -52,6 +52,8 @@ def _read_content(content: Fields) -> ChunkOutput:
     field, kind = _OUTPUT.get(text(content.get("type")).removesuffix("_delta"), ("", ""))
     if not (output := text(content.get(field))) or not kind:
         return None
+    if field == "content":  # A summary of the conversation so far, which nobody is shown
+        return Output(kind, output, answer="")
     return output if kind == semconv.KIND_TEXT else Output(kind, output)
 
 

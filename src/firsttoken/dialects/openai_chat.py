@@ -6,7 +6,7 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, first_count, items, label, text
 from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+from firsttoken.timing.output import ChunkOutput, Output, as_output, merge_outputs
 
 # The fields of a delta that can hold output other than plain text.
 _OTHER_OUTPUT = (
@@ -96,8 +96,7 @@ def _with_running_usage(output: ChunkOutput, usage: Fields, reply: Reply) -> Chu
     reply.expects_text = False
     if not output or before is None or reply.output_tokens is None or reply.output_tokens <= before:
         return output
-    kind, content = (semconv.KIND_TEXT, output) if isinstance(output, str) else output[:2]
-    return Output(kind, content, reply.output_tokens - before)
+    return as_output(output)._replace(tokens=reply.output_tokens - before)
 
 
 def _read_error(error: Any, reply: Reply) -> None:

@@ -1,8 +1,7 @@
 """For dialects whose chunks say how many tokens have been generated so far."""
 
-from firsttoken import semconv
 from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput, Output
+from firsttoken.timing.output import ChunkOutput, as_output
 
 
 class RunningReply(Reply):
@@ -20,5 +19,4 @@ class RunningReply(Reply):
         before, self.streamed = self.streamed, total
         if before is None or total is None or total <= before:
             return output
-        kind, content = (semconv.KIND_TEXT, output) if isinstance(output, str) else output[:2]
-        return Output(kind, content, total - before)
+        return as_output(output)._replace(tokens=total - before)

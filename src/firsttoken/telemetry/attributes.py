@@ -64,6 +64,8 @@ def stream_attributes(result: Result, *, for_langfuse: bool) -> Attributes:
         known[semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN] = first_token
     if times.time_to_first_answer is not None:
         known[semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER] = times.time_to_first_answer
+    if times.time_to_first_text is not None:
+        known[semconv.FIRSTTOKEN_TIME_TO_FIRST_TEXT] = times.time_to_first_text
     if times.time_to_headers is not None:
         known[semconv.FIRSTTOKEN_TIME_TO_HEADERS] = times.time_to_headers
     if times.time_per_output_token is not None:

@@ -19,6 +19,7 @@ class Measurements:
     time_to_headers: float | None = None
     time_to_first_token: float | None = None
     time_to_first_answer: float | None = None
+    time_to_first_text: float | None = None
     time_per_output_token: float | None = None
     time_per_chunk: float | None = None
     longest_gap: float | None = None
@@ -52,7 +53,7 @@ class Result:
         self._count_tokens(timeline)
         if request.resumed:
             times.time_to_first_token = times.time_to_first_answer = None
-            times.app_time_before_first_token = None
+            times.time_to_first_text = times.app_time_before_first_token = None
 
     def end_as(self, outcome: str, error_type: str | None) -> None:
         """An error in the stream, or the provider's finish, outweighs how the reading ended."""
@@ -95,6 +96,8 @@ def measure(line: Timeline, end: float | None, *, waits_known: bool) -> Measurem
         found.time_to_first_token = line.first_token - line.start
     if line.first_answer is not None:
         found.time_to_first_answer = line.first_answer - line.start
+    if line.first_text is not None:
+        found.time_to_first_text = line.first_text - line.start
     if end is not None:
         found.duration = end - line.start
         if waits_known and line.trusted:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from firsttoken.facts import Reply
-from firsttoken.semconv import KIND_REASONING, KIND_TEXT
+from firsttoken.semconv import KIND_REASONING, KIND_REFUSAL, KIND_TEXT
+
+KINDS_OF_WORDS = (KIND_TEXT, KIND_REFUSAL)
 
 
 class Output(NamedTuple):
@@ -13,6 +15,8 @@ class Output(NamedTuple):
     kind: str
     text: str = ""
     tokens: int | None = None
+    #: What it adds to the answer that a person reads, where that is not simply its text.
+    answer: str | None = None
 
 
 # A bare string stands for plain text, so that the common chunk costs no allocation.
@@ -26,11 +30,23 @@ def utf8_size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 
+def as_output(output: Output | str) -> Output:
+    return Output(KIND_TEXT, output) if isinstance(output, str) else output
+
+
+def answer_in(output: Output) -> str:
+    if output.answer is not None:
+        return output.answer
+    return output.text if output.kind in KINDS_OF_WORDS else ""
+
+
 def merge_outputs(parts: Iterable[ChunkOutput]) -> ChunkOutput:
     """One chunk's parts as one output. With an answer among them, it is of the answer's kind."""
     present = [part for part in parts if part]
     if len(present) < 2:
         return present[0] if present else None
-    outputs = [Output(KIND_TEXT, part) if isinstance(part, str) else part for part in present]
+    outputs = [as_output(part) for part in present]
     kinds = (output.kind for output in outputs if output.kind != KIND_REASONING)
-    return Output(next(kinds, KIND_REASONING), "".join(output.text for output in outputs))
+    text = "".join(output.text for output in outputs)
+    answer = "".join(map(answer_in, outputs))
+    return Output(next(kinds, KIND_REASONING), text, None, answer)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from firsttoken import semconv
-from firsttoken.timing.output import ChunkOutput, utf8_size
+from firsttoken.timing.output import KINDS_OF_WORDS, ChunkOutput, utf8_size
 from firsttoken.timing.samples import ChunkSamples
 
 _NO_ROUTINE = -math.inf
@@ -36,6 +36,7 @@ class Timeline:
         "counts_chunks",
         "first_answer",
         "first_kind",
+        "first_text",
         "first_token",
         "gap_total",
         "headers",
@@ -68,6 +69,8 @@ class Timeline:
         self.first_token: float | None = None
         self.first_kind = semconv.KIND_TEXT
         self.first_answer: float | None = None
+        #: When the first output came that a person would read or hear as the answer.
+        self.first_text: float | None = None
         self.last_output = start
         self._last_wait_end = start
         #: False if chunks may have passed without being counted.
@@ -90,7 +93,8 @@ class Timeline:
         self.loop_blocked = 0.0
         self.samples: ChunkSamples | None = None
         self.on_gap: Callable[[float], object] | None = None
-        #: Is given the time, kind and text of each output, for as long as it returns true.
+        #: Is given the time, kind and text of each output, for as long as it returns true. Text
+        #: and refusals are the answer's own words, and are empty only where those are not known.
         self.on_output: Callable[[float, str, str], object] | None = None
         self._next_sample = 0
         # Text that arrives within this gap changes nothing but the running totals.
@@ -124,8 +128,8 @@ class Timeline:
         self.asked, self._last_wait_end, self._routine_gap = None, now, _NO_ROUTINE
         size, tokens = 0, None
         if output:
-            kind, text, tokens = (
-                (semconv.KIND_TEXT, output, None) if isinstance(output, str) else output
+            kind, text, tokens, answer = (
+                (semconv.KIND_TEXT, output, None, None) if isinstance(output, str) else output
             )
             size = len(text) if text.isascii() else utf8_size(text)
             self.size += size
@@ -133,13 +137,13 @@ class Timeline:
                 self.counted_chunks += 1
                 self.counted_tokens += tokens
             self.reasoning_chunks += kind == semconv.KIND_REASONING
-            self.mark_output(now, kind, text)
+            self.mark_output(now, kind, text, answer)
         else:
             self.silent_chunks += 1
         if self.chunks == self._next_sample:
             self._sample(now, size if output else None, tokens)
 
-    def mark_output(self, now: float, kind: str, text: str = "") -> None:
+    def mark_output(self, now: float, kind: str, text: str = "", answer: str | None = None) -> None:
         """Output came at `now`, which closes the open gap."""
         if not self.trusted:
             return
@@ -157,13 +161,25 @@ class Timeline:
                 self.on_gap(gap)
         if self.first_answer is None and kind != semconv.KIND_REASONING:
             self.first_answer = now
-        if self.on_output is not None and not self.on_output(now, kind, text):
-            self.on_output = None
-        if self.first_answer is not None and self.on_gap is None and self.on_output is None:
+        if self.first_text is None or self.on_output is not None:
+            self._note_words(now, kind, text, answer)
+        if self.first_text is not None and self.on_gap is None and self.on_output is None:
             has_stalled = self.longest_gap >= self.stall_seconds
             self._routine_gap = (
                 math.nextafter(self.stall_seconds, 0) if has_stalled else self.longest_gap
             )
+
+    def _note_words(self, now: float, kind: str, text: str, answer: str | None) -> None:
+        if self.first_text is None and kind == semconv.KIND_AUDIO:
+            self.first_text = now
+        if answer:
+            kind, text = kind if kind in KINDS_OF_WORDS else semconv.KIND_TEXT, answer
+        elif answer is not None and kind in KINDS_OF_WORDS:
+            return
+        if self.first_text is None and kind in KINDS_OF_WORDS and not text.isspace():
+            self.first_text = now
+        if self.on_output is not None and not self.on_output(now, kind, text):
+            self.on_output = None
 
     def stop_waiting(self, now: float) -> None:
         """The program's current wait is over, whether or not it brought a chunk."""
