@@ -1,4 +1,5 @@
-# Recording and alert rules for firsttoken's metrics, by job, provider and model.
+# Recording and alert rules for firsttoken's metrics, by job, provider and model, or for turns
+# by job and route.
 # The objective: 99% of streams get a first token within 2 seconds. Two lines marked EDIT set it.
 groups:
   - name: firsttoken
@@ -137,3 +138,60 @@ groups:
         annotations:
           summary: "{{ $labels.gen_ai_request_model }} in {{ $labels.job }}: streams fail"
           description: "{{ $value | humanizePercentage }} ended in an error or were cut short."
+
+  - name: firsttoken-turns
+    rules:
+      # As above, a series that is younger than five minutes counts in full.
+      - record: firsttoken:turns:increase5m
+        expr: |
+          sum by (job, http_route, outcome) (
+            (firsttoken_turns_total unless last_over_time(firsttoken_turns_total[30m] offset 5m))
+            or increase(firsttoken_turns_total[5m])
+          )
+      - record: firsttoken:time_to_first_word_seconds_bucket:increase5m
+        expr: |
+          sum by (job, http_route, le) (
+            (firsttoken_turn_time_to_first_word_seconds_bucket
+              unless last_over_time(firsttoken_turn_time_to_first_word_seconds_bucket[30m] offset 5m))
+            or increase(firsttoken_turn_time_to_first_word_seconds_bucket[5m])
+          )
+      - record: firsttoken:turn_wait_seconds:increase5m
+        expr: |
+          sum by (job, http_route, part) (
+            (firsttoken_turn_wait_time_seconds_total
+              unless last_over_time(firsttoken_turn_wait_time_seconds_total[30m] offset 5m))
+            or increase(firsttoken_turn_wait_time_seconds_total[5m])
+          )
+
+      - record: firsttoken:time_to_first_word_seconds:p95_5m
+        expr: histogram_quantile(0.95, firsttoken:time_to_first_word_seconds_bucket:increase5m)
+
+      - record: firsttoken:turns_left:increase5m
+        expr: |
+          sum without (outcome) (
+            firsttoken:turns:increase5m{outcome="left"} or 0 * firsttoken:turns:increase5m
+          )
+      - record: firsttoken:left_share:ratio5m
+        expr: firsttoken:turns_left:increase5m / sum without (outcome) (firsttoken:turns:increase5m)
+
+      # EDIT: the seconds within which 95% of a route's answers should begin.
+      - alert: LLMFirstWordsLate
+        expr: |
+          firsttoken:time_to_first_word_seconds:p95_5m > 5
+          and sum without (outcome) (firsttoken:turns:increase5m{outcome="answered"}) >= 20
+        for: 15m
+        labels:
+          severity: ticket
+        annotations:
+          summary: "{{ $labels.http_route }} in {{ $labels.job }}: users wait long for the first word"
+          description: 'One in twenty waits over {{ printf "%.1f" $value }} s.'
+
+      # The slowest turns are missing from the percentile if their users give up.
+      - alert: LLMUsersLeaving
+        expr: firsttoken:left_share:ratio5m > 0.1 and firsttoken:turns_left:increase5m >= 5
+        for: 5m
+        labels:
+          severity: page
+        annotations:
+          summary: "{{ $labels.http_route }} in {{ $labels.job }}: users leave before the first word"
+          description: "{{ $value | humanizePercentage }} hung up while they waited."

@@ -197,3 +197,65 @@ tests:
         values: 0+10x6
     alert_rule_test:
       - {eval_time: 5m, alertname: LLMNoFirstTokens}
+
+  - name: late first words are a ticket, on a route with enough turns to tell
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_turns_total{job="j", http_route="/slow", outcome="answered"}'
+        values: 0+100x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/slow", le="5.0"}'
+        values: 0+90x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/slow", le="10.0"}'
+        values: 0+100x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/slow", le="+Inf"}'
+        values: 0+100x40
+      - series: 'firsttoken_turns_total{job="j", http_route="/quick", outcome="answered"}'
+        values: 0+100x40
+      - series: 'firsttoken_turns_total{job="j", http_route="/quick", outcome="left"}'
+        values: 0+5x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/quick", le="5.0"}'
+        values: 0+100x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/quick", le="+Inf"}'
+        values: 0+100x40
+      - series: 'firsttoken_turns_total{job="j", http_route="/rare", outcome="answered"}'
+        values: 0+1x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/rare", le="5.0"}'
+        values: 0x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/rare", le="10.0"}'
+        values: 0+1x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/rare", le="+Inf"}'
+        values: 0+1x40
+    alert_rule_test:
+      - {eval_time: 10m, alertname: LLMFirstWordsLate}
+      - eval_time: 30m
+        alertname: LLMFirstWordsLate
+        exp_alerts:
+          - exp_labels: {job: j, http_route: /slow, severity: ticket}
+            exp_annotations:
+              summary: "/slow in j: users wait long for the first word"
+              description: One in twenty waits over 7.5 s.
+      - {eval_time: 30m, alertname: LLMUsersLeaving}
+      - {eval_time: 30m, alertname: LLMFirstTokenBudgetBurningFast}
+
+  - name: users who leave page, although the answered turns look quick
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_turns_total{job="j", http_route="/chat", outcome="answered"}'
+        values: 0+75x40
+      - series: 'firsttoken_turns_total{job="j", http_route="/chat", outcome="left"}'
+        values: 0+25x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/chat", le="1.0"}'
+        values: 0+75x40
+      - series: 'firsttoken_turn_time_to_first_word_seconds_bucket{job="j", http_route="/chat", le="+Inf"}'
+        values: 0+75x40
+      - series: 'firsttoken_turns_total{job="j", http_route="/rare", outcome="left"}'
+        values: 1x40
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: LLMUsersLeaving
+        exp_alerts:
+          - exp_labels: {job: j, http_route: /chat, severity: page}
+            exp_annotations:
+              summary: "/chat in j: users leave before the first word"
+              description: 25% hung up while they waited.
+      - {eval_time: 30m, alertname: LLMFirstWordsLate}

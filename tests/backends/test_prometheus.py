@@ -44,6 +44,49 @@ def test_each_alert_is_tested_and_in_the_manual():
     assert alerts == set(re.findall(r"`(LLM\w+)`", (MONITORING.parent / "alerts.md").read_text()))
 
 
+def test_the_dashboard_on_made_up_turns(tmp_path):
+    counters = {
+        'turns_total{outcome="answered"': 80,
+        'turns_total{outcome="left"': 20,
+        'turn_time_to_first_word_seconds_bucket{le="1.0"': 0,
+        'turn_time_to_first_word_seconds_bucket{le="2.0"': 80,
+        'turn_time_to_first_word_seconds_bucket{le="+Inf"': 80,
+        'turn_wait_time_seconds_total{part="program"': 100,
+        'turn_wait_time_seconds_total{part="first_token"': 20,
+    }
+    expected = {
+        "Time to first word": [{'http_route="/chat"': seconds} for seconds in (1.5, 1.95, 1.99)],
+        "Where the users' wait went": [{'part="program"': 1.25, 'part="first_token"': 0.25}],
+        "Users who left": [{'job="llm-service", http_route="/chat"': 0.2}],
+        "Turns by outcome": [{'outcome="answered"': 1.33, 'outcome="left"': 0.33}],
+    }
+    panels = {panel["title"]: panel["targets"] for panel in DASHBOARD["panels"]}
+    labels = 'job="llm-service", http_route="/chat"'
+    test = {
+        "interval": "1m",
+        "input_series": [
+            {"series": f"firsttoken_{name}, {labels}}}", "values": f"0+{step}x10"}
+            for name, step in counters.items()
+        ],
+        "promql_expr_test": [
+            {
+                "expr": f"round(100 * {with_variables(target['expr'])})",
+                "eval_time": "10m",
+                "exp_samples": [
+                    {"labels": f"{{{key}}}", "value": round(100 * value)}
+                    for key, value in samples.items()
+                ],
+            }
+            for title, lines in expected.items()
+            for target, samples in zip(panels[title], lines, strict=True)
+        ],
+    }
+    file = tmp_path / "test.yml"
+    file.write_text(json.dumps({"rule_files": [str(MONITORING / "rules.yml")], "tests": [test]}))
+
+    promtool("test", "rules", file)
+
+
 class Service:
     """The instrumented service, with the provider behind it and the Prometheus in front."""
 
@@ -140,7 +183,8 @@ def test_the_burn_rate_is_the_spans_share_of_misses_over_the_budget(service):
     assert service.recorded("firsttoken:error_share:ratio5m", "mixed", 10) == pytest.approx(0.3)
 
 
-def with_variables(query, job="llm-service", model="shown"):
+def with_variables(query, job="llm-service", model="shown", route="/chat"):
+    query = query.replace("$route", route)
     query = query.replace("$job", job).replace("$model", model).replace("$__rate_interval", "5m")
     assert "$" not in query
     return query
@@ -154,7 +198,7 @@ def test_every_query_of_the_dashboard_returns_data(service):
 
     queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
     assert len(queries) >= len(DASHBOARD["panels"]) > 0
-    for query in queries:
+    for query in (query for query in queries if "$route" not in query):
         values = service.prometheus.values(with_variables(query))
         assert values and all(map(math.isfinite, values)), query
         assert service.prometheus.values(with_variables(query, model="absent")) == [], query
@@ -165,7 +209,7 @@ def test_every_query_of_the_dashboard_returns_data(service):
         offered[variable["name"]] = service.prometheus.api(f"label/{label}/values", matching)
     assert offered["job"] == ["llm-service"]
     assert "shown" in offered["model"]
-    rules = service.prometheus.api("rules")["groups"][0]["rules"]
+    rules = [rule for group in service.prometheus.api("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
 
 

@@ -88,6 +88,29 @@ def ours(ttft, model="m", *, outcome="complete", chunks=(), more=None, events=()
     return span(attributes | (more or {}), events, failed=failed, **options)
 
 
+def turn(wait, route="/chat", *, outcome="answered", parts=None, more=None, events=(), **options):
+    """`wait` runs to the first word, or to the hang-up. What `parts` leave of it is the model's."""
+    attributes = {"http.route": route, "firsttoken.turn.outcome": outcome}
+    events = list(events)
+    if outcome in ("answered", "unseen"):
+        parts = dict.fromkeys(("earlier_calls", "program", "reasoning"), 0.0) | (parts or {})
+        if outcome == "answered":
+            parts.setdefault("delivery", 0.0)
+            attributes["firsttoken.turn.time_to_first_word"] = wait
+            events.append(("firsttoken.first_word", wait, {}))
+        parts["first_token"] = wait - sum(parts.values())
+        attributes |= {f"firsttoken.turn.wait.{part}": each for part, each in parts.items()}
+        attributes["firsttoken.turn.time_to_first_text"] = wait - parts.get("delivery", 0)
+        attributes |= {"firsttoken.turn.model": "m", "firsttoken.turn.calls": 1}
+    elif outcome == "left":
+        attributes["firsttoken.turn.time_to_leave"] = wait
+    elif outcome == "error":
+        attributes["error.type"] = "TimeoutError"
+    options.setdefault("lasts", wait + 2)
+    made = span(attributes | (more or {}), events, failed=outcome == "error", **options)
+    return made | {"name": f"turn {route}" if route else "turn", "kind": 1}
+
+
 def openinference(ttft, model="m", *, more=None, stream=True, **options):
     attributes = {
         "openinference.span.kind": "LLM",

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from firsttoken.report.errors import ReportError
+from tests.report import spans
 from tests.report.spans import document, ours
 from tests.report.warehouse import HttpFront
 from tests.support.must_run import does_not_apply
@@ -116,12 +117,14 @@ def p95_by_model(documents, **events):
     }
 
 
+def manuals_queries():
+    return re.findall(r"```sql\n(.*?)```", (ROOT / "docs/clickhouse.md").read_text(), re.S)
+
+
 @pytest.fixture
 def ask(warehouse, real_spans):
     """Runs a query on real spans, after the manual's view. Its argument may index the manual."""
-    view, *queries = re.findall(
-        r"```sql\n(.*?)```", (ROOT / "docs/clickhouse.md").read_text(), re.S
-    )
+    view, *queries = manuals_queries()
     warehouse.load(real_spans)
     warehouse.client.command("DROP VIEW IF EXISTS spans")
     warehouse.client.command(view)
@@ -135,6 +138,18 @@ def ask(warehouse, real_spans):
 
 def test_the_manuals_query_prefers_our_marker(ask, real_spans):
     assert ask(0) == p95_by_model(real_spans, ours=OURS, theirs=THEIRS, both=OURS)
+
+
+def test_the_manuals_queries_keep_turns_streams_and_cache_hits_apart(warehouse):
+    view, of_streams, of_turns = manuals_queries()
+    made = [spans.turn(2.0), spans.turn(5.0, outcome="left"), spans.ours(0.5)]
+    made.append(spans.ours(0.001, more={"firsttoken.cache_hit": True}))
+    warehouse.load([spans.document(*made)])
+    warehouse.client.command("DROP VIEW IF EXISTS spans")
+    warehouse.client.command(view)
+
+    assert warehouse.client.query(of_streams).result_rows == [("m", 500, 1)]
+    assert warehouse.client.query(of_turns).result_rows == [("/chat", 2, 0.5, 2)]
 
 
 def test_the_reference_query_works_unchanged(ask, real_spans):

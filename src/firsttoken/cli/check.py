@@ -1,24 +1,27 @@
 """`firsttoken check`: conditions on the figures, with an exit code for CI."""
 
 import argparse
+import math
 import os
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from firsttoken.cli import formats, reading
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import table
 from firsttoken.report import tables
-from firsttoken.report.conditions import KNOWN_FIGURES, Condition, parse_condition
-from firsttoken.report.figures import group_name
-from firsttoken.report.model import Group, streams_needed
+from firsttoken.report.conditions import KNOWN_FIGURES, parse_condition
+from firsttoken.report.figures import finite, group_name
+from firsttoken.report.model import streams_needed
 from firsttoken.report.sources import is_url
+from firsttoken.report.verdicts import Verdict, judge
 
 
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "check",
-        help="fail a build if the streams miss a limit",
+        help="fail a build if the turns or streams miss a limit",
         usage="firsttoken check [options] SOURCE [SOURCE ...] CONDITION [CONDITION ...]",
         description="Exit with 0 if every condition holds, 1 if one fails, "
         "and 2 on bad input or no streams.",
@@ -26,7 +29,10 @@ def register(subparsers: Any) -> None:
     )
     parser.add_argument("source", metavar="SOURCE", help=reading.SOURCE_HELP)
     parser.add_argument(
-        "rest", nargs="*", metavar="CONDITION", help="such as 'ttft.p95<500ms' or 'error_rate<1%%'"
+        "rest",
+        nargs="*",
+        metavar="CONDITION",
+        help="such as 'first_word.p95<2s' or 'error_rate<1%%'",
     )
     reading.add_selection_options(parser, by=None)
     formats.add_format_options(parser)
@@ -44,39 +50,52 @@ def _handle(arguments: argparse.Namespace) -> int:
     if not conditions:
         raise CommandError("give a source and then a condition, in quotes: 'ttft.p95<500ms'.")
     selection = reading.selection_of(arguments, sources)
-    with reading.reading(sources, selection, arguments.table) as (source, summary):
-        groups = summary.groups if arguments.by else [summary.total]
-    checks = [(condition, group) for group in groups for condition in conditions]
-    results = [
-        {
-            "name": group.name or None,
-            "condition": condition.text,
-            "holds": condition.holds(group),
-            "value": condition.figure.of(group),
-            "limit": condition.limit,
-            "too_few": condition.figure.too_few(group),
-        }
-        for condition, group in checks
-    ]
-    holds = all(result["holds"] for result in results)
+    of_streams = not all(condition.figure.is_of_turns for condition in conditions)
+    with reading.reading(sources, selection, arguments.table, needs_streams=of_streams) as read:
+        source, summary = read
+        verdicts = judge(source, summary, conditions, each_group=bool(arguments.by))
+    results = [_record(verdict) for verdict in verdicts]
+    holds = all(verdict.holds for verdict in verdicts)
     if arguments.json:
         record = {"holds": holds, "checks": results, "skipped_lines": source.skipped.count}
-        reading.emit(formats.as_json(record))
+        reading.emit(formats.as_json(record | {"cache_hits": summary.cache_hits}))
     elif arguments.csv:
         reading.emit(formats.as_csv(results))
     else:
-        rows = table([_row(condition, group) for condition, group in checks])
-        notes = [tables.headline(summary), *tables.marker_notes(summary.total)]
+        notes = [tables.headline(summary), *_sample_notes(verdicts)]
+        if of_streams:
+            notes += [*tables.marker_notes(summary.total), *tables.cache_notes(summary)]
+        rows = table([_row(verdict, named=bool(arguments.by)) for verdict in verdicts])
         reading.emit("\n".join([rows, "", *map(reading.paragraph, notes)]))
     return 0 if holds else 1
 
 
-def _row(condition: Condition, group: Group) -> list[str]:
-    figure = condition.figure
-    value = figure.of(group)
-    found = "no stream has this figure" if value is None else f"is {figure.write(value)}"
-    if figure.too_few(group):
-        count = group.spreads[figure.kind].count
-        found += f" (too few streams: {count} of {streams_needed(figure.percentile)})"
-    name = [] if group.name is None else [group_name(group.name)]
-    return ["ok" if condition.holds(group) else "FAIL", *name, condition.text, found]
+def _record(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "name": verdict.group.name or None,
+        "condition": verdict.condition.text,
+        "holds": verdict.holds,
+        "value": finite(verdict.value),
+        "limit": verdict.condition.limit,
+        "too_few": verdict.too_few,
+        **(verdict.sample.record() if verdict.sample else {}),
+    }
+
+
+def _row(verdict: Verdict, *, named: bool) -> list[str]:
+    figure, value = verdict.condition.figure, verdict.value
+    noun = "turn" if figure.is_of_turns else "stream"
+    found = f"no {noun} has this figure" if value is None else f"is {figure.write(value)}"
+    if value == math.inf:
+        found = "is over: too many turns failed or were left"
+    if verdict.too_few:
+        found += f" (too few {noun}s: {verdict.count} of {streams_needed(figure.percentile)})"
+    name = [group_name(verdict.group.name)] if named else []
+    return ["ok" if verdict.holds else "FAIL", *name, verdict.condition.text, found]
+
+
+def _sample_notes(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    for verdict in verdicts:
+        if (sample := verdict.sample) and sample.answered < sample.group.turns:
+            where = "" if sample.group.name is None else f" in {group_name(sample.group.name)}"
+            yield f"{verdict.condition.text}{where}: {sample}."

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,14 @@ from firsttoken.cli import formats, reading
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable, table
 from firsttoken.report import tables, vocabulary
-from firsttoken.report.figures import Figure, group_name, plural
+from firsttoken.report.figures import NEVER, Figure, finite, group_name, plural
 from firsttoken.report.model import Selection, Summary
 
 if TYPE_CHECKING:
     from firsttoken.report.comparison import Change
 
 _SIDES = ("before", "after")
+_NOUNS = ("turn", "stream")
 
 
 def register(subparsers: Any) -> None:
@@ -83,14 +85,18 @@ def _handle(arguments: argparse.Namespace) -> int:
         )
     worse = sum(change.verdict == comparison.WORSE for change in changes)
     if arguments.json:
-        record = {
+        record: dict[str, Any] = {
             "by": before.by or None,
             "confidence": arguments.confidence / 100,
             "worse": worse,
-            "changes": [_record(change) for change in changes],
-            **{f"only_{side}": names for side, names in _unmatched(summaries)},
+            **_changes_record(changes, summaries, "stream"),
             "skipped_lines": sum(source.skipped.count for source in sources),
+            "cache_hits": sum(summary.cache_hits for summary in summaries),
+            "turns": None,
         }
+        if any(summary.turns for summary in summaries):
+            of_turns = _changes_record(changes, summaries, "turn")
+            record["turns"] = {"by": before.turns_by or None, **of_turns}
         reading.emit(formats.as_json(record))
     elif arguments.csv:
         reading.emit(formats.as_csv([_record(change) for change in changes]))
@@ -104,43 +110,78 @@ def _record(change: "Change") -> dict[str, Any]:
     return {
         "name": change.name or None,
         "figure": str(change.figure),
-        "before": change.before,
-        "after": change.after,
-        "change": change.after - change.before,
-        "low": change.low if math.isfinite(change.low) else None,
-        "high": change.high if math.isfinite(change.high) else None,
+        "before": finite(change.before),
+        "after": finite(change.after),
+        "change": finite(change.after - change.before),
+        "low": finite(change.low),
+        "high": finite(change.high),
         "verdict": change.verdict,
+        **{
+            f"{key}_{side}": count
+            for side, sample in zip(_SIDES, change.samples, strict=False)
+            for key, count in sample.record().items()
+        },
     }
 
 
-def _unmatched(summaries: Sequence[Summary]) -> Iterator[tuple[str, list[str]]]:
-    before, after = ({group.name or "" for group in each.groups} for each in summaries)
+def _sizes(summary: Summary, noun: str) -> dict[str, int]:
+    """How many turns, or streams, each group has."""
+    if noun == "stream":
+        return {group.name or "": group.streams for group in summary.groups}
+    return {g.name or "": g.turns for g in summary.turns.groups} if summary.turns else {}
+
+
+def _unmatched(summaries: Sequence[Summary], noun: str) -> Iterator[tuple[str, list[str]]]:
+    before, after = (set(_sizes(summary, noun)) for summary in summaries)
     return zip(_SIDES, (sorted(before - after), sorted(after - before)), strict=True)
+
+
+def _noun(change: "Change") -> str:
+    return "turn" if change.figure.is_of_turns else "stream"
+
+
+def _changes_record(
+    changes: Sequence["Change"], summaries: Sequence[Summary], noun: str
+) -> dict[str, Any]:
+    return {
+        "changes": [_record(change) for change in changes if _noun(change) == noun],
+        **{f"only_{side}": names for side, names in _unmatched(summaries, noun)},
+    }
 
 
 def _signed(figure: Figure, value: float) -> str:
     return "+" * (value > 0) + figure.write(value) if math.isfinite(value) else "?"
 
 
+def _row(change: "Change") -> list[str]:
+    figure = change.figure
+    return [
+        str(figure),
+        figure.write(change.before),
+        figure.write(change.after),
+        _signed(figure, change.after - change.before),
+        f"{_signed(figure, change.low)} to {_signed(figure, change.high)}",
+        change.verdict,
+    ]
+
+
 def _tables(changes: Sequence["Change"], summaries: Sequence[Summary], by: str) -> Iterator[str]:
-    before, after = ({group.name: group.streams for group in each.groups} for each in summaries)
-    rows: dict[str, list[list[str]]] = {}
-    for change in changes:
-        figure = change.figure
-        rows.setdefault(change.name, [["", *_SIDES, "change", "interval", ""]]).append(
-            [
-                str(figure),
-                figure.write(change.before),
-                figure.write(change.after),
-                _signed(figure, change.after - change.before),
-                f"{_signed(figure, change.low)} to {_signed(figure, change.high)}",
-                change.verdict,
-            ]
-        )
-    for name, lines in rows.items():
+    sizes = {noun: [_sizes(summary, noun) for summary in summaries] for noun in _NOUNS}
+    for (noun, name), found in itertools.groupby(changes, lambda each: (_noun(each), each.name)):
+        group = list(found)
+        before, after = (side[name] for side in sizes[noun])
         title = printable(group_name(name if by else None))
-        counts = f"{plural(before[name], 'stream')} before, {after[name]:,} after"
-        yield f"{title}: {counts}\n{table(lines, range(1, 5))}"
+        counts = f"{plural(before, noun)} before, {after:,} after"
+        rows = [["", *_SIDES, "change", "interval", ""], *map(_row, group)]
+        yield "\n".join([f"{title}: {counts}", table(rows, range(1, 5)), *_sample_notes(group)])
+
+
+def _sample_notes(changes: Sequence["Change"]) -> Iterator[str]:
+    for change in changes:
+        if any(sample.answered < sample.group.turns for sample in change.samples):
+            over = " and ".join(f"{s.failed + s.left_late:,}" for s in change.samples)
+            out = " and ".join(f"{s.left_out:,}" for s in change.samples)
+            yield f"In {change.figure}, {over} turns count as over, and {out} are left out."
 
 
 def _notes(summaries: Sequence[Summary], confidence: float, worse: int) -> Iterator[str]:
@@ -149,9 +190,18 @@ def _notes(summaries: Sequence[Summary], confidence: float, worse: int) -> Itera
         f"The intervals hold together with {confidence:g}% confidence. A change is unclear if its "
         "interval includes zero, and ? is an end that too few streams leave open."
     )
-    for side, names in _unmatched(summaries):
-        if names:
-            yield f"Only {side}, so not compared: {', '.join(map(group_name, names))}."
+    turns = [summary.turns.total for summary in summaries if summary.turns]
+    if any(rate.hits for total in turns for rate in total.rates.values()):
+        yield (
+            "A turn counts as over if it failed, or if its user left after waiting longer than "
+            f"that percentile of the answered turns. A percentile among those is {NEVER}."
+        )
+    for noun, only in zip(_NOUNS, ("Turns only", "Only"), strict=True):
+        for side, names in _unmatched(summaries, noun):
+            if names:
+                yield f"{only} {side}, so not compared: {', '.join(map(group_name, names))}."
+    for side, summary in zip(_SIDES, summaries, strict=True):
+        yield from (f"{side.capitalize()}: {note}" for note in tables.cache_notes(summary))
     totals = [summary.total for summary in summaries]
     fallbacks = (vocabulary.OPENINFERENCE, vocabulary.ATTRIBUTE)
     if any(total.markers[marker] for total in totals for marker in fallbacks):

@@ -25,8 +25,9 @@ def as_json(record: Mapping[str, Any]) -> str:
 
 def as_csv(records: Sequence[Mapping[str, Any]]) -> str:
     rows = [dict(_cells(record)) for record in records]
+    columns = list(dict.fromkeys(key for row in rows for key in row))
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue().removesuffix("\n")

@@ -18,6 +18,7 @@ from firsttoken.report.figures import plural
 from firsttoken.report.model import Selection, Source, Summary
 from firsttoken.report.moments import parse_moment
 from firsttoken.report.sources import is_url, open_source
+from firsttoken.report.tables import cache_notes
 
 SOURCE_HELP = "a trace file, folder or pattern, - for standard input, or a clickhouse:// URL"
 _PACKAGES = ("msgspec", "polars", "scipy", "plotly", "clickhouse_connect")
@@ -50,13 +51,13 @@ def add_selection_options(parser: argparse.ArgumentParser, by: str | None = "mod
         default=by,
         metavar="NAME",
         help="group by model, provider, service, or any attribute of the span or its resource "
-        f"(default: {by or 'all streams together'})",
+        f"(default: {by or 'all together'}). For model and provider, turns are grouped by route",
     )
     for option, words in (("--since", "from"), ("--until", "before")):
         parser.add_argument(
             option,
             metavar="TIME",
-            help=f"only streams that started {words} this time (ISO 8601, UTC) or age (90m, 7d)",
+            help=f"only what started {words} this time (ISO 8601, UTC) or age (90m, 7d)",
         )
     parser.add_argument(
         "--table", metavar="NAME", help="ClickHouse's [DATABASE.]TABLE (default: otel_traces)"
@@ -90,6 +91,7 @@ def reading(
     *,
     slowest: int = 0,
     timelines: int = 0,
+    needs_streams: bool = False,
 ) -> Iterator[tuple[Source, Summary]]:
     """The open source and its summary. What was skipped is said on standard error."""
     with contextlib.ExitStack() as stack:
@@ -107,12 +109,13 @@ def reading(
             if more := skipped.count - len(skipped.first):
                 lines.append(f"  and {more:,} more")
             print(*lines, sep="\n", file=sys.stderr)
-        if summary is None:
+        if summary.is_empty or (needs_streams and not summary.groups):
             advice = (
                 "It should hold spans of streaming LLM calls, as `firsttoken run` writes them."
                 if selection == Selection(selection.by)
                 else "Try a longer period."
             )
+            advice = next(cache_notes(summary), advice)
             raise CommandError(f"no streams in {source.label}. {advice}")
         yield source, summary
 

@@ -1,4 +1,4 @@
-"""`firsttoken report`: which streams are slow, and why."""
+"""`firsttoken report`: how long users wait, which streams are slow, and why."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ _SLOWEST = 5
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "report",
-        help="percentiles, outcomes and the slowest streams",
+        help="the users' wait, percentiles, outcomes and the slowest streams",
         description="Show which streams are slow and why, from trace files or ClickHouse.",
     )
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=reading.SOURCE_HELP)
@@ -28,7 +28,7 @@ def register(subparsers: Any) -> None:
         type=int,
         default=_SLOWEST,
         metavar="N",
-        help="how many of the slowest streams to list (default: %(default)s)",
+        help="how many of the slowest turns and streams to list (default: %(default)s)",
     )
     formats.add_format_options(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a page with charts")
@@ -47,6 +47,7 @@ def _handle(arguments: argparse.Namespace) -> int:
         arguments.table,
         slowest=arguments.slowest,
         timelines=_SLOWEST if arguments.html else 0,
+        needs_streams=arguments.csv,
     ) as (source, summary):
         if arguments.json:
             record = records.summary_record(summary, selection.by, source.skipped)
@@ -95,4 +96,4 @@ def report_of_run(path: Path, offset: int) -> str | None:
     except (ReportError, ImportError) as error:
         # The exit code must stay the program's.
         return f"firsttoken: no report: {printable(str(error))}"
-    return _text(summary, Selection().by) if summary else None
+    return None if summary.is_empty else _text(summary, Selection().by)

@@ -1,4 +1,4 @@
-"""The table that `run` and `demo` end with: a row for each stream in a part of the trace file."""
+"""The table that `run` and `demo` end with: a row for each turn and stream that they recorded."""
 
 import json
 from collections import deque
@@ -8,40 +8,65 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.cli.terminal import printable, table
+from firsttoken.report.figures import duration, largest_parts
+from firsttoken.report.vocabulary import TURN_PARTS
 
 _MOST_ROWS = 50
-_MOST_MODEL_CHARACTERS = 40
+_MOST_NAME_CHARACTERS = 40
 _HEADER = ("model", "first token", "chunks", "tokens", "outcome")
+_TURN_HEADER = ("route", "first word", "first token", "outcome", "largest parts")
+_CACHE_HIT = "cache hit"
 _END_EVENTS = (semconv.EVENT_STREAM_COMPLETE, semconv.PLAIN_EVENT_STREAM_COMPLETE)
 _FIRST_EVENTS = (semconv.EVENT_FIRST_TOKEN, semconv.PLAIN_EVENT_FIRST_TOKEN)
 
+Row = tuple[str, ...]
+
 
 def describe_streams(path: Path, offset: int) -> str:
-    """The streams that were appended to `path` from byte `offset` on."""
-    rows: deque[tuple[str, ...]] = deque(maxlen=_MOST_ROWS)
-    streams = damaged = 0
+    """The turns and streams that were appended to `path` from byte `offset` on."""
+    turns: deque[Row] = deque(maxlen=_MOST_ROWS)
+    rows: deque[Row] = deque(maxlen=_MOST_ROWS)
+    turn_count = row_count = cache_hits = damaged = 0
     with path.open("rb") as file:
         file.seek(offset)
         for line in filter(bytes.strip, file):
             try:
-                found = [row for span in _spans(line) if (row := _row(span))]
+                found_turns, found = _rows(line)
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 damaged += 1
             else:
+                turns.extend(found_turns)
                 rows.extend(found)
-                streams += len(found)
+                turn_count += len(found_turns)
+                row_count += len(found)
+                cache_hits += sum(row[1] == _CACHE_HIT for row in found)
     name = printable(str(path))
-    lines = [table([_HEADER, *rows], right_aligned=(1, 2, 3)), ""] if rows else []
+    lines = [table([_TURN_HEADER, *turns], right_aligned=(1, 2)), ""] if turns else []
+    lines += [table([_HEADER, *rows], right_aligned=(1, 2, 3)), ""] if rows else []
     if any(row[3].startswith("~") for row in rows):
         lines.append("~ is an estimate: the provider sent no token count.")
     if damaged:
         lines.append(f"Skipped {damaged} damaged line(s) of {name}.")
-    if not streams:
+    if not row_count and not turn_count:
         lines.append("No streams were seen. Only calls that stream are traced.")
     else:
-        shown = f" (the last {len(rows)} are shown)" if streams > len(rows) else ""
-        lines.append(f"{streams} stream{'s' * (streams > 1)} added to {name}{shown}.")
+        counts = {"turn": turn_count, "stream": row_count - cache_hits, _CACHE_HIT: cache_hits}
+        added = " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+        shown = f" (the last {_MOST_ROWS} are shown)" * (max(row_count, turn_count) > _MOST_ROWS)
+        lines.append(f"{added} added to {name}{shown}.")
     return "\n".join(lines)
+
+
+def _rows(line: bytes) -> tuple[list[Row], list[Row]]:
+    """Those of turns, and those of streams."""
+    turns, streams = [], []
+    for span in _spans(line):
+        attributes = _attributes(span)
+        if semconv.TURN_OUTCOME in attributes:
+            turns.append(_turn_row(span, attributes))
+        elif row := _row(span, attributes):
+            streams.append(row)
+    return turns, streams
 
 
 def _spans(line: bytes) -> Iterator[dict[str, Any]]:
@@ -55,19 +80,40 @@ def _attributes(holder: dict[str, Any]) -> dict[str, Any]:
     return {pair["key"]: next(iter(pair["value"].values()), None) for pair in pairs}
 
 
-def _row(span: dict[str, Any]) -> tuple[str, ...] | None:
+def _name(value: object) -> str:
+    name = str(value)
+    return name if len(name) <= _MOST_NAME_CHARACTERS else name[: _MOST_NAME_CHARACTERS - 3] + "..."
+
+
+def _turn_row(span: dict[str, Any], attributes: dict[str, Any]) -> Row:
+    def seconds(key: str) -> float | None:
+        return None if attributes.get(key) is None else float(attributes[key])
+
+    outcome = str(attributes[semconv.TURN_OUTCOME])
+    if outcome == semconv.TURN_LEFT:
+        if (waited := seconds(semconv.TURN_TIME_TO_LEAVE)) is None:
+            waited = (int(span["endTimeUnixNano"]) - int(span["startTimeUnixNano"])) / 1e9
+        outcome += f" after {duration(waited)}"
+    return (
+        _name(attributes.get(semconv.HTTP_ROUTE, "-")),
+        duration(seconds(semconv.TURN_TIME_TO_FIRST_WORD)),
+        duration(seconds(semconv.TURN_WAIT_FIRST_TOKEN)),
+        outcome,
+        largest_parts({part: seconds(key) for part, key in TURN_PARTS.items()}, most=2),
+    )
+
+
+def _row(span: dict[str, Any], attributes: dict[str, Any]) -> Row | None:
     def event(names: tuple[str, ...]) -> dict[str, Any]:
         return next((_attributes(e) for e in span.get("events", ()) if e["name"] in names), {})
 
     if not (end := event(_END_EVENTS)):
         return None
-    model = str(_attributes(span).get(semconv.GEN_AI_REQUEST_MODEL, "-"))
-    if len(model) > _MOST_MODEL_CHARACTERS:
-        model = model[: _MOST_MODEL_CHARACTERS - 3] + "..."
     ttfb_ms = event(_FIRST_EVENTS).get(semconv.TTFB_MS)
+    first_token = "-" if ttfb_ms is None else f"{ttfb_ms:.0f} ms"
     return (
-        model,
-        "-" if ttfb_ms is None else f"{ttfb_ms:.0f} ms",
+        _name(attributes.get(semconv.GEN_AI_REQUEST_MODEL, "-")),
+        _CACHE_HIT if attributes.get(semconv.FIRSTTOKEN_CACHE_HIT) is True else first_token,
         str(end.get(semconv.TOTAL_CHUNKS, "-")),
         "~" * bool(end.get(semconv.TOKENS_ESTIMATED)) + str(end.get(semconv.TOTAL_TOKENS, "-")),
         str(end.get(semconv.OUTCOME, "-")),

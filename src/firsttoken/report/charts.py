@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from firsttoken.report import model
-from firsttoken.report.figures import duration
+from firsttoken.report.figures import duration, part_name
 from firsttoken.report.model import Stream
 from firsttoken.report.moments import to_datetime
 
@@ -187,16 +187,39 @@ def timelines(streams: Sequence[tuple[str, Stream, Sequence[float]]]) -> Chart:
                 "marker": {"symbol": "line-ns-open", "size": 9, "color": "#1f2328"},
             }
         )
+    return _bars(traces, [label for label, *_ in streams], "overlay")
+
+
+def _bars(traces: list[Chart], labels: Sequence[str], mode: str) -> Chart:
     return _chart(
         traces,
-        70 + 42 * len(streams),
-        barmode="overlay",
+        70 + 42 * len(labels),
+        barmode=mode,
         xaxis={"ticksuffix": " s", "rangemode": "tozero"},
         yaxis={
-            "tickvals": list(range(len(streams))),
-            "ticktext": [label for label, *_ in streams],
-            "range": [len(streams) - 0.5, -0.5],
+            "tickvals": list(range(len(labels))),
+            "ticktext": labels,
+            "range": [len(labels) - 0.5, -0.5],
             "ticklabelstandoff": 8,
             "showgrid": False,
         },
     )
+
+
+def stacked_parts(rows: Sequence[tuple[str, Mapping[str, float | None]]]) -> Chart:
+    """A bar for each label and the parts of its wait."""
+    traces: list[Chart] = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": part_name(part),
+            "y": list(range(len(rows))),
+            "x": [waits[part] for _, waits in rows],
+            "hovertext": [f"{part_name(part)}: {duration(waits[part])}" for _, waits in rows],
+            "hoverinfo": "text",
+            "width": 0.55,
+            "marker": {"color": colour},
+        }
+        for part, colour in zip(rows[0][1], COLOURS, strict=False)
+    ]
+    return _bars(traces, [label for label, _ in rows], "stack")

@@ -6,14 +6,16 @@ allowed rate of false alarms is divided among all the changes, so it holds for t
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scipy import stats
 
-from firsttoken.report import model
+from firsttoken.report import first_words, model
 from firsttoken.report.figures import Figure
+from firsttoken.report.first_words import Sample
 from firsttoken.report.model import Group, Rate, Source, Summary
 
 FIGURES = (
@@ -22,9 +24,15 @@ FIGURES = (
     Figure(model.PACE, 50),
     *map(Figure, model.RATES),
 )
+TURN_FIGURES = (
+    *(Figure(model.FIRST_WORD, percentile) for percentile in (50, 95, 99)),
+    *map(Figure, model.TURN_RATES),
+)
 WORSE, BETTER, UNCLEAR, TOO_FEW = "worse", "better", "unclear", "too few"
 
 Interval = tuple[float, float]
+#: By group and figure, the value and what it rests on.
+TurnFigures = dict[tuple[str, Figure], tuple[float, Sample | Rate]]
 
 
 @dataclass(frozen=True)
@@ -36,18 +44,22 @@ class Change:
     #: Of after minus before. An end is infinite where the streams are too few to bound it.
     low: float
     high: float
+    #: Before and after, for a percentile of the first word.
+    samples: tuple[Sample, ...] = ()
+    #: Set where an open end is due to turns with no first word, and more turns would not close it.
+    enough: bool = False
 
     @property
     def verdict(self) -> str:
         if self.low > 0 or self.high < 0:
             return BETTER if (self.low > 0) == (self.figure.kind == model.PACE) else WORSE
-        return UNCLEAR if math.isfinite(self.high - self.low) else TOO_FEW
+        return UNCLEAR if self.enough or math.isfinite(self.high - self.low) else TOO_FEW
 
 
 def compare(
     sources: Sequence[Source], summaries: Sequence[Summary], confidence: float
 ) -> list[Change]:
-    """From before and after, the changes of the groups that both have."""
+    """From before and after, the changes of the groups that both have. Turns come first."""
     before, after = ({group.name or "": group for group in each.groups} for each in summaries)
     values = {
         (name, figure): (old, new)
@@ -57,21 +69,72 @@ def compare(
         if (old := figure.of(before[name])) is not None
         and (new := figure.of(after[name])) is not None
     }
-    if not values:
+    old_turns, new_turns = map(_turn_figures, sources, summaries)
+    shared = [key for key in old_turns if key in new_turns]
+    if not values and not shared:
         return []
-    tail = (1 - confidence) / len(values) / 2
-    was = _intervals(sources[0], before, list(values), tail)
-    now = _intervals(sources[1], after, list(values), tail)
-    return [
-        Change(
-            *key,
-            old,
-            new,
-            new - old - math.hypot(new - now[key][0], was[key][1] - old),
-            new - old + math.hypot(now[key][1] - new, old - was[key][0]),
-        )
+    tail = (1 - confidence) / (len(values) + len(shared)) / 2
+    changes = []
+    was = _turn_intervals(sources[0], {key: old_turns[key] for key in shared}, tail)
+    now = _turn_intervals(sources[1], {key: new_turns[key] for key in shared}, tail)
+    for key in shared:
+        (old, old_basis), (new, new_basis) = old_turns[key], new_turns[key]
+        samples = tuple(basis for basis in (old_basis, new_basis) if isinstance(basis, Sample))
+        enough = all(all(_bounding_ranks(s.size, key[1].percentile, tail)) for s in samples)
+        interval = _difference(old, new, was[key], now[key])
+        changes.append(Change(*key, old, new, *interval, samples, enough))
+    if values:
+        was = _intervals(sources[0], before, list(values), tail)
+        now = _intervals(sources[1], after, list(values), tail)
+    return changes + [
+        Change(*key, old, new, *_difference(old, new, was[key], now[key]))
         for key, (old, new) in values.items()
     ]
+
+
+def _difference(old: float, new: float, was: Interval, now: Interval) -> Interval:
+    if math.isfinite(new - old):
+        return (
+            new - old - math.hypot(new - now[0], was[1] - old),
+            new - old + math.hypot(now[1] - new, old - was[0]),
+        )
+    # A first word that never came has no variance to recover. The wider, plain difference holds.
+    low, high = now[0] - was[1], now[1] - was[0]
+    return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
+
+
+def _turn_figures(source: Source, summary: Summary) -> TurnFigures:
+    if summary.turns is None:
+        return {}
+    groups = summary.turns.groups
+    wanted = [(g, figure) for g in groups for figure in TURN_FIGURES if figure.percentile]
+    # Nobody gives a limit here, so it is the same percentile of the turns that were answered.
+    samples = first_words.samples(source, [(g, figure.of(g) or 0.0) for g, figure in wanted])
+    levels = [(s, figure.percentile) for s, (_, figure) in zip(samples, wanted, strict=True)]
+    judged = zip(first_words.percentiles(source, levels), samples, strict=True)
+    figures: TurnFigures = {}
+    for group, figure in itertools.product(groups, TURN_FIGURES):
+        basis: Sample | Rate
+        if figure.percentile:
+            value, basis = next(judged)
+        else:
+            value, basis = figure.of(group), group.rates[figure.kind]
+        if value is not None:
+            figures[group.name or "", figure] = value, basis
+    return figures
+
+
+def _turn_intervals(
+    source: Source, figures: TurnFigures, tail: float
+) -> dict[tuple[str, Figure], Interval]:
+    intervals, ranks = {}, {}
+    for (name, figure), (_, basis) in figures.items():
+        if isinstance(basis, Rate):
+            intervals[name, figure] = _rate_interval(basis, tail)
+        else:
+            ranks[name, figure] = basis, _bounding_ranks(basis.size, figure.percentile, tail)
+    bounds = first_words.between(source, list(ranks.values())) if ranks else []
+    return intervals | dict(zip(ranks, bounds, strict=True))
 
 
 def _intervals(

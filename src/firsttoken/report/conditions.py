@@ -8,21 +8,21 @@ from decimal import Decimal
 from firsttoken.report import model
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import STREAMS, Figure
-from firsttoken.report.model import Group
 
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _FORM = re.compile(r"\s*([\w.]+)\s*(<=|>=|<|>)\s*(\d+\.?\d*|\.\d+)\s*([a-z%]*)\s*", re.ASCII)
+_MEASURES = (*model.MEASURES, model.FIRST_WORD)
 _FIGURES = {
     str(figure): figure
     for figure in (
-        *(Figure(measure, level) for measure in model.MEASURES for level in model.PERCENTILES),
-        *map(Figure, (*model.RATES, STREAMS)),
+        *(Figure(measure, level) for measure in _MEASURES for level in model.PERCENTILES),
+        *map(Figure, (*model.RATES, STREAMS, *model.TURN_RATES, model.TURNS)),
     )
 }
 KNOWN_FIGURES = (
-    f"{', '.join(model.MEASURES)}, each with "
+    f"{', '.join(_MEASURES)}, each with "
     f"{', '.join(f'.p{level}' for level in model.PERCENTILES)}; "
-    f"{', '.join(model.RATES)}; {STREAMS}"
+    f"{', '.join((*model.RATES, *model.TURN_RATES))}; {STREAMS}, {model.TURNS}"
 )
 
 
@@ -33,9 +33,8 @@ class Condition:
     relation: str
     limit: float
 
-    def holds(self, group: Group) -> bool:
+    def holds(self, value: float | None) -> bool:
         """A figure that is absent cannot be shown to hold."""
-        value = self.figure.of(group)
         return value is not None and bool(_OPERATORS[self.relation](value, self.limit))
 
 
@@ -47,7 +46,7 @@ def parse_condition(text: str) -> Condition:
         raise ReportError(f"{name} is not a figure. There are: {KNOWN_FIGURES}.")
     if figure.is_duration:
         divisors, wanted = {"ms": 1000, "s": 1}, "a time, such as 500ms or 1.5s"
-    elif figure.kind in model.RATES:
+    elif figure.is_rate:
         divisors, wanted = {"%": 100}, "a percentage, such as 1%"
     else:
         divisors, wanted = {"": 1}, "a number with no unit"

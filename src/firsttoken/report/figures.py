@@ -1,17 +1,21 @@
 """The figures that `check` and `compare` name, and how each is written for people."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from firsttoken.report import model
-from firsttoken.report.model import Group
+from firsttoken.report.model import AnyGroup, Group
 
 STREAMS = "streams"
 ABSENT = "-"
+#: A percentile that falls among turns that had no first word.
+NEVER = "never"
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A percentile of a measure, a rate, or the count of streams."""
+    """A percentile of a measure, a rate, or the count of streams or turns."""
 
     kind: str
     percentile: int = 0
@@ -23,20 +27,30 @@ class Figure:
     def is_duration(self) -> bool:
         return bool(self.percentile) and self.kind != model.PACE
 
-    def of(self, group: Group) -> float | None:
+    @property
+    def is_rate(self) -> bool:
+        return self.kind in (*model.RATES, *model.TURN_RATES)
+
+    @property
+    def is_of_turns(self) -> bool:
+        return self.kind in (*model.TURN_MEASURES, *model.TURN_RATES, model.TURNS)
+
+    def of(self, group: AnyGroup) -> float | None:
         if self.percentile:
             return group.spreads[self.kind].percentiles.get(self.percentile)
-        return group.streams if self.kind == STREAMS else group.rates[self.kind].value
+        if self.is_rate:
+            return group.rates[self.kind].value
+        return group.streams if isinstance(group, Group) else group.turns
 
-    def too_few(self, group: Group) -> bool:
+    def too_few(self, group: AnyGroup) -> bool:
         return bool(self.percentile) and group.spreads[self.kind].too_few(self.percentile)
 
     def write(self, value: float | None) -> str:
         if value is None:
             return ABSENT
         if self.is_duration:
-            return duration(value)
-        if self.kind in model.RATES:
+            return NEVER if math.isinf(value) else duration(value)
+        if self.is_rate:
             return percent(value)
         return f"{value:,.1f}" if self.percentile else f"{value:,.0f}"
 
@@ -59,6 +73,23 @@ def percent(share: float) -> str:
 
 def group_name(name: str | None) -> str:
     return "(all)" if name is None else name or "(none)"
+
+
+def part_name(part: str) -> str:
+    return part.replace("_", " ")
+
+
+def largest_parts(waits: Mapping[str, float | None], most: int) -> str:
+    """Up to `most` parts of a wait, the largest first, of those that are a tenth of it or more."""
+    known = {part: seconds for part, seconds in waits.items() if seconds}
+    large = [part for part in known if known[part] >= sum(known.values()) / 10]
+    large.sort(key=lambda part: -known[part])
+    return ", ".join(f"{part_name(p)} {duration(known[p])}" for p in large[:most]) or ABSENT
+
+
+def finite(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return value if value is not None and math.isfinite(value) else None
 
 
 def plural(count: int, noun: str) -> str:

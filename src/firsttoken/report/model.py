@@ -1,8 +1,9 @@
 """The questions that a source answers, and the shape of its answers. Durations are seconds."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from firsttoken import semconv
 from firsttoken.report import vocabulary
@@ -15,6 +16,23 @@ MEASURES = (TTFT, ANSWER, PACE, LONGEST_GAP)
 PERCENTILES = (5, 50, 90, 95, 99)
 WAITS = ("headers", "first_token", "program")
 RATES = ("error_rate", "no_first_token_rate", "stall_rate", "retry_rate")
+
+ROUTE = "route"
+TURNS = "turns"
+FIRST_WORD = "first_word"
+TIME_TO_LEAVE = "time_to_leave"
+TURN_MEASURES = (FIRST_WORD, TIME_TO_LEAVE)
+LEFT_RATE = "left_rate"
+TURN_ERROR_RATE = "turn_error_rate"
+TURN_RATES = (LEFT_RATE, TURN_ERROR_RATE)
+#: A turn whose first word was not seen has no delivery.
+UNSEEN_PARTS = tuple(vocabulary.TURN_PARTS)[:-1]
+#: Columns of turns that are averaged.
+TURN_AVERAGED = (
+    *(f"wait_{part}" for part in vocabulary.TURN_PARTS),
+    *(f"unseen_{part}" for part in UNSEEN_PARTS),
+)
+
 BINS_PER_DECADE = 20
 #: Shorter times share the lowest bin.
 SHORTEST_BINNED = 1e-4
@@ -26,11 +44,20 @@ _MOST_DESCRIBED = 10
 
 @dataclass(frozen=True)
 class Selection:
-    """Streams that started from `since_ns` and before `until_ns`, and what to group them by."""
+    """Streams and turns that started from `since_ns` and before `until_ns`, and their grouping."""
 
     by: str = "model"
     since_ns: int = 0
     until_ns: int = 2**63 - 1
+
+    @property
+    def turns_by_route(self) -> bool:
+        """A turn may call several models and providers, so those group only streams."""
+        return self.by in ("model", "provider")
+
+    @property
+    def turns_by(self) -> str:
+        return ROUTE if self.turns_by_route else self.by
 
 
 def streams_needed(percentile: int) -> int:
@@ -41,6 +68,11 @@ def streams_needed(percentile: int) -> int:
 class Spread:
     count: int
     percentiles: Mapping[int, float]
+
+    @classmethod
+    def of(cls, measure: str, row: Mapping[str, Any]) -> "Spread":
+        count = row[f"{measure}_count"]
+        return cls(count, {p: row[f"{measure}_p{p}"] for p in PERCENTILES if count})
 
     def too_few(self, percentile: int) -> bool:
         return 0 < self.count < streams_needed(percentile)
@@ -79,10 +111,6 @@ class Group:
     def of(cls, name: str | None, row: Mapping[str, Any]) -> "Group":
         """From the aggregates, which both sources name alike."""
 
-        def spread(measure: str) -> Spread:
-            count = row[f"{measure}_count"]
-            return Spread(count, {p: row[f"{measure}_p{p}"] for p in PERCENTILES if count})
-
         def total(column: str) -> int | None:
             return round(row[f"{column}_sum"]) if row[f"{column}_count"] else None
 
@@ -100,7 +128,7 @@ class Group:
             streams,
             row["first_ns"],
             row["last_ns"],
-            {measure: spread(measure) for measure in MEASURES},
+            {measure: Spread.of(measure, row) for measure in MEASURES},
             dict(zip(RATES, rates, strict=True)),
             markers,
             outcomes,
@@ -109,6 +137,51 @@ class Group:
             total("input_tokens"),
             total("output_tokens"),
         )
+
+    @classmethod
+    def empty(cls) -> "Group":
+        return cls.of(None, defaultdict(int, {f"wait_{wait}_mean": None for wait in WAITS}))
+
+
+@dataclass(frozen=True)
+class TurnGroup:
+    #: Empty for the turns that lack the attribute, and None for all turns together.
+    name: str | None
+    turns: int
+    first_ns: int
+    last_ns: int
+    spreads: Mapping[str, Spread]
+    rates: Mapping[str, Rate]
+    outcomes: Mapping[str, int]
+    #: Means of the answered turns that have their parts, and of the unseen ones that do.
+    waits: Mapping[str, float | None]
+    unseen_waits: Mapping[str, float | None]
+
+    @classmethod
+    def of(cls, name: str | None, row: Mapping[str, Any]) -> "TurnGroup":
+        """From the aggregates, which both sources name alike."""
+        outcomes = {outcome: row[f"outcome_{outcome}"] for outcome in vocabulary.TURN_OUTCOMES}
+        return cls(
+            name,
+            row["turns"],
+            row["first_ns"],
+            row["last_ns"],
+            {measure: Spread.of(measure, row) for measure in TURN_MEASURES},
+            {
+                LEFT_RATE: Rate(outcomes[semconv.TURN_LEFT], row["turns"]),
+                TURN_ERROR_RATE: Rate(outcomes[semconv.OUTCOME_ERROR], row["turns"]),
+            },
+            outcomes,
+            {part: row[f"wait_{part}_mean"] for part in vocabulary.TURN_PARTS},
+            {part: row[f"unseen_{part}_mean"] for part in UNSEEN_PARTS},
+        )
+
+    @classmethod
+    def empty(cls) -> "TurnGroup":
+        return cls.of(None, defaultdict(int, {f"{name}_mean": None for name in TURN_AVERAGED}))
+
+
+AnyGroup = Group | TurnGroup
 
 
 #: Columns that are summed, and whose known and positive values are counted.
@@ -133,10 +206,47 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Turn:
+    """One turn that had a first word."""
+
+    trace_id: str
+    span_id: str
+    name: str
+    start_ns: int
+    model: str
+    first_word: float
+    waits: Mapping[str, float | None]
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Turn":
+        columns = ("trace_id", "span_id", "name", "start_ns", "model", FIRST_WORD)
+        waits = {part: row[f"wait_{part}"] for part in vocabulary.TURN_PARTS}
+        return cls(**{column: row[column] for column in columns}, waits=waits)
+
+
+@dataclass(frozen=True)
+class TurnSummary:
+    by: str
+    total: TurnGroup
+    groups: list[TurnGroup]
+    slowest: list[Turn]
+
+    def __post_init__(self) -> None:
+        self.groups.sort(key=lambda group: (-group.turns, group.name))
+
+
+@dataclass(frozen=True)
 class Summary:
     total: Group
     groups: list[Group]
     slowest: list[Stream]
+    turns: TurnSummary | None = None
+    #: Streams that an SDK's own cache answered, which are in no other figure.
+    cache_hits: int = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.groups and self.turns is None
 
     def __post_init__(self) -> None:
         self.groups.sort(key=lambda group: (-group.streams, group.name))
@@ -160,6 +270,9 @@ class Skipped:
 
 #: For each group's name and each measure, positions (from 1) among its sorted values.
 Ranks = Mapping[str, Mapping[str, Sequence[int]]]
+_Item = TypeVar("_Item")
+#: Several questions, or their answers, for each name of a group of turns. None names all turns.
+Wanted = Mapping[str | None, Sequence[_Item]]
 
 
 class Source(Protocol):
@@ -167,8 +280,14 @@ class Source(Protocol):
     label: str
     skipped: Skipped
 
-    def summarize(self, slowest: int) -> Summary | None:
-        """None if there are no streams."""
+    def summarize(self, slowest: int) -> Summary:
+        """With so many of the slowest streams, and of the slowest turns."""
+
+    def left_after(self, limits: Wanted[float]) -> Wanted[int]:
+        """How many users had waited longer than each limit when they left."""
+
+    def ranked_first_words(self, ranks: Wanted[int]) -> Wanted[float]:
+        """The times to first word at these positions (from 1) among the sorted ones."""
 
     def ranked(self, ranks: Ranks) -> dict[str, dict[str, list[float]]]:
         """The values at these positions."""

@@ -1,21 +1,29 @@
 """One HTML page that holds all that it needs, and may load nothing."""
 
 import html
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from importlib import resources
 
 import plotly.io
 import plotly.offline
 
-from firsttoken.report import charts, model, tables
+from firsttoken.report import charts, model, tables, turn_tables
 from firsttoken.report.figures import Figure, duration, group_name, plural
-from firsttoken.report.model import Source, Stream, Summary
+from firsttoken.report.grids import FLAG, Table
+from firsttoken.report.model import AnyGroup, Source, Stream, Summary, TurnSummary
 
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 )
 _CONFIG = {"displayModeBar": False, "responsive": True}
 _LONGEST_LABEL = 60
+_TURN_TILES = {
+    "first word, p50": Figure(model.FIRST_WORD, 50),
+    "first word, p95": Figure(model.FIRST_WORD, 95),
+    "first word, p99": Figure(model.FIRST_WORD, 99),
+    "users who left": Figure(model.LEFT_RATE),
+    "turns that failed": Figure(model.TURN_ERROR_RATE),
+}
 _TILES = {
     "first token, p50": Figure(model.TTFT, 50),
     "first token, p95": Figure(model.TTFT, 95),
@@ -36,19 +44,16 @@ def render(
     def escape(text: str) -> str:
         return html.escape(printable(text), quote=False)
 
-    total = summary.total
-    tiles = "".join(
-        f"<div><b>{escape(figure.write(figure.of(total)))}{tables.FLAG * figure.too_few(total)}</b>"
-        f"{label}</div>"
-        for label, figure in _TILES.items()
-    )
+    tiles = _tiles(_TURN_TILES, summary.turns.total, escape) if summary.turns else ""
+    tiles += _tiles(_TILES, summary.total, escape) if summary.groups else ""
     notes = list(tables.notes(summary))
     if source.skipped.count:
         notes.append(f"Skipped {plural(source.skipped.count, 'line')} that could not be read.")
     sections = [
+        *(_turns(summary.turns, escape) if summary.turns else ()),
         *_overview(source, summary, by, escape),
         *_timelines(source, summary.slowest[:timelines], escape),
-        *(_table(table, escape) for table in tables.tables(summary, by)),
+        *(_table(table, escape) for table in tables.stream_tables(summary, by)),
     ]
     style = resources.files("firsttoken.report").joinpath("page.css").read_text("utf-8")
     return f"""<!doctype html>
@@ -66,13 +71,35 @@ def render(
 <h1>firsttoken report</h1>
 <p>{escape(source.label)} &middot; {tables.headline(summary)}</p>
 </header>
-<div class="tiles">{tiles}</div>
+{tiles}
 <main>{"".join(sections)}</main>
 <footer>{"".join(f"<p>{escape(note)}</p>" for note in notes)}</footer>
 <script>document.querySelectorAll(".plotly-graph-div").forEach(Plotly.Plots.resize)</script>
 </body>
 </html>
 """
+
+
+def _tiles(figures: Mapping[str, Figure], total: AnyGroup, escape: Escape) -> str:
+    tiles = "".join(
+        f"<div><b>{escape(figure.write(figure.of(total)))}{FLAG * figure.too_few(total)}</b>"
+        f"{label}</div>"
+        for label, figure in figures.items()
+    )
+    return f'<div class="tiles">{tiles}</div>'
+
+
+def _turns(turns: TurnSummary, escape: Escape) -> Iterator[str]:
+    parted = [group for group in turns.groups if None not in group.waits.values()]
+    if shown := parted[: len(charts.COLOURS)]:
+        some = f" The {len(shown)} largest of {len(parted):,} groups." * (len(shown) < len(parted))
+        yield _section(
+            f"The users' wait, by {escape(turns.by)}",
+            f"From the request's arrival to the answer's first word, on average.{some}",
+            charts.stacked_parts([(_label(group.name, escape), group.waits) for group in shown]),
+            "turn-parts",
+        )
+    yield from (_table(table, escape) for table in turn_tables.tables(turns))
 
 
 def _label(name: str | None, escape: Escape) -> str:
@@ -135,7 +162,7 @@ def _timelines(source: Source, slowest: list[Stream], escape: Escape) -> Iterato
     )
 
 
-def _table(table: tables.Table, escape: Escape) -> str:
+def _table(table: Table, escape: Escape) -> str:
     def row(cells: list[str], tag: str) -> str:
         kinds = ("number" if index in table.numeric else "text" for index in range(len(cells)))
         return "".join(

@@ -4,7 +4,16 @@ import dataclasses
 from typing import Any
 
 from firsttoken.report import model
-from firsttoken.report.model import Group, Skipped, Stream, Summary
+from firsttoken.report.model import (
+    AnyGroup,
+    Group,
+    Skipped,
+    Stream,
+    Summary,
+    Turn,
+    TurnGroup,
+    TurnSummary,
+)
 from firsttoken.report.moments import to_datetime
 
 
@@ -15,6 +24,8 @@ def summary_record(summary: Summary, by: str, skipped: Skipped) -> dict[str, Any
         "groups": group_records(summary),
         "slowest": [_stream_record(stream) for stream in summary.slowest],
         "skipped_lines": skipped.count,
+        "cache_hits": summary.cache_hits,
+        "turns": _turns_record(summary.turns) if summary.turns else None,
     }
 
 
@@ -23,19 +34,11 @@ def group_records(summary: Summary) -> list[dict[str, Any]]:
 
 
 def _group_record(group: Group) -> dict[str, Any]:
-    spreads = {
-        measure: {
-            "count": spread.count,
-            **{f"p{level}": spread.percentiles.get(level) for level in model.PERCENTILES},
-            "too_few": [f"p{level}" for level in model.PERCENTILES if spread.too_few(level)],
-        }
-        for measure, spread in group.spreads.items()
-    }
     return {
         "streams": group.streams,
-        "first": to_datetime(group.first_ns).isoformat(),
-        "last": to_datetime(group.last_ns).isoformat(),
-        **spreads,
+        "first": to_datetime(group.first_ns).isoformat() if group.streams else None,
+        "last": to_datetime(group.last_ns).isoformat() if group.streams else None,
+        **_spreads(group),
         "mean_wait": group.waits,
         **{name: rate.value for name, rate in group.rates.items()},
         "retried": group.rates["retry_rate"].hits,
@@ -53,3 +56,48 @@ def _stream_record(stream: Stream) -> dict[str, Any]:
     record["start"] = to_datetime(record.pop("start_ns")).isoformat()
     stalls = None if stream.stalls is None else round(stream.stalls)
     return record | {"name": stream.name or None, "stalls": stalls}
+
+
+def _spreads(group: AnyGroup) -> dict[str, Any]:
+    return {
+        measure: {
+            "count": spread.count,
+            **{f"p{level}": spread.percentiles.get(level) for level in model.PERCENTILES},
+            "too_few": [f"p{level}" for level in model.PERCENTILES if spread.too_few(level)],
+        }
+        for measure, spread in group.spreads.items()
+    }
+
+
+def _turns_record(turns: TurnSummary) -> dict[str, Any]:
+    return {
+        "by": turns.by,
+        "total": _turn_group_record(turns.total),
+        "groups": [{"name": g.name or None, **_turn_group_record(g)} for g in turns.groups],
+        "slowest": [_turn_record(turn) for turn in turns.slowest],
+    }
+
+
+def _turn_group_record(group: TurnGroup) -> dict[str, Any]:
+    return {
+        "turns": group.turns,
+        "first": to_datetime(group.first_ns).isoformat(),
+        "last": to_datetime(group.last_ns).isoformat(),
+        **_spreads(group),
+        "mean_wait": group.waits,
+        "mean_wait_unseen": group.unseen_waits,
+        **{name: rate.value for name, rate in group.rates.items()},
+        "outcomes": group.outcomes,
+    }
+
+
+def _turn_record(turn: Turn) -> dict[str, Any]:
+    return {
+        "trace_id": turn.trace_id,
+        "span_id": turn.span_id,
+        "name": turn.name or None,
+        "start": to_datetime(turn.start_ns).isoformat(),
+        "model": turn.model or None,
+        "first_word": turn.first_word,
+        "wait": turn.waits,
+    }

@@ -1,17 +1,24 @@
 """A summary as tables and notes for people. The terminal and the page both show these."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 
 from firsttoken import semconv
-from firsttoken.report import model, vocabulary
-from firsttoken.report.figures import ABSENT, Figure, duration, group_name, percent, plural
-from firsttoken.report.model import Group, Rate, Summary
+from firsttoken.report import model, turn_tables, vocabulary
+from firsttoken.report.figures import Figure, duration, group_name, plural
+from firsttoken.report.grids import (
+    FLAG,
+    MOST_GROUPS,
+    SHOWN_PERCENTILES,
+    Table,
+    figure_cell,
+    group_table,
+    percentile_cells,
+    rate_cell,
+    shown_groups,
+)
+from firsttoken.report.model import AnyGroup, Group, Summary
 from firsttoken.report.moments import to_datetime
 
-FLAG = "*"
-_MOST_GROUPS = 30
-_SHOWN = (50, 95, 99)
 _MARKERS = {
     vocabulary.OURS: "firsttoken's event",
     vocabulary.OPENINFERENCE: "OpenInference's event",
@@ -21,58 +28,55 @@ _MARKERS = {
 Column = Callable[[Group], str]
 
 
-@dataclass(frozen=True)
-class Table:
-    """The first row is the header, and the first column holds names that users chose."""
-
-    title: str
-    rows: list[list[str]]
-    numeric: Collection[int]
-
-
 def headline(summary: Summary) -> str:
-    total = summary.total
-    first, last = to_datetime(total.first_ns), to_datetime(total.last_ns)
+    totals: list[AnyGroup] = [summary.total] if summary.groups else []
+    counts = plural(summary.total.streams, "stream")
+    if summary.turns:
+        totals.append(summary.turns.total)
+        counts = f"{plural(summary.turns.total.turns, 'turn')} and {counts}"
+    first = to_datetime(min(total.first_ns for total in totals))
+    last = to_datetime(max(total.last_ns for total in totals))
     until = f"{last:%H:%M:%S}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M:%S}"
-    return f"{plural(total.streams, 'stream')}, {first:%Y-%m-%d %H:%M:%S} to {until} UTC"
+    return f"{counts}, {first:%Y-%m-%d %H:%M:%S} to {until} UTC"
 
 
 def tables(summary: Summary, by: str) -> Iterator[Table]:
-    groups = summary.groups[:_MOST_GROUPS] + [summary.total] * (len(summary.groups) > 1)
+    if summary.turns:
+        yield from turn_tables.tables(summary.turns)
+    yield from stream_tables(summary, by)
+
+
+def stream_tables(summary: Summary, by: str) -> Iterator[Table]:
+    groups = shown_groups(summary.groups, summary.total)
 
     def table(title: str, columns: Mapping[str, Column]) -> Iterator[Table]:
-        rows = [[group_name(g.name), *(cell(g) for cell in columns.values())] for g in groups]
-        if any(cell.strip() != ABSENT for row in rows for cell in row[1:]):
-            yield Table(title, [[by, *columns], *rows], range(1, len(columns) + 1))
-
-    def percentiles(measure: str) -> dict[str, Column]:
-        return {f"p{level} ": _figure(Figure(measure, level)) for level in _SHOWN}
+        return group_table(title, by, groups, columns)
 
     yield from table(
         "Time to first token",
         {
             "streams": lambda group: f"{group.streams:,}",
-            **percentiles(model.TTFT),
-            "no token": _rate("no_first_token_rate"),
+            **percentile_cells(model.TTFT),
+            "no token": rate_cell("no_first_token_rate"),
         },
     )
-    yield from table("Time to first answer, after any reasoning", percentiles(model.ANSWER))
+    yield from table("Time to first answer, after any reasoning", percentile_cells(model.ANSWER))
     yield from table(
         "Where the wait for the first token went, on average",
         {
             "until headers": _wait("headers"),
             "then until token": _wait("first_token"),
             "program": _wait("program"),
-            "retried": _rate("retry_rate"),
+            "retried": rate_cell("retry_rate"),
         },
     )
     yield from table(
         "Flow",
         {
-            "tokens/s p50 ": _figure(Figure(model.PACE, 50)),
-            "p5 ": _figure(Figure(model.PACE, 5)),
-            "longest gap p95 ": _figure(Figure(model.LONGEST_GAP, 95)),
-            "stalled": _rate("stall_rate"),
+            "tokens/s p50 ": figure_cell(Figure(model.PACE, 50)),
+            "p5 ": figure_cell(Figure(model.PACE, 5)),
+            "longest gap p95 ": figure_cell(Figure(model.LONGEST_GAP, 95)),
+            "stalled": rate_cell("stall_rate"),
         },
     )
     seen = [outcome for outcome, count in summary.total.outcomes.items() if count]
@@ -85,10 +89,6 @@ def tables(summary: Summary, by: str) -> Iterator[Table]:
         yield Table("Slowest streams", [[by, "first token", "outcome", "trace id"], *rows], [1])
 
 
-def _figure(figure: Figure) -> Column:
-    return lambda group: figure.write(figure.of(group)) + (FLAG if figure.too_few(group) else " ")
-
-
 def _wait(part: str) -> Column:
     return lambda group: duration(group.waits[part])
 
@@ -97,25 +97,30 @@ def _outcome(outcome: str) -> Column:
     return lambda group: f"{group.outcomes[outcome]:,}"
 
 
-def _rate(name: str) -> Column:
-    def write(rate: Rate) -> str:
-        if rate.value is None:
-            return ABSENT
-        return f"{rate.hits:,} ({percent(rate.value)})" if rate.hits else "0"
-
-    return lambda group: write(group.rates[name])
-
-
 def notes(summary: Summary) -> Iterator[str]:
-    shown = [summary.total, *summary.groups[:_MOST_GROUPS]]
+    shown = [summary.total, *summary.groups[:MOST_GROUPS]]
     flagged = [Figure(measure, 99) for measure in (model.TTFT, model.ANSWER)]
     flagged += [Figure(model.PACE, 5), Figure(model.LONGEST_GAP, 95)]
-    if any(figure.too_few(group) for figure in flagged for group in shown):
-        needs = ", ".join(f"p{level} {model.streams_needed(level)}" for level in _SHOWN)
-        yield f"{FLAG} Rests on too few streams. Needed: {needs}."
-    if (hidden := len(summary.groups) - _MOST_GROUPS) > 0:
+    turns = summary.turns
+    turn_groups = shown_groups(turns.groups, turns.total) if turns else []
+    few = {
+        "turns": any(map(Figure(model.FIRST_WORD, 99).too_few, turn_groups)),
+        "streams": any(figure.too_few(group) for figure in flagged for group in shown),
+    }
+    if what := " or ".join(noun for noun in few if few[noun]):
+        needs = ", ".join(f"p{level} {model.streams_needed(level)}" for level in SHOWN_PERCENTILES)
+        yield f"{FLAG} Rests on too few {what}. Needed: {needs}."
+    if turns:
+        yield from turn_tables.notes(turns)
+    if (hidden := len(summary.groups) - MOST_GROUPS) > 0:
         yield f"Not shown: {plural(hidden, 'smaller group')}, which --json and --csv have."
     yield from marker_notes(summary.total)
+    yield from cache_notes(summary)
+
+
+def cache_notes(summary: Summary) -> Iterator[str]:
+    if summary.cache_hits:
+        yield f"Left out: {plural(summary.cache_hits, 'stream')} that an SDK's own cache answered."
 
 
 def marker_notes(total: Group) -> Iterator[str]:

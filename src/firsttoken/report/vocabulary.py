@@ -44,6 +44,23 @@ OUTCOMES = (
     UNKNOWN,
 )
 
+TURN_OUTCOMES = (
+    semconv.TURN_ANSWERED,
+    semconv.TURN_LEFT,
+    semconv.OUTCOME_ERROR,
+    semconv.TURN_UNSEEN,
+    semconv.TURN_NO_TEXT,
+    UNKNOWN,
+)
+#: The parts of a turn's wait, in the order in which they pass, and their attributes.
+TURN_PARTS = {
+    "earlier_calls": semconv.TURN_WAIT_EARLIER_CALLS,
+    "program": semconv.TURN_WAIT_PROGRAM,
+    "first_token": semconv.TURN_WAIT_FIRST_TOKEN,
+    "reasoning": semconv.TURN_WAIT_REASONING,
+    "delivery": semconv.TURN_WAIT_DELIVERY,
+}
+
 #: How many levels up the spans of one call can nest.
 MOST_NESTING = 3
 #: Two tools' spans, side by side, are one call if they start in the same or adjacent such slots.

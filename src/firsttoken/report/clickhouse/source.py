@@ -1,13 +1,24 @@
 """Asks ClickHouse for each answer. No query returns a row for each stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from firsttoken.report import model
-from firsttoken.report.clickhouse import sql
+from firsttoken.report.clickhouse import sql, turn_sql
 from firsttoken.report.clickhouse.connection import Connection
 from firsttoken.report.errors import ReportError
-from firsttoken.report.model import Group, Ranks, Selection, Skipped, Stream, Summary
+from firsttoken.report.model import (
+    Group,
+    Ranks,
+    Selection,
+    Skipped,
+    Stream,
+    Summary,
+    Turn,
+    TurnGroup,
+    TurnSummary,
+    Wanted,
+)
 
 _COLUMNS = """
     SELECT name, type FROM system.columns
@@ -24,6 +35,7 @@ _LATEST_NS = 9 * 10**18
 class ClickHouseSource:
     def __init__(self, url: str, table: str, selection: Selection) -> None:
         self.skipped = Skipped()
+        self._selection = selection
         self._connection = Connection(url)
         self.label = f"{self._connection.label} ({table})"
         database, _, name = table.rpartition(".")
@@ -37,10 +49,11 @@ class ClickHouseSource:
         try:
             self._check_table()
             mixed = bool(self._connection.rows(sql.any_of_theirs(selection.by), self._parameters))
+            self._has_turns = bool(self._connection.rows(turn_sql.ANY, self._parameters))
         except ReportError:
             self.close()
             raise
-        self._streams = sql.streams(selection.by, mixed=mixed)
+        self._streams = sql.streams(selection.by, mixed=mixed, turns=self._has_turns)
 
     def _check_table(self) -> None:
         found = self._connection.rows(_COLUMNS, self._parameters)
@@ -65,16 +78,47 @@ class ClickHouseSource:
     def _tuples(self, query: str, **parameters: Any) -> list[Any]:
         return sorted(tuple(row.values()) for row in self._ask(query, **parameters))
 
-    def summarize(self, slowest: int) -> Summary | None:
-        rows = self._ask(sql.SUMMARY)
+    def _ask_of_turns(self, query: str, **parameters: Any) -> list[dict[str, Any]]:
+        start = turn_sql.turns(self._selection)
+        return self._connection.rows(start + query, self._parameters | parameters)
+
+    def summarize(self, slowest: int) -> Summary:
+        found = self._ask(sql.SUMMARY)
+        cache_hits = sum(row["streams"] for row in found if row["cache_hit"] and row["is_total"])
+        rows = [row for row in found if not row["cache_hit"]]
+        turns = self._summarize_turns(slowest) if self._has_turns else None
         groups = [Group.of(row["name"], row) for row in rows if not row["is_total"]]
         if not groups:
-            return None
+            return Summary(Group.empty(), [], [], turns, cache_hits)
         return Summary(
             next(Group.of(None, row) for row in rows if row["is_total"]),
             groups,
             [Stream(**row) for row in self._ask(sql.SLOWEST, count=slowest)] if slowest else [],
+            turns,
+            cache_hits,
         )
+
+    def _summarize_turns(self, slowest: int) -> TurnSummary | None:
+        rows = self._ask_of_turns(turn_sql.SUMMARY)
+        groups = [TurnGroup.of(row["name"], row) for row in rows if not row["is_total"]]
+        if not groups:
+            return None
+        top = self._ask_of_turns(turn_sql.SLOWEST, count=slowest) if slowest else []
+        total = next(TurnGroup.of(None, row) for row in rows if row["is_total"])
+        return TurnSummary(self._selection.turns_by, total, groups, list(map(Turn.of, top)))
+
+    def left_after(self, limits: Wanted[float]) -> Wanted[int]:
+        return self._for_each_group(turn_sql.left_after, limits)
+
+    def ranked_first_words(self, ranks: Wanted[int]) -> Wanted[float]:
+        return self._for_each_group(turn_sql.ranked_first_words, ranks)
+
+    def _for_each_group(self, query: Callable[[int], str], wanted: Wanted[Any]) -> Wanted[Any]:
+        names = {turn_sql.key_of(name): name for name in wanted}
+        lists = [list(each) for each in wanted.values()]
+        rows = self._ask_of_turns(query(max(map(len, lists))), keys=list(names), wanted=lists)
+        answers = {names[key]: values for key, values in (row.values() for row in rows)}
+        return {name: values[: len(wanted[name])] for name, values in answers.items()}
 
     def ranked(self, ranks: Ranks) -> dict[str, dict[str, list[float]]]:
         most = max((len(at) for wanted in ranks.values() for at in wanted.values()), default=0)

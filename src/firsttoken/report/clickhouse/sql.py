@@ -13,11 +13,11 @@ TABLE = "{database:Identifier}.{table:Identifier}"
 _STREAM_COLUMNS = ", ".join(field.name for field in dataclasses.fields(model.Stream))
 
 
-def _strings(names: Iterable[str]) -> str:
+def strings(names: Iterable[str]) -> str:
     return "[" + ", ".join(f"'{name}'" for name in names) + "]"
 
 
-def _attribute(key: str) -> str:
+def attribute(key: str) -> str:
     return f"SpanAttributes['{key}']"
 
 
@@ -25,42 +25,52 @@ def _first(*texts: str) -> str:
     return "coalesce(" + ", ".join(f"nullIf({text}, '')" for text in texts) + ", '')"
 
 
-def _sane(value: str) -> str:
+def sane(value: str) -> str:
     return f"if({value} >= 0 AND {value} < {vocabulary.ABSURD}, {value}, NULL)"
 
 
-def _number(*keys: str) -> str:
-    text = _first(*map(_attribute, keys)) if len(keys) > 1 else _attribute(keys[0])
-    return _sane(f"toFloat64OrNull({text})")
+def number(*keys: str) -> str:
+    text = _first(*map(attribute, keys)) if len(keys) > 1 else attribute(keys[0])
+    return sane(f"toFloat64OrNull({text})")
 
 
 def _event_times(*names: str) -> str:
     """Seconds from the span's start to each of these events."""
     return (
         "arrayMap(t -> (toUnixTimestamp64Nano(t) - toUnixTimestamp64Nano(Timestamp)) / 1e9, "
-        f"arrayFilter((t, n) -> has({_strings(names)}, n), Events.Timestamp, Events.Name))"
+        f"arrayFilter((t, n) -> has({strings(names)}, n), Events.Timestamp, Events.Name))"
     )
 
 
-_REQUEST = _attribute(vocabulary.OPENINFERENCE_REQUEST)
+_REQUEST = attribute(vocabulary.OPENINFERENCE_REQUEST)
 _NAMES = {
     "model": "model",
-    "provider": _first(*map(_attribute, vocabulary.PROVIDER)),
+    "provider": _first(*map(attribute, vocabulary.PROVIDER)),
     "service": "toString(ServiceName)",
 }
 _ANY_ATTRIBUTE = _first("SpanAttributes[{by:String}]", "ResourceAttributes[{by:String}]")
 _MODEL = _first(
-    *map(_attribute, vocabulary.REQUESTED_MODEL),
+    *map(attribute, vocabulary.REQUESTED_MODEL),
     f"JSONExtractString({_REQUEST}, 'model')",
-    *map(_attribute, vocabulary.ANSWERING_MODEL),
+    *map(attribute, vocabulary.ANSWERING_MODEL),
 )
 _TOLD_TOKENS = (
     f"if(told['{semconv.TOKENS_ESTIMATED}'] = 'true', '', told['{semconv.TOTAL_TOKENS}'])"
 )
 _OUTPUT_TOKENS = _first(
-    *map(_attribute, vocabulary.OUTPUT_TOKENS), f"if(measured, '', {_TOLD_TOKENS})"
+    *map(attribute, vocabulary.OUTPUT_TOKENS), f"if(measured, '', {_TOLD_TOKENS})"
 )
-_OUTCOME = _attribute(semconv.FIRSTTOKEN_OUTCOME)
+_OUTCOME = attribute(semconv.FIRSTTOKEN_OUTCOME)
+ID = "if(SpanId = '', cityHash64(Timestamp, Duration), cityHash64(TraceId, SpanId))"
+_IN_PERIOD = """Timestamp >= fromUnixTimestamp64Nano({since:Int64})
+        AND Timestamp < fromUnixTimestamp64Nano({until:Int64})"""
+# This needs only the map's keys, on which the exporter's table has an index.
+_IS_TURN = f"mapContains(SpanAttributes, '{semconv.TURN_OUTCOME}')"
+TURN_SPANS = f"FROM {TABLE} WHERE {_IN_PERIOD} AND {_IS_TURN}"
+
+
+def name_by(by: str) -> str:
+    return _NAMES.get(by, _ANY_ATTRIBUTE)
 
 
 def _spans(by: str) -> str:
@@ -69,39 +79,42 @@ def _spans(by: str) -> str:
     WITH
         {_event_times(*vocabulary.FIRST_TOKEN_EVENTS)} AS our_times,
         {_event_times(vocabulary.OPENINFERENCE_EVENT)} AS their_times,
-        arrayFirstIndex(n -> has({_strings(vocabulary.COMPLETE_EVENTS)}, n), Events.Name) AS end_at,
+        arrayFirstIndex(n -> has({strings(vocabulary.COMPLETE_EVENTS)}, n), Events.Name) AS end_at,
         Events.Attributes[end_at] AS told,
         {_OUTCOME} != '' AS measured,
         StatusCode IN ('Error', 'STATUS_CODE_ERROR') AS failed,
-        {_number(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)} AS first_token,
-        {_number(semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN)} AS per_token,
+        {number(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)} AS first_token,
+        {number(semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN)} AS per_token,
         NOT measured OR first_token IS NOT NULL AS may_fall_back,
-        if(notEmpty(our_times), {_sane("arrayMin(our_times)")}, NULL) AS by_ours,
-        if(notEmpty(their_times) AND may_fall_back, {_sane("arrayMin(their_times)")}, NULL)
+        if(notEmpty(our_times), {sane("arrayMin(our_times)")}, NULL) AS by_ours,
+        if(notEmpty(their_times) AND may_fall_back, {sane("arrayMin(their_times)")}, NULL)
             AS by_theirs,
-        if(may_fall_back, {_number(semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK)}, NULL)
+        if(may_fall_back, {number(semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK)}, NULL)
             AS by_attribute,
         if(measured, {_OUTCOME}, told['{semconv.OUTCOME}']) AS told_outcome,
-        first_token - {_number(semconv.FIRSTTOKEN_TIME_TO_HEADERS)} AS from_headers,
+        first_token - {number(semconv.FIRSTTOKEN_TIME_TO_HEADERS)} AS from_headers,
         if(from_headers < 0, 0, from_headers) AS after_headers,
-        ifNull({_number(semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN)}, 0) AS program,
+        ifNull({number(semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN)}, 0) AS program,
         multiIf(
             per_token > 0, 1 / per_token,
             NOT measured AND NOT failed AND output_tokens > 1 AND duration > ttft
-                AND ifNull({_number(*vocabulary.REASONING_TOKENS)}, 0) = 0,
+                AND ifNull({number(*vocabulary.REASONING_TOKENS)}, 0) = 0,
             (output_tokens - 1) / (duration - ttft),
             NULL) AS pace,
         {_MODEL} AS model,
-        if(ParentSpanId != '', ParentSpanId, ResourceAttributes['{vocabulary.PROCESS}']) AS beside
+        ResourceAttributes['{vocabulary.PROCESS}'] AS process,
+        if(ParentSpanId != '', ParentSpanId, process) AS beside
     SELECT
         TraceId AS trace_id,
         SpanId AS span_id,
-        if(SpanId = '', cityHash64(Timestamp, Duration), cityHash64(TraceId, SpanId)) AS id,
+        {ID} AS id,
         cityHash64(TraceId, ParentSpanId) AS parent,
         if(beside = '', 0, cityHash64(beside, model)) AS place,
+        if(process = '', 0, cityHash64(process, model)) AS root_place,
+        {attribute(semconv.FIRSTTOKEN_CACHE_HIT)} = 'true' AS cache_hit,
         toUnixTimestamp64Nano(Timestamp) AS start_ns,
         intDiv(start_ns, {vocabulary.SAME_START_NS}) AS slot,
-        {_NAMES.get(by, _ANY_ATTRIBUTE)} AS name,
+        {name_by(by)} AS name,
         measured OR end_at > 0 OR notEmpty(our_times) AS ours,
         coalesce(by_ours, by_theirs, by_attribute) AS ttft,
         multiIf(
@@ -111,31 +124,31 @@ def _spans(by: str) -> str:
             if(measured, first_token IS NULL, end_at > 0 OR failed) AND empty(our_times), 3,
             4) AS marker,
         multiIf(
-            has({_strings(vocabulary.OUTCOMES)}, told_outcome), told_outcome,
+            has({strings(vocabulary.OUTCOMES)}, told_outcome), told_outcome,
             failed, '{semconv.OUTCOME_ERROR}',
             '{vocabulary.UNKNOWN}') AS outcome,
-        {_sane("toInt64(Duration) / 1e9")} AS duration,
-        {_number(semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER)} + (ttft - first_token) AS answer,
-        {_number(semconv.FIRSTTOKEN_LONGEST_GAP)} AS longest_gap,
-        {_number(semconv.FIRSTTOKEN_STALLS)} AS stalls,
-        {_number(semconv.FIRSTTOKEN_RETRIES)} AS retries,
-        {_number(*vocabulary.INPUT_TOKENS)} AS input_tokens,
-        {_sane(f"toFloat64OrNull({_OUTPUT_TOKENS})")} AS output_tokens,
-        {_sane("pace")} AS tokens_per_second,
+        {sane("toInt64(Duration) / 1e9")} AS duration,
+        {number(semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER)} + (ttft - first_token) AS answer,
+        {number(semconv.FIRSTTOKEN_LONGEST_GAP)} AS longest_gap,
+        {number(semconv.FIRSTTOKEN_STALLS)} AS stalls,
+        {number(semconv.FIRSTTOKEN_RETRIES)} AS retries,
+        {number(*vocabulary.INPUT_TOKENS)} AS input_tokens,
+        {sane(f"toFloat64OrNull({_OUTPUT_TOKENS})")} AS output_tokens,
+        {sane("pace")} AS tokens_per_second,
         if(ttft < after_headers, 0, ttft - after_headers) AS wait_headers,
         if(wait_headers IS NULL, NULL, least(program, after_headers)) AS wait_program,
         after_headers - wait_program AS wait_first_token
     FROM {TABLE}
-    WHERE Timestamp >= fromUnixTimestamp64Nano({{since:Int64}})
-        AND Timestamp < fromUnixTimestamp64Nano({{until:Int64}})
+    WHERE {_IN_PERIOD}
+        AND NOT {_IS_TURN}
         AND (ours OR (
             (notEmpty(their_times)
-                OR {_attribute(semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK)} != ''
-                OR {_attribute(semconv.GEN_AI_REQUEST_STREAM)} = 'true'
+                OR {attribute(semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK)} != ''
+                OR {attribute(semconv.GEN_AI_REQUEST_STREAM)} = 'true'
                 OR JSONExtractRaw({_REQUEST}, 'stream') = 'true')
-            AND {_attribute(vocabulary.OPENINFERENCE_KIND)} IN ('', 'LLM')
+            AND {attribute(vocabulary.OPENINFERENCE_KIND)} IN ('', 'LLM')
             AND NOT has(
-                {_strings(vocabulary.NOT_A_CALL)}, {_attribute(semconv.GEN_AI_OPERATION_NAME)})))
+                {strings(vocabulary.NOT_A_CALL)}, {attribute(semconv.GEN_AI_OPERATION_NAME)})))
     """
 
 
@@ -143,14 +156,19 @@ def any_of_theirs(by: str) -> str:
     return f"SELECT 1 FROM ({_spans(by)}) WHERE NOT ours LIMIT 1"
 
 
-def streams(by: str, *, mixed: bool) -> str:
-    """The start of a query, which defines `streams`. Only `mixed` spans need the costly joins."""
+def streams(by: str, *, mixed: bool, turns: bool) -> str:
+    """The start of a query, which defines `calls`, and `streams`: those that no cache answered.
+
+    Only `mixed` spans need the costly joins.
+    """
     levels = range(1, vocabulary.MOST_NESTING + 1)
     joins = " ".join(
         f"LEFT ANY JOIN (SELECT id, parent FROM spans) AS up{n} ON up{n - 1}.parent = up{n}.id"
         for n in levels
     )
     call = ", ".join(f"nullIf(up{n}.id, 0)" for n in reversed(levels))
+    # A turn takes in our span that has no parent, and leaves another tool's without one.
+    place = f"if(parent IN (SELECT {ID} {TURN_SPANS}), root_place, place)" if turns else "place"
     told_best = f"""
         WHERE ours OR (
             id IN (
@@ -159,21 +177,27 @@ def streams(by: str, *, mixed: bool) -> str:
                 GROUP BY coalesce({call}, up0.id)
                 HAVING NOT max(up0.ours))
             AND (place, slot) NOT IN (
-                SELECT place, slot + arrayJoin([-1, 0, 1]) FROM spans WHERE ours AND place != 0))
+                SELECT {place} AS our_place, slot + arrayJoin([-1, 0, 1])
+                FROM spans WHERE ours AND our_place != 0))
     """
     return f"""
     WITH spans AS ({_spans(by)}),
-    streams AS (SELECT * FROM spans {told_best if mixed else ""} LIMIT 1 BY id)
+    calls AS (SELECT * FROM spans {told_best if mixed else ""} LIMIT 1 BY id),
+    streams AS (SELECT * FROM calls WHERE NOT cache_hit)
     """
+
+
+def spreads(measures: Iterable[str]) -> Iterator[str]:
+    levels = ", ".join(str(percentile / 100) for percentile in model.PERCENTILES)
+    for measure in measures:
+        yield f"count({measure}) AS {measure}_count"
+        for index, level in enumerate(model.PERCENTILES, 1):
+            yield f"quantilesExactInclusive({levels})({measure})[{index}] AS {measure}_p{level}"
 
 
 def _aggregates() -> Iterator[str]:
     yield "count() AS streams, min(start_ns) AS first_ns, max(start_ns) AS last_ns"
-    levels = ", ".join(str(percentile / 100) for percentile in model.PERCENTILES)
-    for measure in model.MEASURES:
-        yield f"count({measure}) AS {measure}_count"
-        for index, level in enumerate(model.PERCENTILES, 1):
-            yield f"quantilesExactInclusive({levels})({measure})[{index}] AS {measure}_p{level}"
+    yield from spreads(model.MEASURES)
     for index, marker in enumerate(vocabulary.MARKERS):
         yield f"countIf(marker = {index}) AS marker_{marker}"
     for outcome in vocabulary.OUTCOMES:
@@ -186,8 +210,8 @@ def _aggregates() -> Iterator[str]:
 
 
 SUMMARY = f"""
-    SELECT grouping(name) AS is_total, name, {", ".join(_aggregates())}
-    FROM streams GROUP BY GROUPING SETS ((name), ())"""
+    SELECT grouping(name) AS is_total, cache_hit, name, {", ".join(_aggregates())}
+    FROM calls GROUP BY GROUPING SETS ((cache_hit, name), (cache_hit))"""
 SLOWEST = f"""
     SELECT {_STREAM_COLUMNS} FROM streams WHERE ttft IS NOT NULL
     ORDER BY ttft DESC, trace_id, span_id LIMIT {{count:UInt32}}"""

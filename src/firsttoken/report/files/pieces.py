@@ -15,9 +15,10 @@ from firsttoken.report.files import inputs
 from firsttoken.report.files.documents import Documents
 from firsttoken.report.files.inputs import Piece
 from firsttoken.report.files.otlp import UNDECODABLE
-from firsttoken.report.files.rows import Row, RowReader, to_frame
+from firsttoken.report.files.rows import STREAM_SCHEMA, TURN_SCHEMA, Row, RowReader, to_frame
 from firsttoken.report.files.streams import derive
 from firsttoken.report.files.timelines import Timelines
+from firsttoken.report.files.turns import derive_turns
 from firsttoken.report.model import Selection, Skipped
 
 PIECE_BYTES = 32 << 20
@@ -33,6 +34,7 @@ class Part:
 
     timelines: Timelines
     frames: list[pl.DataFrame] = field(default_factory=list)
+    turns: list[pl.DataFrame] = field(default_factory=list)
     skipped: Skipped = field(default_factory=Skipped)
     lines: int = 0
     size: int = 0
@@ -106,6 +108,7 @@ def _read_piece(
     skip = functools.partial(part.skipped.add, name)
     reader = RowReader(selection, part.timelines.note if timelines else None)
     rows: list[Row] = []
+    turns: list[Row] = []
 
     def count(size: int) -> None:
         part.size += size
@@ -113,8 +116,11 @@ def _read_piece(
             on_read(size)
 
     def store() -> None:
-        part.frames.append(derive(to_frame(rows)))
+        part.frames.append(derive(to_frame(rows, STREAM_SCHEMA)))
         rows.clear()
+        if turns:
+            part.turns.append(derive_turns(to_frame(turns, TURN_SCHEMA)))
+            turns.clear()
         if timelines:
             part.timelines.prune(part.frames[-1])
 
@@ -123,10 +129,12 @@ def _read_piece(
             documents = Documents(stream, skip)
             for line, document in documents:
                 try:
-                    rows += reader.rows(document)
+                    more_rows, more_turns = reader.rows(document)
+                    rows += more_rows
+                    turns += more_turns
                 except (*UNDECODABLE, OverflowError) as error:
                     skip(line, f"not a valid span ({error})")
-                if len(rows) >= _BATCH:
+                if len(rows) + len(turns) >= _BATCH:
                     store()
             part.lines = documents.lines
     except OSError as error:

@@ -2,7 +2,7 @@
 
 import base64
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from firsttoken.report.model import Selection
 
 _TEXTS = ("trace_id", "span_id", "parent_id", "process", "model", "name", "outcome")
 _TIMES = ("start_ns", "end_ns", "ours_ns", "theirs_ns")
-_FLAGS = ("measured", "completed", "failed")
+_FLAGS = ("measured", "completed", "failed", "cache_hit")
 NUMBERS = (
     "first_chunk",
     "first_token",
@@ -31,22 +31,33 @@ NUMBERS = (
     "output_tokens",
     "reasoning_tokens",
 )
-_SCHEMA = {
+Schema = Mapping[str, type[pl.DataType]]
+STREAM_SCHEMA: Schema = {
     **dict.fromkeys(_TEXTS, pl.String),
     **dict.fromkeys(_TIMES, pl.Int64),
     **dict.fromkeys(_FLAGS, pl.Boolean),
     **dict.fromkeys(NUMBERS, pl.Float64),
+}
+TURN_NUMBERS = {
+    "first_word": semconv.TURN_TIME_TO_FIRST_WORD,
+    "time_to_leave": semconv.TURN_TIME_TO_LEAVE,
+    **{f"wait_{part}": key for part, key in vocabulary.TURN_PARTS.items()},
+}
+TURN_SCHEMA: Schema = {
+    **dict.fromkeys(("trace_id", "span_id", "name", "model", "outcome"), pl.String),
+    **dict.fromkeys(("start_ns", "end_ns"), pl.Int64),
+    **dict.fromkeys(TURN_NUMBERS, pl.Float64),
 }
 _FAILED = (2, "2", "STATUS_CODE_ERROR")
 
 Row = tuple[Any, ...]
 
 
-def to_frame(rows: Sequence[Row]) -> pl.DataFrame:
-    columns = zip(*rows, strict=True) if rows else [()] * len(_SCHEMA)
+def to_frame(rows: Sequence[Row], schema: Schema) -> pl.DataFrame:
+    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
     return pl.DataFrame(
         pl.Series(name, column, kind)
-        for (name, kind), column in zip(_SCHEMA.items(), columns, strict=True)
+        for (name, kind), column in zip(schema.items(), columns, strict=True)
     )
 
 
@@ -56,27 +67,47 @@ class RowReader:
         self._on_stream = on_stream
         self._resource = functools.lru_cache(maxsize=1024)(self._read_resource)
 
-    def rows(self, document: Document) -> list[Row]:
-        rows = []
+    def rows(self, document: Document) -> tuple[list[Row], list[Row]]:
+        """Those of streams, and those of turns."""
+        streams, turns = [], []
+        since_ns, until_ns = self._selection.since_ns, self._selection.until_ns
         for resource_spans in document.resource_spans:
             process, name = self._resource(bytes(resource_spans.resource))
             for scope_spans in resource_spans.scope_spans:
                 for span in scope_spans.spans:
-                    if row := self._row(span, process, name):
-                        rows.append(row)
-        return rows
+                    if not since_ns <= span.start_time_unix_nano < until_ns:
+                        continue
+                    attributes = {pair.key: pair.value for pair in span.attributes}
+                    if semconv.TURN_OUTCOME in attributes:
+                        turns.append(self._turn(span, attributes, name))
+                    elif row := self._row(span, attributes, process, name):
+                        streams.append(row)
+        return streams, turns
 
     def _read_resource(self, raw: bytes) -> tuple[str, str]:
         get, by = otlp.resource_attributes(raw).get, self._selection.by
         key = vocabulary.SERVICE if by == "service" else by
         return text(get(vocabulary.PROCESS)), "" if by == "provider" else text(get(key))
 
-    def _row(self, span: Span, process: str, name: str) -> Row | None:
+    def _turn(self, span: Span, attributes: Attributes, name: str) -> Row:
+        get, selection = attributes.get, self._selection
+        if selection.turns_by_route:
+            name = text(get(semconv.HTTP_ROUTE))
+        elif selection.by != "service":
+            name = text(get(selection.by)) or name
+        is_hex = len(span.trace_id) == 32
+        return (
+            *(each if is_hex else _as_hex(each) for each in (span.trace_id, span.span_id)),
+            name,
+            text(get(semconv.TURN_MODEL)),
+            text(get(semconv.TURN_OUTCOME)),
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            *(number(get(key)) for key in TURN_NUMBERS.values()),
+        )
+
+    def _row(self, span: Span, attributes: Attributes, process: str, name: str) -> Row | None:
         """This runs for every span, so the path of our own spans is kept short."""
-        selection = self._selection
-        if not selection.since_ns <= span.start_time_unix_nano < selection.until_ns:
-            return None
-        attributes = {pair.key: pair.value for pair in span.attributes}
         get = attributes.get
         ours = theirs = complete = None
         for event in span.events:
@@ -105,7 +136,7 @@ class RowReader:
                 if output_tokens is None and text(told(semconv.TOKENS_ESTIMATED)) != "true":
                     output_tokens = number(told(semconv.TOTAL_TOKENS))
         model = text(get(semconv.GEN_AI_REQUEST_MODEL)) or _their_model(attributes)
-        if (by := selection.by) == "model":
+        if (by := self._selection.by) == "model":
             name = model
         elif by == "provider":
             name = _first_text(attributes, vocabulary.PROVIDER)
@@ -132,6 +163,7 @@ class RowReader:
             measured,
             complete is not None,
             span.status.code in _FAILED,
+            _CACHE_HIT in attributes and text(get(_CACHE_HIT)) == "true",
             first_chunk,
             number(get(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)),
             number(get(semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER)),
@@ -147,6 +179,7 @@ class RowReader:
         )
 
 
+_CACHE_HIT = semconv.FIRSTTOKEN_CACHE_HIT
 _INPUT_TOKENS, _THEIR_INPUT_TOKENS = vocabulary.INPUT_TOKENS
 _OUTPUT_TOKENS, _THEIR_OUTPUT_TOKENS = vocabulary.OUTPUT_TOKENS
 _REASONING_TOKENS, _THEIR_REASONING_TOKENS = vocabulary.REASONING_TOKENS

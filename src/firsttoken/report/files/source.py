@@ -9,9 +9,10 @@ from polars import col
 from firsttoken.report import model, vocabulary
 from firsttoken.report.files import inputs
 from firsttoken.report.files.pieces import read_files
-from firsttoken.report.files.streams import once_each
+from firsttoken.report.files.streams import once_each, percentile
 from firsttoken.report.files.timelines import most_stalled_of, slowest_of
-from firsttoken.report.model import Group, Ranks, Selection, Skipped, Stream, Summary
+from firsttoken.report.files.turns import Turns
+from firsttoken.report.model import Group, Ranks, Selection, Skipped, Stream, Summary, Wanted
 
 
 class FileSource:
@@ -37,23 +38,40 @@ class FileSource:
             if progress is not None:
                 progress(done, size)
 
-        frames = []
+        frames, turns = [], []
         for part in read_files(files, offset, selection, timelines, on_read):
             frames += part.frames
+            turns += part.turns
             self._chunks |= part.timelines.chunks
             self.skipped.include(part.skipped)
-        self._streams = once_each(pl.concat(frames, rechunk=False))
+        self._turns_by = selection.turns_by
+        self._turns = Turns(turns) if turns else None
+        calls = once_each(
+            pl.concat(frames, rechunk=False), self._turns.ids if self._turns else None
+        )
+        # Only now, so that another tool's span of a cache hit goes with ours.
+        self._cache_hits = int(calls["cache_hit"].sum())
+        self._streams = calls.filter(~col("cache_hit")) if self._cache_hits else calls
 
-    def summarize(self, slowest: int) -> Summary | None:
+    def summarize(self, slowest: int) -> Summary:
+        turns = self._turns.summarize(self._turns_by, slowest) if self._turns else None
         if self._streams.is_empty():
-            return None
+            return Summary(Group.empty(), [], [], turns, self._cache_hits)
         figures = list(_aggregates())
         groups = self._streams.group_by("name").agg(figures)
         return Summary(
             Group.of(None, self._streams.select(figures).row(0, named=True)),
             [Group.of(row["name"], row) for row in groups.iter_rows(named=True)],
             _as_streams(slowest_of(self._streams, slowest)),
+            turns,
+            self._cache_hits,
         )
+
+    def left_after(self, limits: Wanted[float]) -> Wanted[int]:
+        return self._turns.left_after(limits) if self._turns else {}
+
+    def ranked_first_words(self, ranks: Wanted[int]) -> Wanted[float]:
+        return self._turns.ranked_first_words(ranks) if self._turns else {}
 
     def ranked(self, ranks: Ranks) -> dict[str, dict[str, list[float]]]:
         groups = self._streams.select("name", *model.MEASURES).partition_by("name", as_dict=True)
@@ -74,7 +92,7 @@ class FileSource:
         self, names: Sequence[str], step_ns: int
     ) -> list[tuple[str, int, int, float, float]]:
         periods = self._timed(names).group_by("name", col("start_ns") // step_ns * step_ns)
-        p50, p95 = (_percentile("ttft", percentile) for percentile in (50, 95))
+        p50, p95 = (percentile("ttft", level) for level in (50, 95))
         return sorted(periods.agg(pl.len(), p50=p50, p95=p95).rows())
 
     def most_stalled(self) -> Stream | None:
@@ -85,14 +103,11 @@ class FileSource:
 
     def close(self) -> None:
         self._streams = self._streams.clear()
+        self._turns = None
 
     def _timed(self, names: Sequence[str]) -> pl.DataFrame:
         columns = self._streams.select("name", "start_ns", "ttft")
         return columns.filter(col("ttft").is_not_null(), col("name").is_in(names))
-
-
-def _percentile(measure: str, percentile: int) -> pl.Expr:
-    return col(measure).quantile(percentile / 100, "linear")
 
 
 def _aggregates() -> Iterator[pl.Expr]:
@@ -102,7 +117,7 @@ def _aggregates() -> Iterator[pl.Expr]:
     for measure in model.MEASURES:
         yield col(measure).count().alias(f"{measure}_count")
         for level in model.PERCENTILES:
-            yield _percentile(measure, level).alias(f"{measure}_p{level}")
+            yield percentile(measure, level).alias(f"{measure}_p{level}")
     for marker in vocabulary.MARKERS:
         yield (col("marker") == marker).sum().alias(f"marker_{marker}")
     for outcome in vocabulary.OUTCOMES:

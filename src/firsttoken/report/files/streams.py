@@ -8,18 +8,28 @@ from firsttoken.report import vocabulary
 from firsttoken.report.files.rows import NUMBERS
 
 
-def derive(rows: pl.DataFrame) -> pl.DataFrame:
-    def sane(value: pl.Expr) -> pl.Expr:
-        return when(value.is_between(0, vocabulary.ABSURD, closed="left")).then(value)
+def sane(value: pl.Expr) -> pl.Expr:
+    return when(value.is_between(0, vocabulary.ABSURD, closed="left")).then(value)
 
+
+def identity(column: str) -> pl.Expr:
+    return when(_is_set(column)).then(pl.struct("trace_id", span=col(column)).hash())
+
+
+def percentile(measure: str, level: int) -> pl.Expr:
+    return col(measure).quantile(level / 100, "linear")
+
+
+def _is_set(column: str) -> pl.Expr:
+    return col(column).str.strip_chars_start("0") != ""
+
+
+def derive(rows: pl.DataFrame) -> pl.DataFrame:
     def since_start(column: str) -> pl.Expr:
         return sane((col(column) - col("start_ns")) / 1e9)
 
-    def is_set(column: str) -> pl.Expr:
-        return col(column).str.strip_chars_start("0") != ""
-
-    def identity(column: str) -> pl.Expr:
-        return when(is_set(column)).then(pl.struct("trace_id", span=col(column)).hash())
+    def place_of(beside: pl.Expr) -> pl.Expr:
+        return when(beside != "").then(pl.struct(beside.alias("place"), "model").hash())
 
     # Where firsttoken read the stream and saw no output, another tool has timed an empty chunk.
     may_fall_back = ~col("measured") | col("first_token").is_not_null()
@@ -63,7 +73,7 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
         pl.min_horizontal(col("program").fill_null(0), after_headers)
     )
     slot = col("start_ns") // vocabulary.SAME_START_NS
-    place = when(is_set("parent_id")).then("parent_id").otherwise("process")
+    place = when(_is_set("parent_id")).then("parent_id").otherwise("process")
     return (
         rows.lazy()
         .with_columns(
@@ -80,10 +90,11 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
         )
         .select(
             *("trace_id", "span_id", "name", "start_ns", "ttft", "duration", "longest_gap"),
-            *("stalls", "retries", "input_tokens", "output_tokens"),
+            *("stalls", "retries", "input_tokens", "output_tokens", "cache_hit"),
             id=identity("span_id"),
             parent=identity("parent_id"),
-            place=when(place != "").then(pl.struct(place.alias("place"), "model").hash()),
+            place=place_of(place),
+            root_place=place_of(col("process")),
             slot=slot,
             ours=ours,
             marker=marker.cast(pl.Enum(vocabulary.MARKERS)),
@@ -98,11 +109,17 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def once_each(spans: pl.DataFrame) -> pl.DataFrame:
+def once_each(spans: pl.DataFrame, turn_ids: pl.Series | None) -> pl.DataFrame:
     """Without the spans that were exported twice, or that another span tells of better."""
     keys = spans.select("id", "parent", "ours", "marker", "start_ns", "span_id", "place", "slot")
     keep = keys.select(col("id").is_null() | col("id").is_first_distinct()).to_series()
     if not keys["ours"].all():
+        if turn_ids is not None:
+            # A turn takes in our span that has no parent, and leaves another tool's without one.
+            in_turn = col("parent").is_in(turn_ids.implode())
+            keys = keys.with_columns(
+                place=when(in_turn).then(spans["root_place"]).otherwise("place")
+            )
         keys = keys.with_row_index("row").filter(keep)
         theirs = _best_of_nested(keys).filter(~col("ours"))
         beside = keys.filter("ours").select("place", "slot")
@@ -110,7 +127,7 @@ def once_each(spans: pl.DataFrame) -> pl.DataFrame:
             shifted = beside.with_columns(col("slot") + step)
             theirs = theirs.join(shifted, on=["place", "slot"], how="anti")
         keep &= spans["ours"].clone().scatter(theirs["row"].sort(), True)
-    spans = spans.drop("id", "parent", "ours", "place", "slot")
+    spans = spans.drop("id", "parent", "ours", "place", "root_place", "slot")
     return spans if keep.all() else spans.filter(keep)
 
 

@@ -19,7 +19,7 @@ class Timelines:
             self.chunks[span.trace_id.lower(), span.span_id.lower()] = offsets
 
     def prune(self, batch: pl.DataFrame) -> None:
-        batch = batch.filter("ours")
+        batch = batch.filter("ours", ~pl.col("cache_hit"))
         seen = batch if self._candidates is None else pl.concat([self._candidates, batch])
         seen = seen.unique(["trace_id", "span_id"])
         self._candidates = pl.concat([slowest_of(seen, self._slowest), most_stalled_of(seen)])
