@@ -215,7 +215,7 @@ def tox_environments():
 def test_what_a_page_tells_you_to_type_exists(page):
     text = page.read_text()
     extras = set(metadata.metadata("firsttoken").get_all("Provides-Extra"))
-    options = [*config.OPTIONS.values(), config.CONFIGURE_SDK]
+    options = [*config.OPTIONS.values(), config.CONFIGURE_SDK, config.EXIT_FLUSH_SECONDS]
     variables = {variable for option in options for variable in option.variables}
 
     for listed in re.findall(r"(?:\.|firsttoken)\[([\w,-]+)\]", text):
@@ -236,7 +236,7 @@ def test_what_a_page_tells_you_to_type_exists(page):
 def test_each_setting_is_in_the_manual():
     text = (ROOT / "docs" / "settings.md").read_text()
 
-    for option in [*config.OPTIONS.values(), config.CONFIGURE_SDK]:
+    for option in [*config.OPTIONS.values(), config.CONFIGURE_SDK, config.EXIT_FLUSH_SECONDS]:
         assert all(variable in text for variable in option.variables)
 
 
@@ -253,6 +253,7 @@ def test_sigterm_loses_telemetry_unless_handled_as_the_manual_says(server, tmp_p
     source += "os.kill(os.getpid(), 15)\ntime.sleep(60)\n"
     server.queue(Response([], content_type="application/x-protobuf"))
     program = write_program(tmp_path, (handler if handled else "") + source)
-    run([*INSTRUMENT, *program], tmp_path, {"OTEL_EXPORTER_OTLP_ENDPOINT": server.url})
+    environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": server.url, "FIRSTTOKEN_EXIT_FLUSH_SECONDS": "0"}
+    run([*INSTRUMENT, *program], tmp_path, environment)
 
     assert any(b"chat open" in request.body for request in server.requests) == handled

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from firsttoken.guard import warn_once
+from firsttoken.guard import raise_if_interruption, warn_once
 
 
 class Settings(NamedTuple):
@@ -38,6 +38,12 @@ def _positive_number(text: str) -> float:
     return number
 
 
+def _seconds_to_wait(text: str) -> float:
+    if not 0 <= (number := float(text)) <= 3600:
+        raise ValueError
+    return number
+
+
 def _event_style(text: str) -> str:
     if text not in ("gen_ai", "plain"):
         raise ValueError
@@ -48,6 +54,7 @@ _EXPECTED: dict[object, str] = {
     _switch: "true or false",
     _positive_integer: "a whole number from 1",
     _positive_number: "a number above 0",
+    _seconds_to_wait: "a number from 0 to 3600",
     _event_style: "gen_ai or plain",
 }
 
@@ -73,6 +80,7 @@ class Option:
         try:
             return self.parse(text.strip().lower())
         except ValueError:
+            raise_if_interruption()
             warn_once(
                 "firsttoken ignores %s=%r: expected %s. Using %s.",
                 source,
@@ -100,6 +108,7 @@ OPTIONS = {
     "langfuse": Option(_switch, False, "FIRSTTOKEN_LANGFUSE"),
 }
 CONFIGURE_SDK = Option(_switch, True, "FIRSTTOKEN_CONFIGURE_SDK")
+EXIT_FLUSH_SECONDS = Option(_seconds_to_wait, 2.0, "FIRSTTOKEN_EXIT_FLUSH_SECONDS")
 
 
 def load_settings(arguments: Mapping[str, object]) -> Settings:

@@ -24,11 +24,13 @@ SETTINGS = {
     "chunk events, every 10th": {"trace_chunks": True},
     "chunk events, every one": {"trace_chunks": True, "sample_rate": 1},
 }
+# With the chunks that hold no word, thinning leaves as many events as a span has room for.
+FULLEST = {"length": 250, "trace_chunks": True, "sample_rate": 1}
 
 
-def _reply(seeded):
-    usage = Usage(seeded.randrange(100, 5000), WORDS)
-    response = ChatWire.response(Opening(), *words(WORDS), Finish(usage))
+def _reply(seeded, length):
+    usage = Usage(seeded.randrange(100, 5000), length)
+    response = ChatWire.response(Opening(), *words(length), Finish(usage))
     unique = f"chatcmpl-{seeded.getrandbits(116):029x}".encode()
     response.body = [piece.replace(RESPONSE_ID.encode(), unique) for piece in response.body]
     return response
@@ -53,14 +55,14 @@ def _calling(**settings):
         instrumentor.uninstrument()
 
 
-def bytes_per_span(**settings):
-    """As protobuf, and after gzip, in a batch of `BATCH` spans."""
+def bytes_per_span(length=WORDS, batch=BATCH, **settings):
+    """As protobuf, and after gzip, in a batch of spans."""
     seeded = random.Random(0)
     with _calling(**settings) as (telemetry, call):
-        for _ in range(BATCH):
-            list(call(_reply(seeded)))
+        for _ in range(batch):
+            list(call(_reply(seeded, length)))
     body = encode_spans(telemetry.spans).SerializeToString()
-    return round(len(body) / BATCH), round(len(gzip.compress(body)) / BATCH)
+    return round(len(body) / batch), round(len(gzip.compress(body)) / batch)
 
 
 def _metrics(failing):
@@ -95,6 +97,7 @@ def bytes_per_metric_export():
 def main():
     for name, settings in SETTINGS.items():
         print("{}: {} bytes a span, {} with gzip".format(name, *bytes_per_span(**settings)))
+    print("with all 128 events: {} bytes, {} with gzip".format(*bytes_per_span(**FULLEST)))
     series = series_per_model()
     for name, count in series.items():
         print(f"{name}: {count} series")

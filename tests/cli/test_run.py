@@ -13,6 +13,7 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from firsttoken.cli.reading import has_extra
+from tests.support.collector import Collector
 from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
 
 GENERATE = """
@@ -138,3 +139,39 @@ def test_the_demo(tmp_path):
     spans = [span for span in spans_in(tmp_path / "firsttoken-demo.jsonl") if span["events"]]
     assert len(spans) == len(SDKS)
     assert all(span["events"]["gen_ai.first_token"]["ttfb_ms"] >= 300 for span in spans)
+
+
+@pytest.mark.parametrize("before", [["--"], [], ["--out=t.jsonl"], ["--out", "t.jsonl", "--"]])
+def test_the_program_gets_its_own_flags(tmp_path, before):
+    flags = ["--config", "a.yaml", "--e", "--service_name=x", "--out", "o", "-h", "--version"]
+    flags += ["--", "--", "", "--log", "-"]
+    program = write_program(tmp_path, "import sys; print(sys.argv[1:])")
+
+    assert run([*FIRSTTOKEN, "run", *before, *program, *flags], tmp_path).stdout == f"{flags}\n"
+
+
+def test_a_sampler_thins_what_is_exported_and_not_the_file(tmp_path):
+    with Collector() as collector:
+        environment = {**collector.environment, "OTEL_TRACES_SAMPLER": "always_off"}
+        command = [*FIRSTTOKEN, "run", *write_program(tmp_path, GENERATE)]
+        done = run(command, tmp_path, environment, input="m")
+
+    assert "1 stream added" in done.stderr
+    (span,) = spans_in(tmp_path / "firsttoken-traces.jsonl")
+    assert span["attributes"]["gen_ai.request.model"] == "m"
+    assert (collector.spans(), collector.totals("firsttoken.streams")) == ([], {"m": 1})
+
+
+def test_a_variable_that_hides_the_streams_is_named(tmp_path):
+    command = [*FIRSTTOKEN, "run", *write_program(tmp_path, GENERATE)]
+    done = run(command, tmp_path, {"OTEL_SDK_DISABLED": "true"}, input="m")
+
+    assert "OTEL_SDK_DISABLED is set" in done.stderr
+
+
+def test_a_file_that_cannot_be_executed(tmp_path):
+    (tmp_path / "data").touch(0o755)
+    done = run([*FIRSTTOKEN, "run", "./data"], tmp_path)
+
+    assert done.returncode == 126
+    assert done.stderr == "firsttoken: cannot run ./data: Exec format error.\n"

@@ -1,8 +1,11 @@
 """Programs under the real `opentelemetry-instrument`."""
 
 import pytest
+from opentelemetry import environment_variables as api_variables
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk import environment_variables as sdk_variables
 
+from tests.support.collector import Collector
 from tests.support.program import INSTRUMENT, NO_EXPORT, run, write_program
 from tests.support.server import Response
 
@@ -109,3 +112,49 @@ def test_another_distro_takes_over(tmp_path, position):
 
     assert done.stdout == "their distro\ntheir configurator\nProxyTracerProvider None\n"
     assert done.stderr == ""
+
+
+def test_every_empty_variable_is_unset_and_the_program_still_finds_it(tmp_path):
+    names = [name for name in {**vars(api_variables), **vars(sdk_variables)} if "OTEL_" in name]
+    # The API reads these as it is imported, before any distro.
+    too_early = {"OTEL_PYTHON_CONTEXT", "OTEL_PROPAGATORS"}
+    empty = dict.fromkeys({*names, "OTEL_PYTHON_DISTRO"} - too_early, "")
+    source = GENERATE + "import os; print(repr(os.environ['OTEL_TRACES_SAMPLER']))"
+    with Collector() as collector:
+        environment = {**empty, "OTEL_BSP_SCHEDULE_DELAY": " ", **collector.environment}
+        done = run([*INSTRUMENT, *write_program(tmp_path, source)], tmp_path, environment)
+
+    assert (done.stdout, done.stderr) == ("''\n", "")
+    collector.assert_has(m=1)
+
+
+def test_the_sdk_neither_draws_on_the_programs_random_nor_repeats_with_it(server, tmp_path):
+    source = """
+    import os, random, firsttoken
+    from opentelemetry import metrics, trace
+    counter = metrics.get_meter("app").create_counter("with.exemplars")
+    def trace_id():
+        random.seed(0)
+        with trace.get_tracer("app").start_as_current_span("request") as span:
+            firsttoken.start_generation().end()
+            for _ in range(50):
+                counter.add(1)
+        trace.get_tracer_provider().force_flush()
+        is_untouched = random.getstate() == random.Random(0).getstate()
+        print(span.get_span_context().trace_id, is_untouched, flush=True)
+    trace_id()
+    child = os.fork()
+    trace_id()
+    if child:
+        os.wait()
+    """
+    # The first export is tried again, after a wait with jitter.
+    unavailable = Response([], status=503)
+    server.queue(unavailable, Response([]))
+    environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": server.url, "PYTHONUNBUFFERED": ""}
+    program = write_program(tmp_path, source)
+    lines = run([*INSTRUMENT, *program], tmp_path, environment).stdout.splitlines()
+
+    assert len(set(lines)) == 3
+    assert [line.split()[1] for line in lines] == ["True"] * 3
+    assert server.requests[0].body == server.requests[1].body

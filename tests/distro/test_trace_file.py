@@ -68,3 +68,33 @@ def test_any_attribute_is_one_line_of_strict_json(tmp_path, telemetry, value):
     (span,) = spans_in(tmp_path / "t.jsonl")
     expected = {float("inf"): "Infinity", ("a", "b"): ["a", "b"]}.get(value, value)
     assert span["attributes"]["mine"] == expected
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_a_signal_handler_that_interrupts_a_write(tmp_path, raises):
+    source = f"""
+    import fcntl, signal, sys
+    from opentelemetry import trace
+    tracer = trace.get_tracer("app")
+    def handler(number, frame):
+        tracer.start_span("inner").end()
+        if {raises}:
+            raise TimeoutError
+    def with_the_lock_held(frame, event, function):
+        if event == "c_return" and function is fcntl.flock:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGALRM)
+    signal.signal(signal.SIGALRM, handler)
+    sys.setprofile(with_the_lock_held)
+    try:
+        tracer.start_span("outer").end()
+    except TimeoutError:
+        print("timed out")
+    tracer.start_span("last").end()
+    """
+    command = [*FIRSTTOKEN, "run", "--out", "t.jsonl", *write_program(tmp_path, source)]
+    done = run(command, tmp_path, timeout=60)
+
+    assert done.stdout == "timed out\n" * raises
+    names = [span["name"] for span in spans_in(tmp_path / "t.jsonl")]
+    assert names == ["outer", "inner", "last"][raises:]

@@ -1,5 +1,7 @@
 """The figures that docs/production.md plans a fleet with."""
 
+import re
+
 import pytest
 
 from tests.benchmarks import footprint
@@ -9,6 +11,8 @@ from tests.support.program import ROOT
 need_sdk("openai")
 
 PAGE = (ROOT / "docs" / "production.md").read_text()
+# For about fifteen attributes that only some calls have.
+ROOM = 750
 
 
 def row(name):
@@ -20,9 +24,16 @@ def row(name):
 def test_bytes_per_span(name):
     plain, compressed = footprint.bytes_per_span(**footprint.SETTINGS[name])
 
-    assert plain == pytest.approx(row(name)[0], rel=0.06)
+    assert row(name)[0] * 0.94 < plain < row(name)[0] * 1.06 + ROOM
     # How well the timestamps compress depends on the machine's pace.
-    assert compressed == pytest.approx(row(name)[1], rel=0.35)
+    assert row(name)[1] * 0.65 < compressed < row(name)[1] * 1.35 + ROOM / 5
+
+
+def test_a_span_with_all_its_events_is_close_under_the_ceiling():
+    ceiling = int(re.search(r"under ([\d,]+) bytes", PAGE)[1].replace(",", ""))
+    plain, _ = footprint.bytes_per_span(batch=10, **footprint.FULLEST)
+
+    assert ceiling * 0.9 < plain < ceiling
 
 
 def test_series_per_model():

@@ -15,13 +15,14 @@ from firsttoken.cli.report import report_of_run
 from firsttoken.cli.stream_table import describe_streams
 from firsttoken.distro.startup import TRACE_FILE_VARIABLE
 
-# What the `opentelemetry-instrument` script does, without having to find the script. The working
-# directory comes off the path first, where `-c` puts it.
-_INSTRUMENT = (
-    "import sys; sys.path[:] = filter(None, sys.path);"
-    "from opentelemetry.instrumentation.auto_instrumentation import run; run()"
-)
+_CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
+# With one of these, a program that streams can leave no stream in the file.
+_HIDING_STREAMS = (
+    "OTEL_SDK_DISABLED",
+    "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS",
+    "OTEL_SPAN_EVENT_COUNT_LIMIT",
+)
 
 
 def register(subparsers: Any) -> None:
@@ -58,15 +59,23 @@ def run_traced(
     program: Sequence[str], out: Path, extra: Mapping[str, str], shown_on: TextIO
 ) -> int:
     environment = {**_environment(out), **extra}
-    if shutil.which(program[0], path=environment["PATH"]) is None:
+    if (executable := shutil.which(program[0], path=environment["PATH"])) is None:
         hint = f" Try: firsttoken run -- python {program[0]}" if program[0].endswith(".py") else ""
         raise CommandError(f"cannot run {program[0]}: no such command.{hint}", _NOT_FOUND)
     offset = _prepare(out)
-    exit_code = run_child([sys.executable, "-c", _INSTRUMENT, *program], environment)
+    try:
+        exit_code = run_child([executable, *program[1:]], environment)
+    except OSError as error:
+        message = f"cannot run {program[0]}: {error.strerror}."
+        raise CommandError(message, _CANNOT_EXECUTE) from error
     try:
         summary = describe_streams(out, offset)
     except OSError as error:
         summary = f"firsttoken: cannot read the trace file back: {error.strerror}."
+    if "No streams were seen" in summary:
+        for name in _HIDING_STREAMS:
+            if environment.get(name, "").strip().lower() not in ("", "false"):
+                summary += f"\n{name} is set, which can hide them."
     print(f"\n{summary}", file=shown_on, flush=True)
     if report := report_of_run(out, offset):
         print(f"\n{report}", file=shown_on)
@@ -86,6 +95,9 @@ def _prepare(out: Path) -> int:
 
 
 def _environment(out: Path) -> dict[str, str]:
+    # Not at the top, where every other command would wait for it.
+    from opentelemetry.instrumentation import auto_instrumentation
+
     environment = dict(os.environ)
     environment[TRACE_FILE_VARIABLE] = str(out.resolve())
     # `python` then means the one that firsttoken is installed in, activated or not.
@@ -93,6 +105,12 @@ def _environment(out: Path) -> dict[str, str]:
     environment["PATH"] = os.pathsep.join((sysconfig.get_path("scripts"), path))
     for signal in ("TRACES", "METRICS", "LOGS"):
         endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")
-        if not any(map(environment.get, endpoints)):
-            environment.setdefault(f"OTEL_{signal}_EXPORTER", "none")
+        if not any(environment.get(name, "").strip() for name in endpoints):
+            exporter = f"OTEL_{signal}_EXPORTER"
+            environment[exporter] = environment.get(exporter, "").strip() or "none"
+    # What `opentelemetry-instrument` does. That command would take the program's flags as its own.
+    loader = os.path.dirname(auto_instrumentation.__file__)
+    paths = [path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path]
+    first = [loader] if os.getcwd() in paths else [loader, os.getcwd()]
+    environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*first, *paths]))
     return environment

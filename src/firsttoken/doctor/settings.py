@@ -20,7 +20,7 @@ _SLIP = 0.93
 
 def check() -> Section:
     section = Section("Settings")
-    options = [*config.OPTIONS.values(), config.CONFIGURE_SDK]
+    options = [*config.OPTIONS.values(), config.CONFIGURE_SDK, config.EXIT_FLUSH_SECONDS]
     for option in options:
         _check_option(section, option)
     _check_spelling(section, [variable for option in options for variable in option.variables])

@@ -12,7 +12,18 @@ from firsttoken.telemetry import open_streams
 #: What to run at exit, in order. A module that holds other unfinished spans adds its own step.
 steps: list[Callable[[], object]] = [open_streams.abandon_all]
 
+#: Each runs once, when the process first has telemetry of ours to lose.
+on_first_use: list[Callable[[], object]] = []
+
 _providers_met: "weakref.WeakValueDictionary[int, object]" = weakref.WeakValueDictionary()
+
+
+def providers_in_use() -> list[object]:
+    """Those that our telemetry has gone to, or may have. None before the first stream."""
+    if not (met := dict(_providers_met.copy())):
+        return []
+    now = trace.get_tracer_provider(), metrics.get_meter_provider()
+    return list({**met, **{id(provider): provider for provider in now}}.values())
 
 
 @guarded("preparing for the exit")
@@ -31,6 +42,9 @@ def report_before_shutdown_of(
         atexit.unregister(report_what_is_open)
         atexit.register(report_what_is_open)
         _providers_met.update({id(provider): provider for provider in providers})
+        for prepare in on_first_use.copy():
+            prepare()
+        on_first_use.clear()
 
 
 @guarded("reporting the streams open at exit")

@@ -116,6 +116,12 @@ class Metrics:
             semconv.METRIC_STREAMS_OPEN, [self._observe_open], "{stream}", "Streams open now"
         )
 
+    def forget_counts(self) -> None:
+        """Runs in a forked child, where another thread's hold on the lock would never end."""
+        self._ended_lock = threading.RLock()
+        self._series.clear()
+        self._once_open.clear()
+
     def _labels(self, request: Request) -> dict[str, Any]:
         labels = {semconv.GEN_AI_OPERATION_NAME: request.operation}
         if request.provider:

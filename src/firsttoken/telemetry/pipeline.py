@@ -1,53 +1,182 @@
 """Where a call's telemetry goes: a tracer, the instruments, and the settings."""
 
+import _thread
+import os
 import threading
 import weakref
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 from opentelemetry import metrics, trace
+from opentelemetry.metrics import MeterProvider
 
 from firsttoken import __version__, semconv
 from firsttoken.config import Settings
 from firsttoken.guard import guarded
-from firsttoken.telemetry import exits, finalizers
+from firsttoken.stack import callers, module_of
+from firsttoken.telemetry import exits, finalizers, inherited_counts
 from firsttoken.telemetry.events import EVENT_STYLES
 from firsttoken.telemetry.metrics import Metrics
 
-# One set of instruments for each provider: the SDK keeps only the first callback of a name.
-# They are found by identity, because some tools' providers cannot be hashed.
-_metrics_of: dict[int, Metrics] = {}
-_creating = threading.RLock()
+_PATIENCE_SECONDS = 0.25
+
+
+class Instruments(Protocol):
+    def __init__(self, meter: metrics.Meter) -> None: ...
+
+    def forget_counts(self) -> None:
+        """Runs in a forked child, whose parent goes on reporting what it has counted."""
+
+
+InstrumentsT = TypeVar("InstrumentsT", bound=Instruments)
+_Key = tuple[int, type]
+
+# One of each kind for each provider: the SDK keeps only the first callback of a name, and takes a
+# lock to give a tracer. They are found by identity, because some tools' providers cannot be hashed.
+_made: dict[_Key, Any] = {}
+_left_to_a_thread: set[_Key] = set()
+_making = threading.RLock()
+_meter_providers: "weakref.WeakValueDictionary[int, MeterProvider]" = weakref.WeakValueDictionary()
 
 
 class Pipeline:
-    """Made for the first stream, not at start-up, when the program's providers are in place."""
+    """Made for the first stream. It follows a global provider that the program sets later."""
+
+    tracer: trace.Tracer
+    metrics: Metrics
 
     def __init__(
         self,
         settings: Settings,
         tracer_provider: trace.TracerProvider | None = None,
-        meter_provider: metrics.MeterProvider | None = None,
+        meter_provider: MeterProvider | None = None,
     ) -> None:
         self.settings = settings
         self.events = EVENT_STYLES[settings.event_names]
-        self.tracer = _get_tracer(tracer_provider) or trace.NoOpTracer()
-        self.metrics = _get_metrics(meter_provider) or Metrics(metrics.NoOpMeter(semconv.SCOPE))
         self.meter_provider = meter_provider
+        self._tracer_provider = tracer_provider
         finalizers.watch_collections()
+        self._find_tracer()
+        self._find_metrics()
         exits.report_before_shutdown_of(tracer_provider, meter_provider)
 
+    def __getattr__(self, name: str) -> Any:
+        """`tracer` and `metrics` are looked up each time, until their provider is there to stay."""
+        if name not in ("tracer", "metrics"):
+            raise AttributeError(name)
+        found = self._find_tracer() if name == "tracer" else self._find_metrics()
+        if name in vars(self):
+            exits.report_before_shutdown_of(self._tracer_provider, self.meter_provider)
+        return found or (_NO_TRACER if name == "tracer" else _NO_METRICS)
 
-@guarded("getting a tracer")
-def _get_tracer(provider: trace.TracerProvider | None) -> trace.Tracer:
-    return trace.get_tracer(semconv.SCOPE, __version__, provider)
+    def instruments(self, kind: type[InstrumentsT]) -> InstrumentsT:
+        """The one `kind` of this meter provider. Ask for each use, as the provider can change."""
+        found = _instruments(self.meter_provider, kind)
+        return found or kind(_NO_METER)
+
+    @guarded("getting a tracer")
+    def _find_tracer(self) -> trace.Tracer | None:
+        provider = self._tracer_provider or trace.get_tracer_provider()
+        if isinstance(provider, trace.ProxyTracerProvider):
+            provider = trace.get_tracer_provider()
+            if isinstance(provider, trace.ProxyTracerProvider):
+                return None
+        tracer: trace.Tracer | None = _one_for(
+            provider, trace.Tracer, lambda: trace.get_tracer(semconv.SCOPE, __version__, provider)
+        )
+        if tracer is not None:
+            self.tracer = tracer
+        return tracer
+
+    @guarded("creating instruments")
+    def _find_metrics(self) -> Metrics | None:
+        is_final = not _is_placeholder(_provider_now(self.meter_provider))
+        found = _instruments(self.meter_provider, Metrics)
+        if found is not None and is_final:
+            self.metrics = found
+        return found
+
+
+_NO_TRACER = trace.NoOpTracer()
+_NO_METER = metrics.NoOpMeter(semconv.SCOPE)
+_NO_METRICS = Metrics(_NO_METER)
+
+
+def _is_placeholder(provider: object) -> bool:
+    """Until a global meter provider is set, the API gives one that will forward to it."""
+    return hasattr(provider, "_real_meter_provider")
+
+
+def _provider_now(given: MeterProvider | None) -> MeterProvider:
+    provider = given or metrics.get_meter_provider()
+    return getattr(provider, "_real_meter_provider", None) or provider
 
 
 @guarded("creating instruments")
-def _get_metrics(provider: metrics.MeterProvider | None) -> Metrics:
-    provider = provider or metrics.get_meter_provider()
-    if (known := _metrics_of.get(id(provider))) is None:
-        with _creating:
-            if (known := _metrics_of.get(id(provider))) is None:
-                known = Metrics(provider.get_meter(semconv.SCOPE, __version__))
-                weakref.finalize(provider, _metrics_of.pop, id(provider), None).atexit = False
-                _metrics_of[id(provider)] = known
-    return known
+def _instruments(given: MeterProvider | None, kind: type[InstrumentsT]) -> InstrumentsT | None:
+    provider = _provider_now(given)
+
+    def make() -> object:
+        _meter_providers[id(provider)] = provider
+        for key, other in _meter_providers.copy().items():
+            # Instruments of the placeholder have moved to this provider, with their callbacks.
+            if other is not provider and _provider_now(other) is provider and (key, kind) in _made:
+                return _made[key, kind]
+        return kind(provider.get_meter(semconv.SCOPE, __version__))
+
+    found: InstrumentsT | None = _one_for(provider, kind, make)
+    return found
+
+
+def _one_for(provider: object, kind: type, make: Callable[[], object]) -> Any:
+    """None, for now, if making it needs a lock that this thread holds."""
+    key = id(provider), kind
+    if key in _made:
+        return _made[key]
+    if not _may_hold_a_lock():
+        _make(provider, key, make)
+    elif key not in _left_to_a_thread:
+        # A signal handler or a finaliser has interrupted OpenTelemetry, or this module.
+        _left_to_a_thread.add(key)
+        done = _thread.allocate_lock()
+        done.acquire()
+
+        def work() -> None:
+            guarded("creating instruments")(_make)(provider, key, make)
+            _left_to_a_thread.discard(key)
+            done.release()
+
+        _thread.start_new_thread(work, ())
+        done.acquire(timeout=_PATIENCE_SECONDS)
+    return _made.get(key)
+
+
+def _make(provider: object, key: _Key, make: Callable[[], object]) -> None:
+    with _making:
+        if key not in _made:
+            made = make()
+            weakref.finalize(provider, _made.pop, key, None).atexit = False
+            _made[key] = made
+
+
+def _may_hold_a_lock() -> bool:
+    return finalizers.frame_in_sdk() is not None or any(
+        frame.f_code is _make.__code__ or module_of(frame) == "opentelemetry.metrics._internal"
+        for frame in callers()
+    )
+
+
+@guarded("starting again after a fork")
+def _after_fork() -> None:
+    global _making
+    _making = threading.RLock()
+    _left_to_a_thread.clear()
+    for (_, kind), made in _made.copy().items():
+        if kind is not trace.Tracer:
+            made.forget_counts()
+    for provider in _meter_providers.copy().values():
+        inherited_counts.forget(provider, only_ours=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

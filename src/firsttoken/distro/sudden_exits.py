@@ -1,0 +1,122 @@
+"""Exports what is left when a process ends without running its exit handlers.
+
+`os._exit` ends the workers of `multiprocessing`, Celery and RQ. SIGTERM's default action ends
+uvicorn, which raises the signal again after its own shutdown, and a pool that is terminated.
+"""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry import metrics
+
+from firsttoken.distro import connections, native
+from firsttoken.guard import guarded
+from firsttoken.patching import patches
+from firsttoken.telemetry import exits, inherited_counts
+
+
+class _Exit:
+    """One way out, with the export that comes before it."""
+
+    def __init__(self, end: Callable[[], object], seconds: float) -> None:
+        self.end = end
+        self._deadline = time.monotonic() + seconds
+        self._done = native.new_lock()
+        self._done.acquire()
+
+    def export(self, *, report_open: bool) -> None:
+        """In a thread, as the caller may hold any lock, and an exporter may hang."""
+        native.start_thread(self._export, (report_open,))
+
+    def wait(self) -> None:
+        if self._done.acquire(timeout=max(0, self._deadline - time.monotonic())):
+            self._done.release()
+
+    def _export(self, report_open: bool) -> None:
+        try:
+            if report_open:
+                exits.report_what_is_open()
+            _flush_all()
+        finally:
+            self._done.release()
+
+
+#: The first way out that this process took, by the process's id.
+_exit_of: dict[int, _Exit] = {}
+
+
+def export_before_them(seconds: float) -> None:
+    def os_exit(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+        end = functools.partial(wrapped, *args, **kwargs)
+        if [isinstance(status, int) for status in (*args, *kwargs.values())] == [True]:
+            _leave(end, seconds)
+        end()  # With any other arguments it raises, and the process lives on.
+
+    def on_sigterm(die: Callable[[], object]) -> None:
+        if os.getpid() != 1:
+            _leave(die, seconds)
+        else:  # A container's first process survives the signal, until SIGKILL follows.
+            with contextlib.suppress(RuntimeError):
+                _Exit(die, seconds).export(report_open=False)
+
+    patches.wrap(os, "_exit", os_exit)
+    if sys.platform != "win32":
+        from firsttoken.distro import sigterm
+
+        os.register_at_fork(after_in_child=_forget_parents_counts)
+        if stand_in := sigterm.stand_in_for_default(on_sigterm):
+            exits.on_first_use.append(stand_in.arm)
+
+
+def _leave(end: Callable[[], object], seconds: float) -> None:
+    """The first to come decides how the process ends, as it would have without the wait."""
+    mine = _Exit(end, seconds)
+    first = _exit_of.setdefault(os.getpid(), mine)
+    try:
+        if exits.providers_in_use() and not sys.is_finalizing():
+            if first is mine:
+                first.export(report_open=True)
+            first.wait()
+    finally:
+        first.end()
+
+
+@guarded("exporting at the exit")
+def _flush_all() -> None:
+    """Side by side, so that an exporter that hangs costs only its own signal."""
+    if native.threads_are_greenlets():
+        connections.start_afresh()  # gevent's sockets work only in the thread that made them.
+    locks = []
+    for provider in exits.providers_in_use():
+        if hasattr(provider, "force_flush"):
+            locks.append(done := native.new_lock())
+            done.acquire()
+            native.start_thread(_flush, (provider, done))
+    for done in locks:
+        done.acquire()
+
+
+@guarded("exporting at the exit")
+def _flush(provider: Any, done: Any) -> None:
+    try:
+        if getattr(provider, "_shutdown", False) is True or provider.force_flush() is False:
+            # The provider is shutting down, and the SDK's own thread makes the last export.
+            is_meter = isinstance(provider, metrics.MeterProvider)
+            name = "OtelPeriodicExporting" if is_meter else "OtelBatchSpan"
+            for thread in threading.enumerate():
+                if thread.name.startswith(name):
+                    thread.join()
+    finally:
+        done.release()
+
+
+@guarded("starting again after a fork")
+def _forget_parents_counts() -> None:
+    """The child's last export takes everybody's metrics with it, not only ours."""
+    inherited_counts.forget(metrics.get_meter_provider(), only_ours=False)

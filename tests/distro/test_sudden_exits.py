@@ -1,0 +1,295 @@
+"""Processes that end without their exit handlers, at the default export intervals."""
+
+import functools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+import urllib.request
+
+import pytest
+
+from tests.support.collector import Collector
+from tests.support.must_run import does_not_apply
+from tests.support.program import INSTRUMENT, NO_EXPORT, run, write_program
+
+HEAD = """
+import os, signal, sys, time, firsttoken
+def stream(model="m"):
+    with firsttoken.start_generation(model=model) as generation:
+        generation.record_chunk("a")
+"""
+KILLED = -signal.SIGTERM
+# Far longer than an export takes on a busy machine.
+PATIENT = {"FIRSTTOKEN_EXIT_FLUSH_SECONDS": "30"}
+GEVENT = {"OTEL_PYTHON_AUTO_INSTRUMENTATION_EXPERIMENTAL_GEVENT_PATCH": "patch_all"}
+
+
+@pytest.fixture
+def collector():
+    with Collector() as running:
+        yield running
+
+
+@functools.cache
+def spawned_children_are_instrumented():
+    command = [*INSTRUMENT, sys.executable, "-c", "import os; print(os.getenv('PYTHONPATH'))"]
+    return "auto_instrumentation" in run(command, None, NO_EXPORT).stdout
+
+
+def need_instrumented_children():
+    if not spawned_children_are_instrumented():
+        pytest.skip(does_not_apply("this loader takes itself off PYTHONPATH"))
+
+
+def program(folder, source):
+    return [*INSTRUMENT, *write_program(folder, HEAD + textwrap.dedent(source))]
+
+
+def finish(folder, collector, source, **environment):
+    environment = {**collector.environment, **PATIENT, **environment}
+    done = run(program(folder, source), folder, environment, timeout=100)
+    return done.returncode, done.stdout, done.stderr
+
+
+def terminate(folder, collector, source, **environment):
+    """Sends SIGTERM once the program has printed a line."""
+    environment = {**os.environ, **collector.environment, **PATIENT, **environment}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(program(folder, source), cwd=folder, env=environment, **pipes) as process:
+        try:
+            process.stdout.readline()
+            process.terminate()
+            printed = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    return process.returncode, *printed
+
+
+def test_sigterm_exports_finished_and_open_streams_and_runs_no_more_of_the_program(
+    tmp_path, collector
+):
+    source = """
+    import atexit, threading
+    atexit.register(print, "exit handler")
+    thread = threading.Thread(target=stream)
+    thread.start(), thread.join()
+    still_open = firsttoken.start_generation(model="open")
+    try:
+        print(flush=True)
+        time.sleep(100)
+    finally:
+        print("finally", flush=True)
+    """
+
+    assert terminate(tmp_path, collector, source) == (KILLED, "", "")
+    assert collector.outcomes() == [("chat m", "complete"), ("chat open", "abandoned")]
+    assert collector.totals("firsttoken.streams") == {"m": 1, "open": 1}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason=does_not_apply("only Linux has the listener"))
+def test_sigterm_ends_a_program_that_is_busy_in_c(tmp_path, collector):
+    source = """
+    import hashlib, threading
+    stream()
+    threading.Timer(0.2, print, kwargs={"flush": True}).start()
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+    """
+
+    assert terminate(tmp_path, collector, source) == (KILLED, "", "")
+    collector.assert_has(m=1)
+
+
+def test_before_the_first_stream_sigterm_has_its_true_default(tmp_path, collector):
+    source = "print(flush=True); sum(range(10**15))"
+
+    assert terminate(tmp_path, collector, source) == (KILLED, "", "")
+
+
+def test_the_program_sees_signal_handling_as_without_us(tmp_path, collector):
+    source = """
+    import pickle, subprocess, threading
+    from signal import SIGTERM, SIG_DFL, SIG_IGN
+    def attempt(function, *arguments):
+        try:
+            print(repr(function(*arguments)).partition(" at ")[0], flush=True)
+        except Exception as error:
+            print(repr(error), flush=True)
+    for _ in "before", "after":
+        attempt(signal.getsignal, SIGTERM)
+        for handler in (lambda *_: print("mine"), SIG_IGN):
+            attempt(signal.signal, SIGTERM, handler)
+            signal.raise_signal(SIGTERM)
+        attempt(signal.signal, SIGTERM, SIG_DFL)
+        attempt(signal.signal, SIGTERM, "nonsense")
+        thread = threading.Thread(target=attempt, args=(signal.signal, SIGTERM, SIG_IGN))
+        thread.start(), thread.join()
+        attempt(subprocess.call, ["sh", "-c", "kill $$"])
+        attempt(signal.pthread_sigmask, signal.SIG_BLOCK, [])
+        attempt(signal.set_wakeup_fd, -1)
+        attempt(pickle.loads(pickle.dumps(os._exit)), "nonsense")
+        stream()
+    signal.raise_signal(SIGTERM)
+    """
+    with_us = finish(tmp_path, collector, source)
+    without = run([sys.executable, "app.py"], tmp_path)
+
+    assert with_us == (without.returncode, without.stdout, without.stderr)
+    assert (without.returncode, without.stdout.count("mine")) == (KILLED, 2)
+    collector.assert_has(m=2)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("signal.raise_signal(signal.SIGTERM)", KILLED), ("os._exit(7)", 7)]
+)
+def test_an_exporter_that_hangs_holds_up_neither_the_exit_nor_the_other_signal(
+    tmp_path, ending, status
+):
+    # Without the limit, the exporter would wait longer than `finish` does.
+    limits = {"FIRSTTOKEN_EXIT_FLUSH_SECONDS": "", "OTEL_EXPORTER_OTLP_TIMEOUT": "1000"}
+    with Collector(hangs_on="/v1/traces") as collector:
+        assert finish(tmp_path, collector, f"stream(); {ending}", **limits) == (status, "", "")
+
+    assert collector.totals("firsttoken.streams") == {"m": 1}
+
+
+def test_a_limit_of_zero_leaves_the_exits_alone(tmp_path, collector):
+    source = "import posix; stream(); print(os._exit is posix._exit, flush=True); os._exit(0)"
+
+    assert finish(tmp_path, collector, source, FIRSTTOKEN_EXIT_FLUSH_SECONDS="0")[1] == "True\n"
+    assert collector.requests == []
+
+
+def test_a_forked_child_exports_its_own_counts_on_its_own_connection(tmp_path, collector):
+    source = """
+    from opentelemetry import metrics, trace
+    metrics.get_meter("app").create_counter("jobs").add(1)
+    stream("parent")
+    trace.get_tracer_provider().force_flush()
+    inherited = firsttoken.start_generation(model="parent")
+    for job in (lambda: stream("child"), lambda: stream("child"), lambda: None):
+        if os.fork() == 0:
+            job()
+            os._exit(5)
+        print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+    inherited.record_chunk("a")
+    inherited.end()
+    """
+
+    assert finish(tmp_path, collector, source)[:2] == (0, "5\n5\n5\n")
+    collector.assert_has(parent=2, child=2)
+    assert collector.totals("jobs") == {None: 1}
+    senders = [sender for path, _, sender in collector.requests if path == "/v1/traces"]
+    assert len(set(senders[:3])) == 3
+
+
+def test_a_child_that_is_terminated_as_it_starts_dies_and_its_parent_lives(tmp_path, collector):
+    source = """
+    stream()
+    for _ in range(20):
+        if (child := os.fork()) == 0:
+            time.sleep(200)
+        os.kill(child, signal.SIGTERM)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGTERM
+    """
+
+    assert finish(tmp_path, collector, source)[0] == 0
+    collector.assert_has(m=1)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_multiprocessing_and_concurrent_futures(tmp_path, collector, method):
+    if method != "fork":
+        need_instrumented_children()
+    source = f"""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+    if __name__ == "__main__":
+        stream("parent")
+        context = multiprocessing.get_context({method!r})
+        process = context.Process(target=stream, args=["process"])
+        process.start(), process.join()
+        with context.Pool(1) as pool:  # This ends with `terminate`.
+            pool.map(stream, ["pool"] * 3)
+        with ProcessPoolExecutor(1, context) as executor:
+            executor.submit(stream, "executor").result()
+        print(process.exitcode)
+    """
+
+    assert finish(tmp_path, collector, source)[:2] == (0, "0\n")
+    collector.assert_has(parent=1, process=1, pool=3, executor=1)
+
+
+def test_sigterm_during_the_last_export_lets_it_finish(tmp_path, collector):
+    source = """
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+    class Slow(SpanExporter):
+        def export(self, spans):
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.3)
+            print(len(spans), flush=True)
+    trace.get_tracer_provider().add_span_processor(BatchSpanProcessor(Slow()))
+    stream()
+    """
+
+    assert finish(tmp_path, collector, source) == (KILLED, "1\n", "")
+    collector.assert_has(m=1)
+
+
+def test_sigterm_under_gevent(tmp_path, collector):
+    pytest.importorskip("gevent", reason=does_not_apply("gevent is not installed"))
+    source = """
+    from opentelemetry import trace
+    stream()
+    trace.get_tracer_provider().force_flush()
+    stream()
+    print(flush=True)
+    time.sleep(100)
+    """
+
+    assert terminate(tmp_path, collector, source, **GEVENT) == (KILLED, "", "")
+    collector.assert_has(m=2)
+
+
+@pytest.mark.parametrize(
+    ("server", "options", "status"),
+    [
+        ("uvicorn", "--fd {} app:asgi", KILLED),
+        ("uvicorn", "--fd {} --workers 2 --timeout-worker-healthcheck 100 app:asgi", 0),
+        ("gunicorn", "-b fd://{} -w 2 -t 100 app:wsgi", 0),
+    ],
+    ids=["uvicorn", "uvicorn's workers", "gunicorn"],
+)
+def test_a_server_stopped_by_sigterm(tmp_path, collector, server, options, status):
+    pytest.importorskip(server, reason=does_not_apply(f"{server} is not installed"))
+    if "--workers" in options:
+        need_instrumented_children()
+    source = """
+    async def asgi(scope, receive, send):
+        if scope["type"] == "http":
+            stream()
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body"})
+    def wsgi(environ, start_response):
+        stream()
+        start_response("200 OK", [])
+        return []
+    """
+    program(tmp_path, source)
+    environment = {**os.environ, **collector.environment, **PATIENT}
+    environment |= dict.fromkeys(("HOME", "XDG_RUNTIME_DIR"), str(tmp_path))
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        number, port = listening.fileno(), listening.getsockname()[1]
+        command = [*INSTRUMENT, sys.executable, "-m", server, *options.format(number).split()]
+        with subprocess.Popen(command, cwd=tmp_path, env=environment, pass_fds=[number]) as process:
+            try:
+                for _ in range(3):
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}", timeout=100).read()
+            finally:
+                process.terminate()
+
+    assert process.returncode == status
+    collector.assert_has(m=3)
