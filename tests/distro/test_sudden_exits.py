@@ -102,6 +102,22 @@ def test_sigterm_ends_a_program_that_is_busy_in_c(tmp_path, collector):
     collector.assert_has(m=1)
 
 
+def test_a_daemon_that_closes_every_descriptor_gets_nothing_written_to_its_files(
+    tmp_path, collector
+):
+    source = """
+    stream()
+    os.closerange(3, 100)
+    files = [open("mine", "a") for _ in range(20)]
+    time.sleep(0.5)
+    signal.raise_signal(signal.SIGTERM)
+    """
+
+    assert finish(tmp_path, collector, source) == (KILLED, "", "")
+    assert (tmp_path / "mine").read_text() == ""
+    collector.assert_has(m=1)
+
+
 def test_before_the_first_stream_sigterm_has_its_true_default(tmp_path, collector):
     source = "print(flush=True); sum(range(10**15))"
 

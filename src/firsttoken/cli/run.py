@@ -62,16 +62,13 @@ def run_traced(
     if (executable := shutil.which(program[0], path=environment["PATH"])) is None:
         hint = f" Try: firsttoken run -- python {program[0]}" if program[0].endswith(".py") else ""
         raise CommandError(f"cannot run {program[0]}: no such command.{hint}", _NOT_FOUND)
-    offset = _prepare(out)
+    offset = prepare_out(out)
     try:
         exit_code = run_child([executable, *program[1:]], environment)
     except OSError as error:
         message = f"cannot run {program[0]}: {error.strerror}."
         raise CommandError(message, _CANNOT_EXECUTE) from error
-    try:
-        summary = describe_streams(out, offset)
-    except OSError as error:
-        summary = f"firsttoken: cannot read the trace file back: {error.strerror}."
+    summary = summary_of(out, offset)
     if "No streams were seen" in summary:
         for name in _HIDING_STREAMS:
             if environment.get(name, "").strip().lower() not in ("", "false"):
@@ -82,7 +79,14 @@ def run_traced(
     return exit_code
 
 
-def _prepare(out: Path) -> int:
+def summary_of(out: Path, offset: int) -> str:
+    try:
+        return describe_streams(out, offset)
+    except OSError as error:
+        return f"firsttoken: cannot read the trace file back: {error.strerror}."
+
+
+def prepare_out(out: Path) -> int:
     """Make sure that the file can be appended to, and give its size."""
     if out.exists() and not out.is_file():
         raise CommandError(f"cannot write to {out}: not a regular file. Choose another with --out.")

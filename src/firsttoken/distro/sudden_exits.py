@@ -4,7 +4,6 @@
 uvicorn, which raises the signal again after its own shutdown, and a pool that is terminated.
 """
 
-import contextlib
 import functools
 import os
 import sys
@@ -62,8 +61,7 @@ def export_before_them(seconds: float) -> None:
         if os.getpid() != 1:
             _leave(die, seconds)
         else:  # A container's first process survives the signal, until SIGKILL follows.
-            with contextlib.suppress(RuntimeError):
-                _Exit(die, seconds).export(report_open=False)
+            guarded("exporting on SIGTERM")(_Exit(die, seconds).export)(report_open=False)
 
     patches.wrap(os, "_exit", os_exit)
     if sys.platform != "win32":

@@ -1,0 +1,1 @@
+"""The OTLP receiver behind `firsttoken capture`."""
