@@ -1,4 +1,8 @@
-"""A span as one line of OTLP JSON, as the Collector's file exporter writes it."""
+"""A span as one line of OTLP JSON, as the Collector's file exporter writes it.
+
+OpenTelemetry's own encoders do not fit. Its JSON one pins the SDK to one release. Its protobuf one
+takes five times as long, in the program's thread, and loses text that has a lone surrogate.
+"""
 
 import base64
 import json
