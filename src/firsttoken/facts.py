@@ -7,6 +7,23 @@ from firsttoken import semconv
 Attributes = dict[str, str | bool | int | float | tuple[str, ...]]
 
 _ERROR_CODE = re.compile(r"[A-Za-z][A-Za-z_.]{0,63}|\d{3}")
+# The finish reasons, in any case, with which a server or a model gives up. Limits on length,
+# refusals and filters are not among them.
+_GAVE_UP = re.compile(
+    r".*(abort|error|fail|cancel|time_?out|timed_out|overload|malformed|deadline).*"
+    r"|insufficient_system_resource|time_limit|repetition|other|image_other|no_image"
+    r"|unexpected_tool_call|too_many_tool_calls|missing_thought_signature|pup_limited_disabled",
+    re.IGNORECASE,
+)
+_NATURAL_ENDS = frozenset(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete"))
+#: What servers write, in any case, where they have nothing to say.
+PLACEHOLDERS = frozenset(
+    ("", "null", "none", "nil", "n/a", "unknown", "undefined", "unspecified", "not_finished")
+) | {"finish_reason_unspecified", "blocked_reason_unspecified", "block_reason_unspecified"}
+
+
+def is_giving_up(reason: str) -> bool:
+    return _GAVE_UP.fullmatch(reason) is not None
 
 
 class Request:
@@ -41,6 +58,25 @@ class Request:
 class Reply:
     """What the provider has said so far, besides its output. Chunk readers fill it in."""
 
+    #: The SDK can take this long over a chunk, so a faster pace may be its own.
+    parse_seconds = 0.0005
+    #: The reasoning in the stream is a summary, not the tokens that were counted.
+    reasoning_summarised = False
+    #: There was reasoning of which the stream showed nothing.
+    reasoning_withheld = False
+    #: The output's count and its chunks are known not to match.
+    hides_tokens = False
+    #: Output tokens that were counted and never sent, as a rejected prediction's are.
+    discarded_tokens = 0
+    #: There was output in a form that no reader knows.
+    has_unread_output = False
+    #: The id and the model are those of a chunk with output, and not of some keep-alive.
+    is_named = False
+    #: The body ran out after `[DONE]`.
+    has_end_marker = False
+    #: The tools that the provider is running itself.
+    running_tools = 0
+
     def __init__(self, choices: int = 1) -> None:
         self.choices = choices
         self.finish_reasons: dict[int, str] = {}
@@ -57,18 +93,46 @@ class Reply:
         self.cache_read_tokens: int | None = None
         self.cache_write_tokens: int | None = None
         self.reasoning_tokens: int | None = None
-        #: The reasoning in the stream is a summary, not the tokens that were counted.
-        self.reasoning_summarised = False
         self.tool_calls = 0
 
     def finish(self, reason: str, choice: int = 0) -> None:
-        self.finish_reasons[choice] = reason
+        word = reason.strip().lower()
+        if word in _NATURAL_ENDS:
+            # Gateways put one on the chunk that they add for the usage, after the real reason.
+            self.finish_reasons.setdefault(choice, reason)
+        elif word in PLACEHOLDERS:
+            return
+        else:
+            self.finish_reasons[choice] = reason
+            if self.error is None and is_giving_up(word):
+                self.fail(reason)
         self.finished = len(self.finish_reasons) >= self.choices
+
+    @property
+    def has_stopped_by_itself(self) -> bool:
+        return self.finish_reasons.get(0, "").lower() in _NATURAL_ENDS
 
     def fail(self, *codes: object) -> None:
         """An error came in the stream. Free text can quote the prompt, so only a code is kept."""
         usable = (str(code) for code in codes if isinstance(code, (str, int)))
         self.error = next(filter(_ERROR_CODE.fullmatch, usable), semconv.OTHER)
+
+    def drop_placeholders(self, content_chunks: int, *, has_reasoned: bool) -> None:
+        """A count that the stream itself disproves means that the server did not count."""
+        output = self.output_tokens
+        has_output = content_chunks or self.has_unread_output
+        if (output == 0 and (has_output or self.input_tokens == 0)) or (
+            output == 1 and content_chunks > 2
+        ):
+            self.output_tokens = None
+        if self.reasoning_tokens == 0 and (
+            has_reasoned or self.reasoning_withheld or self.output_tokens is None
+        ):
+            self.reasoning_tokens = None
+        if self.input_tokens == 0:  # No prompt is empty.
+            self.input_tokens = None
+            self.cache_read_tokens = self.cache_read_tokens or None
+            self.cache_write_tokens = self.cache_write_tokens or None
 
     def review(self) -> None:
         """Called as the stream ends, for a reply that knows more than its chunks say."""

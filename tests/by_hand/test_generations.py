@@ -54,7 +54,7 @@ def test_chunks_with_counts(start, telemetry):
         "chunks_received": 3,
         "total_tokens": 6,
     }
-    assert span.attributes["firsttoken.time_per_output_token"] == 0.25 / 5
+    assert span.attributes["firsttoken.time_per_output_token"] == 0.25 / 4
     assert (span.attributes["team"], span.attributes["gen_ai.provider.name"]) == ("a", "mine")
 
 

@@ -41,6 +41,16 @@ async def made_async(chunks):
         yield chunk
 
 
+async def play_async(*steps):
+    """Its pauses leave the event loop free, as a provider's do."""
+    for step in steps:
+        if isinstance(step, float):
+            await asyncio.sleep(step)
+        else:
+            for chunk in play(step):
+                yield chunk
+
+
 @pytest.fixture
 def observe(telemetry):
     return lambda *args, **options: firsttoken.observe(*args, **telemetry.providers, **options)
@@ -50,7 +60,7 @@ def observe(telemetry):
 def reader_of(request, observe):
     def make(steps, *args, **options):
         is_async = request.param == "async"
-        chunks = made_async(play(*steps)) if is_async else play(*steps)
+        chunks = play_async(*steps) if is_async else play(*steps)
         return Reader(observe(chunks, *args, **options), is_async)
 
     return make

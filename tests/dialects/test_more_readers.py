@@ -16,7 +16,7 @@ from firsttoken.dialects.watsonx import (
     read_watsonx_request,
 )
 from firsttoken.facts import Reply
-from firsttoken.timing.output import Output
+from firsttoken.timing.output import Output, is_output
 
 REPLY_OF = {read_gemini_chunk: GeminiReply, read_generation_chunk: GenerationReply}
 
@@ -98,7 +98,7 @@ OUTPUTS = {
 def test_output(read, chunk, expected):
     (output,), _ = read_all(read, chunk)
 
-    assert (output and output[:2]) == expected
+    assert (output[:2] if is_output(output) else None) == expected
 
 
 def test_geminis_running_totals_count_each_chunk_but_not_a_summary_of_thoughts():

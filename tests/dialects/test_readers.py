@@ -7,11 +7,12 @@ from firsttoken.dialects.openai_chat import read_chat_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.dialects.requests import provider_of_host, server_of
 from firsttoken.facts import Reply
+from firsttoken.timing.output import as_output, is_output
 
 
 def told(read, chunk):
     output = read(chunk, Reply())
-    return ("text", output) if isinstance(output, str) else output and output[:2]
+    return as_output(output)[:2] if is_output(output) else None
 
 
 def after(read, *chunks):

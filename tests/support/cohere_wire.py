@@ -7,7 +7,10 @@ from tests.support.script import RESPONSE_ID, Wire, sse
 
 def counts(usage):
     return {
-        "billed_units": {"input_tokens": 1, "output_tokens": 1},
+        "billed_units": {
+            "input_tokens": min(usage.input, 1),
+            "output_tokens": min(usage.output, 1),
+        },
         "tokens": {"input_tokens": usage.input, "output_tokens": usage.output},
         "cached_tokens": usage.cached,
     }

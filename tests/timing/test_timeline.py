@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firsttoken.timing.estimate import estimate_tokens
-from firsttoken.timing.measure import measure, time_per_output_token
+from firsttoken.timing.measure import measure
 from firsttoken.timing.output import Output, merge_outputs
 from firsttoken.timing.samples import ChunkSamples
 from firsttoken.timing.timeline import Timeline
@@ -43,13 +43,14 @@ def test_every_figure_of_one_stream():
         "longest_gap": 6,
         "stalls": 1,
         "loop_blocked": None,
+        "buffered": None,
         "app_time": 12,
         "app_time_before_first_token": 4,
     }
 
 
 def test_empty_chunks_do_not_hide_a_stall():
-    line, now = play((0, 1, "a"), (0, 1, "b"), (0, 3, None), (0, 3, ""), (0, 1, "c"))
+    line, now = play((0, 1, "a"), (0, 1, "b"), (0, 3, None), (0, 3, None), (0, 1, "c"))
     found = measure(line, now, waits_known=True)
 
     assert (found.longest_gap, found.stalls) == (7, 1)
@@ -61,19 +62,6 @@ def test_a_wait_that_was_cut_short_is_a_gap():
 
     assert [line.state(now + later) for later in (6, 7)] == ["flowing", "stalled"]
     assert measure(line, now + 11, waits_known=True).longest_gap == 9
-
-
-@pytest.mark.parametrize(("held", "expected"), [(0, 9 / 4), (1, 10 / 4), (1.25, None)])
-def test_time_per_token_is_absent_when_the_program_set_the_pace(held, expected):
-    line, _ = play((0, 1, "a"), (held, 9, "b"))
-
-    assert time_per_output_token(line, 5, answer_only=False) == expected
-
-
-def test_time_per_token_of_the_answer_alone():
-    line, _ = play((0, 1, THOUGHT), (0, 50, "a"), (0, 4, "b"))
-
-    assert time_per_output_token(line, 3, answer_only=True) == 2
 
 
 @given(

@@ -3,9 +3,9 @@
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, first_count, label, text
+from firsttoken.dialects.fields import Fields, best_count, count, fields, label, text
 from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput, Output
+from firsttoken.timing.output import PROGRESS, TOOL_RUNNING, ChunkOutput, Output
 
 
 def read_converse_event(event: Any, reply: Reply) -> ChunkOutput:
@@ -13,10 +13,10 @@ def read_converse_event(event: Any, reply: Reply) -> ChunkOutput:
         delta = fields(fields(block).get("delta"))
         return text(delta.get("text")) or _read_other_delta(delta, reply)
     if block := event.get("contentBlockStart"):
-        if tool := fields(fields(block).get("start")).get("toolUse"):
-            reply.tool_calls += 1
-            return Output(semconv.KIND_TOOL_CALL, text(fields(tool).get("name")))
-    elif "messageStop" in event:
+        return _read_block_start(fields(fields(block).get("start")), reply)
+    if "contentBlockStop" in event:
+        return TOOL_RUNNING if reply.running_tools else None
+    if "messageStop" in event:
         reply.finished = True
         if reason := label(fields(event["messageStop"]).get("stopReason")):
             reply.finish(reason)
@@ -26,10 +26,21 @@ def read_converse_event(event: Any, reply: Reply) -> ChunkOutput:
     return None
 
 
+def _read_block_start(start: Fields, reply: Reply) -> ChunkOutput:
+    if tool := fields(start.get("toolUse")):
+        reply.tool_calls += 1
+        reply.running_tools += tool.get("type") == "server_tool_use"
+        return Output(semconv.KIND_TOOL_CALL, text(tool.get("name")))
+    if "toolResult" in start:
+        reply.running_tools = max(reply.running_tools - 1, 0)
+        return TOOL_RUNNING if reply.running_tools else PROGRESS
+    return None
+
+
 def read_input_usage(usage: Fields, reply: Reply) -> None:
     """Bedrock spells each count in two ways, and leaves the cached tokens out of the input."""
     uncached, read, written = (
-        first_count(usage.get(f"{name}Tokens"), usage.get(f"{name}TokenCount"))
+        best_count(usage.get(f"{name}Tokens"), usage.get(f"{name}TokenCount"))
         for name in ("input", "cacheReadInput", "cacheWriteInput")
     )
     reply.cache_read_tokens, reply.cache_write_tokens = read, written
@@ -42,10 +53,15 @@ def _read_other_delta(delta: Fields, reply: Reply) -> Output | None:
         return Output(semconv.KIND_TOOL_CALL, arguments)
     reasoning = fields(delta.get("reasoningContent"))
     if reasoning.get("redactedContent"):
-        reply.reasoning_summarised = True
+        reply.reasoning_withheld = True
         return Output(semconv.KIND_REASONING)
     if thought := text(reasoning.get("text")):
+        reply.reasoning_summarised |= thought == "[REDACTED]"  # Nova's
         return Output(semconv.KIND_REASONING, thought)
+    if reasoning.get("signature"):
+        reply.reasoning_summarised = True
+    if delta.get("toolResult"):
+        return TOOL_RUNNING if reply.running_tools else PROGRESS
     if fields(delta.get("image")).get("source"):
         return Output(semconv.KIND_IMAGE)
     return None

@@ -10,18 +10,26 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.bedrock_converse import read_converse_event, read_input_usage
-from firsttoken.dialects.fields import Fields, count, fields, first_count, items, label, text
+from firsttoken.dialects.fields import Fields, best_count, count, fields, items, label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+from firsttoken.timing.output import ChunkOutput, Output, merge_outputs, of_choice
 
 _COHERE_END = "<EOS_TOKEN>"
-_REASONING_OPENS, _REASONING_CLOSES = "<reasoning>", "</reasoning>"
+_NOVA_KEYS = frozenset(
+    (
+        "messageStart",
+        "contentBlockStart",
+        "contentBlockDelta",
+        "contentBlockStop",
+        "messageStop",
+        "metadata",
+    )
+)
 
 
 class InvokeReply(Reply):
     _intervened = False
-    _in_reasoning = False
 
     def note_guardrail(self, chunk: Fields) -> None:
         if "amazon-bedrock-guardrailAction" in chunk:
@@ -30,16 +38,6 @@ class InvokeReply(Reply):
     def ended_by_guardrail(self) -> bool:
         """A guardrail that blocks a request ends the stream without the model's finish."""
         return self._intervened
-
-    def tell_reasoning(self, content: str) -> ChunkOutput:
-        """Bedrock puts the reasoning of some models in their text, between tags."""
-        if content.startswith(_REASONING_OPENS):
-            self._in_reasoning, content = True, content.removeprefix(_REASONING_OPENS)
-        if not self._in_reasoning:
-            return content
-        thought, closed, answer = content.partition(_REASONING_CLOSES)
-        self._in_reasoning = not closed
-        return merge_outputs([Output(semconv.KIND_REASONING, thought) if thought else None, answer])
 
 
 def read_invoke_event(event: Any, reply: Any) -> ChunkOutput:
@@ -50,6 +48,10 @@ def read_invoke_event(event: Any, reply: Any) -> ChunkOutput:
     chunk = fields(json.loads(payload))
     read = next((read for key, read in _READER_OF_KEY if key in chunk), read_converse_event)
     output = read(chunk, reply)
+    if read is read_converse_event and _NOVA_KEYS.isdisjoint(chunk):
+        reply.has_unread_output |= any(not key.startswith("amazon-bedrock-") for key in chunk)
+    if error := chunk.get("error"):
+        reply.fail(fields(error).get("code"), fields(error).get("type"))
     reply.note_guardrail(chunk)
     if metrics := chunk.get("amazon-bedrock-invocationMetrics"):
         _read_metrics(fields(metrics), reply)
@@ -59,9 +61,9 @@ def read_invoke_event(event: Any, reply: Any) -> ChunkOutput:
 def _read_metrics(metrics: Fields, reply: Reply) -> None:
     """Bedrock adds these to the last chunk. A model's own counts win, as its own SDK gives them."""
     reply.finished = True
-    if reply.input_tokens is None:
+    if not reply.input_tokens:
         read_input_usage(metrics, reply)
-    reply.output_tokens = first_count(reply.output_tokens, _whole(metrics.get("outputTokenCount")))
+    reply.output_tokens = best_count(reply.output_tokens, _whole(metrics.get("outputTokenCount")))
 
 
 def _whole(number: Any) -> int | None:
@@ -76,7 +78,7 @@ def _finish(reason: Any, reply: Reply, choice: Any = 0) -> None:
 
 def _read_titan(chunk: Fields, reply: Reply) -> ChunkOutput:
     _finish(chunk.get("completionReason"), reply)
-    reply.input_tokens = first_count(_whole(chunk.get("inputTextTokenCount")), reply.input_tokens)
+    reply.input_tokens = best_count(_whole(chunk.get("inputTextTokenCount")), reply.input_tokens)
     if reply.finished:
         reply.output_tokens = _whole(chunk.get("totalOutputTextTokenCount"))
     return text(chunk["outputText"]) or None
@@ -84,7 +86,7 @@ def _read_titan(chunk: Fields, reply: Reply) -> ChunkOutput:
 
 def _read_llama(chunk: Fields, reply: Reply) -> ChunkOutput:
     _finish(chunk.get("stop_reason"), reply)
-    reply.input_tokens = first_count(_whole(chunk.get("prompt_token_count")), reply.input_tokens)
+    reply.input_tokens = best_count(_whole(chunk.get("prompt_token_count")), reply.input_tokens)
     if reply.finished:  # Until then it is a running count.
         reply.output_tokens = _whole(chunk.get("generation_token_count"))
     return text(chunk["generation"]) or None
@@ -99,7 +101,7 @@ def _read_mistral_completion(chunk: Fields, reply: Reply) -> ChunkOutput:
     outputs = [fields(output) for output in items(chunk["outputs"])]
     for index, output in enumerate(outputs):
         _finish(output.get("stop_reason"), reply, index)
-    return merge_outputs(text(output.get("text")) for output in outputs)
+    return merge_outputs(of_choice(i, text(each.get("text"))) for i, each in enumerate(outputs))
 
 
 def _read_choices(chunk: Fields, reply: Any) -> ChunkOutput:
@@ -112,8 +114,7 @@ def _read_choices(chunk: Fields, reply: Any) -> ChunkOutput:
         }
         for choice in map(fields, items(chunk["choices"]))
     ]
-    output = read_any_chunk({**chunk, "choices": choices}, reply)
-    return reply.tell_reasoning(output) if type(output) is str else output
+    return read_any_chunk({**chunk, "choices": choices}, reply)
 
 
 def _read_cohere(chunk: Fields, reply: Reply) -> ChunkOutput:
@@ -121,7 +122,7 @@ def _read_cohere(chunk: Fields, reply: Reply) -> ChunkOutput:
     if text(chunk.get("event_type")).startswith("tool-calls"):
         return _read_cohere_tools(chunk, reply)
     content = text(chunk.get("text"))
-    return content if content and content != _COHERE_END else None
+    return of_choice(chunk.get("index"), content) if content and content != _COHERE_END else None
 
 
 def _read_cohere_tools(chunk: Fields, reply: Reply) -> ChunkOutput:

@@ -3,13 +3,13 @@
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
-from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+from firsttoken.timing.output import PROGRESS, ChunkOutput, Output, merge_outputs, of_choice
 
-_FAILURES = ("ERROR", "ERROR_TOXIC", "ERROR_LIMIT", "TIMEOUT")
+_PARSE_SECONDS = 0.001
 
 
 def read_cohere_request(operation: str, arguments: Fields) -> Request:
@@ -33,7 +33,8 @@ def read_v2_event(event: Any, reply: Reply) -> ChunkOutput:
         )
         return whole_tool_call(function.get("name"), function.get("arguments"), reply)
     if kind == "message-start":
-        reply.id = label(top.get("id"))
+        reply.parse_seconds = _PARSE_SECONDS
+        reply.id = real_label(top.get("id"))
     elif kind == "message-end":
         _read_end(delta.get("finish_reason"), fields(delta.get("usage")), reply)
         if delta.get("error") and reply.error is None:
@@ -45,7 +46,7 @@ def read_v1_event(event: Any, reply: Reply) -> ChunkOutput:
     top = fields(event)
     kind = top.get("event_type")
     if kind == "text-generation":
-        return text(top.get("text")) or None
+        return of_choice(top.get("index"), text(top.get("text")) or None)
     if kind == "tool-calls-chunk":
         call = fields(top.get("tool_call_delta"))
         plan = _reasoning(top.get("text") or call.get("text"))
@@ -57,9 +58,11 @@ def read_v1_event(event: Any, reply: Reply) -> ChunkOutput:
         )
     if kind == "search-queries-generation":
         queries = "".join(text(fields(q).get("text")) for q in items(top.get("search_queries")))
-        return Output(semconv.KIND_TOOL_CALL, queries) if queries else None
+        return Output(semconv.KIND_TOOL_CALL, queries, runs_tool=True) if queries else None
+    if kind == "search-results":
+        return PROGRESS
     if kind == "stream-start":
-        reply.id = label(top.get("generation_id"))
+        reply.id = real_label(top.get("generation_id"))
     elif kind == "stream-end":
         _read_end(top.get("finish_reason"), fields(fields(top.get("response")).get("meta")), reply)
     elif kind == "stream-error":
@@ -74,13 +77,11 @@ def _reasoning(thought: Any) -> Output | None:
 def _read_end(reason: Any, usage: Fields, reply: Reply) -> None:
     if reason := label(reason):
         reply.finish(reason)
-    if reason in _FAILURES:
-        reply.fail(reason)
     reply.finished = True
     # The billed units leave out tokens that the model did read or write, cached ones among them.
     used = fields(usage.get("tokens"))
-    if used.get("input_tokens") is None and used.get("output_tokens") is None:
-        used = fields(usage.get("billed_units"))
+    if not (used.get("input_tokens") or used.get("output_tokens")):
+        used = fields(usage.get("billed_units")) or used
     reply.input_tokens = _whole(used.get("input_tokens"))
     reply.output_tokens = _whole(used.get("output_tokens"))
     reply.cache_read_tokens = _whole(usage.get("cached_tokens"))

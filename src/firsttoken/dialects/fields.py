@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from firsttoken.facts import PLACEHOLDERS
+
 Fields = Mapping[str, Any]
 
 _NONE: Fields = MappingProxyType({})
@@ -41,6 +43,12 @@ def label(value: Any) -> str | None:
     return name if name.isascii() else name.encode("utf-8", "replace").decode()
 
 
+def real_label(value: Any) -> str | None:
+    """A label that a server has given, unless it is only a placeholder."""
+    name = label(value)
+    return None if name is None or name.strip().lower() in PLACEHOLDERS else name
+
+
 def count(value: Any) -> int | None:
     return value if type(value) is int and 0 <= value <= _LARGEST_COUNT else None
 
@@ -50,3 +58,14 @@ def first_count(*values: Any) -> int | None:
         if value is not None and count(value) is not None:
             return value  # type: ignore[no-any-return]
     return None
+
+
+def best_count(*values: Any) -> int | None:
+    """The first count above zero, or else zero if one is. A zero may only stand for no count."""
+    found = None
+    for value in values:
+        if type(value) is int and 0 <= value <= _LARGEST_COUNT:
+            if value:
+                return value
+            found = 0
+    return found

@@ -3,12 +3,20 @@
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.running_totals import RunningReply
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
-from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+from firsttoken.timing.output import (
+    PROGRESS,
+    TOOL_RUNNING,
+    ChunkOutput,
+    Output,
+    is_output,
+    merge_outputs,
+    of_choice,
+)
 
 # A configuration that is a dictionary may spell its keys as the REST API does.
 _SETTING_OF_KEY = {
@@ -29,8 +37,7 @@ def read_gemini_request(provider: str, model: Any, config: Any) -> Request:
 
 
 class GeminiReply(RunningReply):
-    #: What streams of a model's thoughts is a summary.
-    reasoning_summarised = True
+    parse_seconds = 0.001
     #: The latest usage that had counts.
     usage: Fields | None = None
 
@@ -40,28 +47,35 @@ class GeminiReply(RunningReply):
         self.input_tokens = count(usage.get("prompt_token_count"))
         self.cache_read_tokens = count(usage.get("cached_content_token_count"))
         answer = count(usage.get("candidates_token_count"))
-        if answer is None and not self.has_answer and self.input_tokens is not None:
+        if self.has_answer:
+            answer = answer or None
+        elif answer is None and self.input_tokens is not None:
             answer = 0  # Google leaves out a count of zero.
         if self.finished and answer is not None:
             self.reasoning_tokens = count(usage.get("thoughts_token_count"))
             self.output_tokens = answer + (self.reasoning_tokens or 0)
+            self.hides_tokens = self.reasoning_summarised and not self.reasoning_tokens
 
 
 def read_gemini_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     assert isinstance(reply, GeminiReply)
     top = fields(chunk)
-    reply.id = reply.id or label(top.get("response_id"))
-    reply.model = reply.model or label(top.get("model_version"))
-    if blocked := label(fields(top.get("prompt_feedback")).get("block_reason")):
-        reply.finish(blocked)
-        reply.finished = True
+    # The SDK may join several responses in one stream, and the last one names it.
+    if top.get("response_id") != reply.id:
+        reply.id = real_label(top.get("response_id")) or reply.id
+    if top.get("model_version") != reply.model:
+        reply.model = real_label(top.get("model_version")) or reply.model
+    if blocked := real_label(fields(top.get("prompt_feedback")).get("block_reason")):
+        reply.finish_reasons[0], reply.finished = blocked, True  # A filter, whatever its name
     output = merge_outputs(
         [_read_candidate(fields(c), reply) for c in items(top.get("candidates"))]
     )
     usage = fields(top.get("usage_metadata"))
     if usage.get("prompt_token_count") or usage.get("candidates_token_count"):
+        if reply.usage and not usage.get("candidates_token_count") and not is_output(output):
+            usage = {**reply.usage, **{name: value for name, value in usage.items() if value}}
         reply.usage = usage
-    elif output:
+    elif is_output(output):
         reply.usage = reply.usage and {**reply.usage, "candidates_token_count": None}
     if isinstance(output, Output) and output.kind == semconv.KIND_REASONING:
         return output
@@ -69,11 +83,11 @@ def read_gemini_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
 
 
 def _read_candidate(candidate: Fields, reply: GeminiReply) -> ChunkOutput:
-    reason = label(candidate.get("finish_reason"))
-    if reason and reason != "FINISH_REASON_UNSPECIFIED":
-        reply.finish(reason, count(candidate.get("index")) or 0)
+    index = count(candidate.get("index")) or 0
+    if reason := label(candidate.get("finish_reason")):
+        reply.finish(reason, index)
     parts = items(fields(candidate.get("content")).get("parts"))
-    return merge_outputs([_read_part(fields(part), reply) for part in parts])
+    return of_choice(index, merge_outputs([_read_part(fields(part), reply) for part in parts]))
 
 
 def _read_part(part: Fields, reply: GeminiReply) -> ChunkOutput:
@@ -82,8 +96,9 @@ def _read_part(part: Fields, reply: GeminiReply) -> ChunkOutput:
     media = fields(part.get("inline_data") or part.get("file_data"))
     has_media = media.get("data") or media.get("file_uri")
     if part.get("thought") is True and (words or has_media):
+        reply.reasoning_summarised = True  # What streams of a model's thoughts is a summary.
         return Output(semconv.KIND_REASONING, words)
-    if words:
+    if words := words or text(fields(part.get("audio_transcription")).get("text")):
         return words
     if has_media:
         is_audio = text(media.get("mime_type")).startswith("audio/")
@@ -91,10 +106,11 @@ def _read_part(part: Fields, reply: GeminiReply) -> ChunkOutput:
     if function := fields(part.get("function_call")):
         return _read_function_call(function, reply)
     if code := text(fields(part.get("executable_code")).get("code")):
-        return Output(semconv.KIND_TOOL_CALL, code)
+        return Output(semconv.KIND_TOOL_CALL, code, runs_tool=True)
     if tool := fields(part.get("tool_call")):
-        return whole_tool_call(label(tool.get("tool_type")), tool.get("args"), reply)
-    return None
+        call = whole_tool_call(label(tool.get("tool_type")), tool.get("args"), reply)
+        return call._replace(runs_tool=True) if call else TOOL_RUNNING
+    return PROGRESS if part.get("code_execution_result") or part.get("tool_response") else None
 
 
 def _read_function_call(function: Fields, reply: GeminiReply) -> Output | None:

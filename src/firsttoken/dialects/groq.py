@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from firsttoken.dialects.fields import fields, items
+from firsttoken.dialects.fields import Fields, fields, items
 from firsttoken.dialects.openai_chat import read_chat_chunk
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput, merge_outputs
+from firsttoken.timing.output import PROGRESS, ChunkOutput, merge_outputs
 
 
 def read_groq_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
@@ -17,6 +17,12 @@ def read_groq_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
         reply.fail(error)
     deltas = (fields(fields(choice).get("delta")) for choice in items(top.get("choices")))
     tools = [fields(tool) for delta in deltas for tool in items(delta.get("executed_tools"))]
-    # A tool that Groq runs comes twice: as the model calls it, and again with its result.
-    calls = (tool for tool in tools if not tool.get("output"))
-    return merge_outputs([whole_tool_call(c.get("type"), c.get("arguments"), reply) for c in calls])
+    return merge_outputs([_read_executed(tool, reply) for tool in tools])
+
+
+def _read_executed(tool: Fields, reply: Reply) -> ChunkOutput:
+    """A tool that Groq runs comes twice: as the model calls it, and again with its result."""
+    if tool.get("output"):
+        return PROGRESS
+    call = whole_tool_call(tool.get("type"), tool.get("arguments"), reply)
+    return call and call._replace(runs_tool=True)

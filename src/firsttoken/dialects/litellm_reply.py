@@ -10,8 +10,8 @@ from typing import Any
 
 from firsttoken.dialects.fields import fields, label
 from firsttoken.dialects.openai_chat import read_any_chunk, read_usage
-from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput
+from firsttoken.facts import Reply, is_giving_up
+from firsttoken.timing.output import ChunkOutput, is_output
 
 # Providers put their usage in a stream's first or last few chunks.
 _CHUNKS_AT_EACH_END = 4
@@ -25,6 +25,7 @@ _COUNTS = (
 
 
 class LiteLLMReply(Reply):
+    parse_seconds = 0.0025
     #: None where LiteLLM passes the provider's events on as they are.
     _source: "weakref.ref[Any] | None" = None
     _provider_said: Reply | None = None
@@ -33,13 +34,21 @@ class LiteLLMReply(Reply):
     #: LiteLLM has counted tokens itself, for events that it otherwise passes on as they are.
     usage_made_up = False
     is_mock = False
+    #: What the provider said in each response that broke off, before a Router fell back.
+    _earlier: tuple[Reply, ...] = ()
+    _given_up_with: str | None = None
 
     def draw_on(self, wrapper: Any) -> None:
+        if self._chunks and any(map(_has_output, self._chunks)):
+            said = Reply()
+            self._read_counts(said)
+            self._earlier += (said,)
         self._source = weakref.ref(wrapper)
         # The usage comes after the finish, and the wrapper can be gone by the time that we look.
         self._chunks = vars(wrapper).get("chunks", ())
         self._provider_said = Reply()
-        self.finished, self.error = False, None
+        self.finished = self.is_named = self.expects_text = False
+        self.error = self._given_up_with = None
         self.finish_reasons.clear()
 
     def finish(self, reason: str, choice: int = 0) -> None:
@@ -54,10 +63,14 @@ class LiteLLMReply(Reply):
             self._read_counts(said)
         if said is not None or self.usage_made_up:
             for name in _COUNTS:
-                setattr(self, name, getattr(said, name, None))
+                counts = [getattr(each, name, None) for each in (*self._earlier, said)]
+                setattr(self, name, None if None in counts else sum(filter(None, counts)))
         if said is None:
             return
         self.model = said.model or self.model
+        self.discarded_tokens = said.discarded_tokens
+        if self._given_up_with is not None:  # LiteLLM calls it `stop`.
+            super().finish(self._given_up_with)
         if not said.finished:
             self.finished = False
             self.finish_reasons.clear()
@@ -78,6 +91,9 @@ class LiteLLMReply(Reply):
             or state.get("received_any_finish_reason")
             or (self.finished and is_canned)
         )
+        for name in ("received_finish_reason", "intermittent_finish_reason"):
+            if (reason := label(state.get(name))) and is_giving_up(reason):
+                self._given_up_with = reason
         # LiteLLM counts Claude's reasoning with a tokenizer of its own.
         self._counts_reasoning = "claude" in str(state.get("model")) or provider == "anthropic"
 
@@ -92,11 +108,15 @@ class LiteLLMReply(Reply):
             said.reasoning_tokens = None
 
 
+def _has_output(chunk: Any) -> bool:
+    return is_output(read_any_chunk(chunk, Reply()))
+
+
 def _merge_usage(usage: Any, said: Reply) -> None:
     """LiteLLM writes zero for a count that it was not given."""
     counts = Reply()
     read_usage(usage, counts)
-    for name in _COUNTS:
+    for name in (*_COUNTS, "discarded_tokens"):
         if value := getattr(counts, name):
             setattr(said, name, value)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from firsttoken.dialects.fields import fields, first_count
+from firsttoken.dialects.fields import best_count, fields
 from firsttoken.dialects.openai_chat import read_any_chunk, read_chat_chunk
 from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput
@@ -15,5 +15,5 @@ def read_mistral_event(event: Any, reply: Reply) -> ChunkOutput:
     # The SDK fills in a zero for a count that was not sent.
     sent = getattr(usage, "model_fields_set", ())
     counts = {name: value for name, value in fields(usage).items() if name in sent}
-    reply.cache_read_tokens = first_count(counts.get("num_cached_tokens"), reply.cache_read_tokens)
+    reply.cache_read_tokens = best_count(counts.get("num_cached_tokens"), reply.cache_read_tokens)
     return read_any_chunk({**fields(chunk), "usage": counts}, reply)

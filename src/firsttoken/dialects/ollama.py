@@ -3,11 +3,11 @@
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
-from firsttoken.timing.output import ChunkOutput, Output, merge_outputs
+from firsttoken.timing.output import PROGRESS, ChunkOutput, Output, merge_outputs
 
 
 def read_ollama_request(operation: str, body: Fields, url: Any) -> Request:
@@ -20,7 +20,7 @@ def read_ollama_request(operation: str, body: Fields, url: Any) -> Request:
 def read_ollama_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     top = fields(chunk)
     if reply.model is None:
-        reply.model = label(top.get("model"))
+        reply.model = real_label(top.get("model"))
     if top.get("done") is True:
         _read_end(top, reply)
     part = fields(top.get("message")) or top
@@ -28,7 +28,8 @@ def read_ollama_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     thought, calls = part.get("thinking"), part.get("tool_calls")
     image = top.get("image") or part.get("images")
     if not (thought or calls or image):
-        return content or None
+        # An image is drawn in steps, and the chunks before it count them.
+        return content or (PROGRESS if top.get("completed") else None)
     functions = (fields(fields(call).get("function")) for call in items(calls))
     return merge_outputs(
         [

@@ -4,16 +4,35 @@ from collections.abc import Iterator
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, first_count, items, label, text
-from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput, Output, as_output, merge_outputs
+from firsttoken.dialects.fields import (
+    Fields,
+    best_count,
+    count,
+    fields,
+    items,
+    label,
+    real_label,
+    text,
+)
+from firsttoken.facts import Reply, is_giving_up
+from firsttoken.timing.output import (
+    PROGRESS,
+    ChunkOutput,
+    Output,
+    as_output,
+    merge_outputs,
+    of_choice,
+)
 
 # The fields of a delta that can hold output other than plain text.
 _OTHER_OUTPUT = (
     "reasoning",
     "reasoning_content",
     "reasoning_details",
+    "reasoning_text",
+    "thinking",
     "thinking_blocks",
+    "tool_call_id",
     "tool_calls",
     "function_call",
     "refusal",
@@ -40,44 +59,57 @@ def read_chat_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
 def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     """Reads a chat or a legacy completion chunk in full, whatever its shape."""
     top = fields(chunk)
-    if not (reply.id and reply.model):
-        reply.id = reply.id or label(top.get("id"))
-        reply.model = reply.model or label(top.get("model"))
-    if error := top.get("error"):
-        _read_error(error, reply)
     output = None
     if choices := top.get("choices"):
         for choice in items(choices):
             part = _read_choice(fields(choice), reply)
             output = merge_outputs((output, part)) if output else part
-    if usage := top.get("usage") or ("x_groq" in top and fields(top["x_groq"]).get("usage")):
+    elif not top.get("usage"):
+        _read_bare_error(top, reply)
+    if not reply.is_named and (output or not (reply.id and reply.model)):
+        reply.id = real_label(top.get("id")) or reply.id
+        reply.model = real_label(top.get("model")) or reply.model
+        reply.is_named = bool(output and reply.id and reply.model)
+    if error := top.get("error"):
+        _read_error(error, reply)
+    elif "base_resp" in top and (code := fields(top["base_resp"]).get("status_code")):
+        reply.fail(code)  # MiniMax
+    if "x_groq" in top and (usage := fields(top["x_groq"]).get("usage")):
+        read_usage(fields(usage), reply)
+    if usage := top.get("usage"):
         return _with_running_usage(output, fields(usage), reply)
     # A chunk that follows reasoning can hold the last of it beside the first text.
-    reply.expects_text = type(output) is str and top is not chunk
+    reply.expects_text = type(output) is str and top is not chunk and reply.choices == 1
     if output and not reply.finish_reasons:
         reply.output_tokens = None  # A count from before this output is not the total.
     return output
 
 
 def read_usage(usage: Fields, reply: Reply) -> None:
-    """A count that is not there stays as it was."""
-    if (tokens := count(usage.get("prompt_tokens"))) is not None:
-        reply.input_tokens = tokens
-    if (tokens := count(usage.get("completion_tokens"))) is not None:
-        reply.output_tokens = tokens
+    """A count that is not there, or is zero, leaves an earlier one as it was."""
+    reply.input_tokens = best_count(usage.get("prompt_tokens"), reply.input_tokens)
+    reply.output_tokens = best_count(usage.get("completion_tokens"), reply.output_tokens)
     prompt = fields(usage.get("prompt_tokens_details"))
-    reply.cache_read_tokens = first_count(
-        prompt.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), reply.cache_read_tokens
+    reply.cache_read_tokens = best_count(
+        prompt.get("cached_tokens"),
+        usage.get("prompt_cache_hit_tokens"),
+        usage.get("cache_read_input_tokens"),
+        usage.get("cached_tokens"),
+        reply.cache_read_tokens,
     )
     if "cache_write_tokens" in prompt or "cache_creation_input_tokens" in usage:
-        reply.cache_write_tokens = first_count(
+        reply.cache_write_tokens = best_count(
             prompt.get("cache_write_tokens"),
             usage.get("cache_creation_input_tokens"),
             reply.cache_write_tokens,
         )
-    if details := usage.get("completion_tokens_details"):
-        reasoning = fields(details).get("reasoning_tokens")
-        reply.reasoning_tokens = first_count(reasoning, reply.reasoning_tokens)
+    if (details := usage.get("completion_tokens_details")) or "reasoning_tokens" in usage:
+        details = fields(details)
+        reply.reasoning_tokens = best_count(
+            details.get("reasoning_tokens"), usage.get("reasoning_tokens"), reply.reasoning_tokens
+        )
+        if rejected := details.get("rejected_prediction_tokens"):
+            reply.discarded_tokens = count(rejected) or 0
     if reply.reasoning_tokens:
         _include_reasoning(count(usage.get("total_tokens")), reply)
 
@@ -94,6 +126,8 @@ def _with_running_usage(output: ChunkOutput, usage: Fields, reply: Reply) -> Chu
     before = reply.output_tokens
     read_usage(usage, reply)
     reply.expects_text = False
+    if output and not usage.get("completion_tokens") and not reply.finish_reasons:
+        reply.output_tokens = 0  # A count from before this output is not the total.
     if not output or before is None or reply.output_tokens is None or reply.output_tokens <= before:
         return output
     return as_output(output)._replace(tokens=reply.output_tokens - before)
@@ -104,41 +138,73 @@ def _read_error(error: Any, reply: Reply) -> None:
     reply.fail(details.get("code"), details.get("type"))
 
 
+def _read_bare_error(top: Fields, reply: Reply) -> None:
+    """Some servers send an error's fields in place of a chunk's, where no SDK looks for them."""
+    is_error = "error" in (top.get("object"), top.get("type")) or top.get("error_type")
+    if is_error or (top.get("code") and top.get("message")) or top.get("detail"):
+        reply.fail(top.get("code"), top.get("error_type"), top.get("type"))
+
+
+def _read_finish(reason: Any, choice: Fields, reply: Reply) -> None:
+    if (error := choice.get("error")) or (reason == "error" and reply.error is None):
+        _read_error(error, reply)
+    # SGLang can send its own record of the finish, and OpenRouter sends the upstream's word too.
+    if name := label(reason) or label(fields(reason).get("type")):
+        reply.finish(name, count(choice.get("index")) or 0)
+    native = choice.get("native_finish_reason")
+    if native and reply.error is None and is_giving_up(label(native) or ""):
+        reply.fail(native)
+
+
 def _read_choice(choice: Fields, reply: Reply) -> ChunkOutput:
-    if (reason := choice.get("finish_reason")) and (reason := label(reason)):
-        reply.finish(reason, count(choice.get("index")) or 0)
-        if reason == "error" and reply.error is None:
-            _read_error(choice.get("error"), reply)
+    if (reason := choice.get("finish_reason")) or "error" in choice:
+        _read_finish(reason, choice, reply)
     delta = fields(choice.get("delta")) or choice
     content = delta.get("content") or choice.get("text") or delta.get("text")
     if not isinstance(content, list) and not any(map(delta.get, _OTHER_OUTPUT)):
-        return (content or None) if isinstance(content, str) else None
-    parts = _read_parts(content) if isinstance(content, list) else [text(content)]
-    return merge_outputs([_read_reasoning(delta, reply), *parts, *_read_rest(delta, reply)])
+        output: ChunkOutput = (content or None) if isinstance(content, str) else None
+    elif delta.get("role") == "tool":  # The result of a tool that the provider has run
+        return PROGRESS
+    else:
+        reasoning = _read_reasoning(delta, reply)
+        if reasoning and content == reasoning.text:  # A gateway has copied it into the text.
+            content = None
+        parts = _read_parts(content) if isinstance(content, list) else [text(content)]
+        output = merge_outputs([reasoning, *parts, *_read_rest(delta, reply)])
+    return of_choice(count(choice["index"]), output) if choice.get("index") else output
 
 
 def _read_parts(parts: list[Any]) -> Iterator[ChunkOutput]:
-    """Mistral sends `content` as a list, with its reasoning in it."""
+    """Mistral and Databricks send `content` as a list, with the reasoning in it."""
     for part in parts:
         found = fields(part)
-        thinking = found.get("thinking")
+        thinking = found.get("thinking") or found.get("summary")
         pieces = (text(fields(piece).get("text")) for piece in items(thinking))
         if thought := text(thinking) or "".join(pieces):
             yield Output(semconv.KIND_REASONING, thought)
-        yield text(part) or text(found.get("text"))
+        elif found.get("type") == "image_url":
+            yield Output(semconv.KIND_IMAGE)
+        elif (words := text(found.get("text"))) and found.get("type") in ("thinking", "reasoning"):
+            yield Output(semconv.KIND_REASONING, words)
+        else:
+            yield words or text(part)
 
 
 def _read_reasoning(delta: Fields, reply: Reply) -> Output | None:
     """Servers that send reasoning under several names send the same words under each."""
     details = [fields(detail) for detail in items(delta.get("reasoning_details"))]
-    if any(detail.get("summary") for detail in details):
+    blocks = [fields(block) for block in items(delta.get("thinking_blocks"))]
+    if any(each.get("summary") or each.get("signature") for each in (*details, *blocks)):
         reply.reasoning_summarised = True
+    if any(each.get("data") for each in (*details, *blocks)):
+        reply.reasoning_withheld = True
     thought = (
         text(delta.get("reasoning_content"))
         or text(delta.get("reasoning"))
+        or text(delta.get("reasoning_text"))
+        or text(delta.get("thinking"))
         or "".join(text(detail.get("text")) or text(detail.get("summary")) for detail in details)
     )
-    blocks = (fields(block) for block in items(delta.get("thinking_blocks")))
     if thought or any(block.get("thinking") or block.get("data") for block in blocks):
         return Output(semconv.KIND_REASONING, thought)
     return None

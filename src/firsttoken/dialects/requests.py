@@ -71,7 +71,8 @@ def _read_parameters(body: Fields) -> Attributes:
         # Infinity and NaN fail the comparison too.
         if type(value) in (int, float) and abs(value) < 2**63:
             attribute, kind = _PARAMETERS[name]
-            found[attribute] = kind(value)
+            if value >= 0 or attribute != semconv.GEN_AI_REQUEST_MAX_TOKENS:  # Below 0 is no limit.
+                found[attribute] = kind(value)
     return found
 
 

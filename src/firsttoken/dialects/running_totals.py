@@ -1,7 +1,7 @@
 """For dialects whose chunks say how many tokens have been generated so far."""
 
 from firsttoken.facts import Reply
-from firsttoken.timing.output import ChunkOutput, as_output
+from firsttoken.timing.output import ChunkOutput, as_output, is_output
 
 
 class RunningReply(Reply):
@@ -13,8 +13,8 @@ class RunningReply(Reply):
 
     def counted(self, output: ChunkOutput, total: int | None) -> ChunkOutput:
         """`output`, with its number of tokens if the totals tell it."""
-        if not output:
-            return None
+        if not output or not is_output(output):
+            return output or None
         self.has_answer = True
         before, self.streamed = self.streamed, total
         if before is None or total is None or total <= before:

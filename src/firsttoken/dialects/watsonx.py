@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from firsttoken.dialects.fields import Fields, count, fields, items, label, text
+from firsttoken.dialects.fields import Fields, count, fields, items, real_label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.running_totals import RunningReply
@@ -23,7 +23,7 @@ def read_watsonx_request(operation: str, model: Any, parameters: Fields) -> Requ
 def read_watsonx_chat_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     output = read_any_chunk(chunk, reply)
     top = fields(chunk)
-    reply.model = reply.model or label(top.get("model_id"))
+    reply.model = reply.model or real_label(top.get("model_id"))
     for error in items(top.get("errors")):
         reply.fail(fields(error).get("code"))
     return output
@@ -35,19 +35,18 @@ class GenerationReply(RunningReply):
 
     def note(self, event: Any) -> None:
         top = fields(event)
-        self.model = self.model or label(top.get("model_id"))
+        self.model = self.model or real_label(top.get("model_id"))
         result = fields(next(iter(items(top.get("results"))), None))
         # One event has the prompt's count, and the others a zero.
         self.input_tokens = count(result.get("input_token_count")) or self.input_tokens
         total = count(result.get("generated_token_count"))
         self.latest = self.counted(text(result.get("generated_text")), total)
-        reason = label(result.get("stop_reason"))
-        if reason and reason.lower() != "not_finished":
+        for error in items(top.get("errors")):
+            self.fail(fields(error).get("code"))
+        if reason := real_label(result.get("stop_reason")):
             self.finish(reason)
             if total is not None and total >= max(self.streamed or 0, self.has_answer):
                 self.output_tokens = total
-            if reason.lower() == "error":
-                self.fail(reason)
 
 
 def read_generation_chunk(chunk: Any, reply: Reply) -> ChunkOutput:

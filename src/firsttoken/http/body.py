@@ -7,12 +7,12 @@ It is there for three things: closing, which every way of closing a stream comes
 import functools
 import re
 import sys
-import zlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any
 
 from firsttoken.calls.call import Call
 from firsttoken.facts import Reply
+from firsttoken.guard import raise_if_interruption
 from firsttoken.http.sse import EventSplitter, read_event
 from firsttoken.streams.generators import (
     Reading,
@@ -24,36 +24,41 @@ from firsttoken.streams.generators import (
 )
 from firsttoken.timing.output import ChunkOutput
 
-Decoder = Callable[[bytes], bytes]
+#: Gives the plain bytes of a piece, in parts of a bounded size where the HTTP client does.
+Decoder = Callable[[bytes], Iterable[bytes]]
 
 _DONE = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\]")
-_TAIL_BYTES = 64
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+# llama.cpp has sent its errors in a field of this name, which parsers skip.
+_ERROR_FIELD = re.compile(rb"(?:^|[\r\n])error: ?\{")
+_LONG_PIECE_BYTES = 64
+_TAIL_BYTES = 4096
 
 
 class _Tail:
     """The end of a body, which is where its marker is."""
 
-    __slots__ = ("_decode", "data", "enough")
+    __slots__ = ("_decode", "_reply", "data", "enough")
 
-    def __init__(self, decode: Decoder | None) -> None:
-        self._decode = decode
+    def __init__(self, decode: Decoder | None, reply: Reply) -> None:
+        self._decode, self._reply = decode, reply
         self.data = b""
         #: A longer piece than this can stand for the tail as it is.
-        self.enough = _TAIL_BYTES if decode is bytes else sys.maxsize
+        self.enough = _LONG_PIECE_BYTES if decode is None else sys.maxsize
 
     def add(self, piece: bytes) -> None:
         try:
-            if self._decode is not None:
-                self.data = self.data[-_TAIL_BYTES:] + self._decode(piece)
-        except zlib.error:
-            self._decode = None
+            for plain in (piece,) if self._decode is None else self._decode(piece):
+                self.data = self.data[-_TAIL_BYTES:] + plain
+        except Exception:
+            raise_if_interruption()  # The client's decoder fails too, and the program sees that.
 
     def has_marker(self) -> bool:
-        # Without sight of the body there are no grounds to call it truncated.
-        if self._decode is None or self.data.endswith(b"\n\ndata: [DONE]\n\n"):
-            return True
-        return _DONE.search(self.data[-4096:]) is not None
+        data = self.data[-_TAIL_BYTES:]
+        if b"error:" in data and _ERROR_FIELD.search(data):
+            self._reply.fail()
+        found = data.endswith(b"\n\ndata: [DONE]\n\n") or _DONE.search(data) is not None
+        self._reply.has_end_marker = found
+        return found
 
 
 def is_success(response: Any) -> bool:
@@ -66,13 +71,13 @@ def is_success(response: Any) -> bool:
 
 def listen(call: Call, response: Any, *, marker: bool, relay: bool) -> None:
     """`marker`: the body ends with `[DONE]`. `relay`: the program can read or close it itself."""
-    tail = _Tail(_decoder(response.headers)) if marker else None
+    tap = _tap_class(response.__class__)
+    tail = _Tail(_decoder(tap.package, response.headers), call.reply) if marker else None
     call.ended_cleanly = tail.has_marker if tail else None
     if response.is_stream_consumed:  # A transport that answers from memory
         if tail:
             tail.data = response.content[-_TAIL_BYTES:]
     elif marker or relay:
-        tap = _tap_class(response.__class__)
         response.stream = tap(response.stream, call if relay else None, tail, response.headers)
 
 
@@ -80,10 +85,14 @@ def listen(call: Call, response: Any, *, marker: bool, relay: bool) -> None:
 def _tap_class(response_class: type) -> type["_Tap"]:
     """httpx checks that a body is of its own classes, and there are two packages of that kind."""
     package = sys.modules[response_class.__mro__[-2].__module__.partition(".")[0]]
-    return type("Tap", (_Tap, package.SyncByteStream, package.AsyncByteStream), {})
+    return type(
+        "Tap", (_Tap, package.SyncByteStream, package.AsyncByteStream), {"package": package}
+    )
 
 
 class _Tap:
+    package: Any
+
     def __init__(self, body: Any, call: Call | None, tail: _Tail | None, headers: Any) -> None:
         self._body = body
         self._call = call
@@ -107,7 +116,7 @@ class _Tap:
             return keep_tail(self._tail, pieces) if self._tail else pieces
         self._is_raw = True
         # The program closes or drops the response after it leaves the loop, which ends the call.
-        read_piece = _RawBody(call, self._headers).read_piece
+        read_piece = _RawBody(call, self.package, self._headers).read_piece
         return watch(pieces, Reading(lambda: call, leave=None, read_piece=read_piece))
 
     def close(self) -> None:
@@ -125,14 +134,20 @@ class _Tap:
             call.closed()
 
 
-def _decoder(headers: Any) -> Decoder | None:
-    """Undoes the body's content encoding; None for one that the standard library lacks."""
+def _decoder(package: Any, headers: Any) -> Decoder | None:
+    """Undoes the body's content encoding as the HTTP client does; None if that leaves it alone."""
     if "content-encoding" not in headers:
-        return bytes
-    encoding = headers["content-encoding"].strip().lower()
-    if encoding in ("gzip", "deflate"):
-        return zlib.decompressobj(_GZIP_OR_ZLIB).decompress
-    return bytes if encoding in ("identity", "") else None
+        return None
+    twin = package.Response(200, headers=headers, stream=package.SyncByteStream())
+    decoder = twin._get_content_decoder()
+    if type(decoder).__name__ == "IdentityDecoder":
+        return None
+
+    def decode(piece: bytes) -> Iterable[bytes]:
+        plain = decoder.decode(piece)
+        return (plain,) if isinstance(plain, bytes) else plain
+
+    return decode
 
 
 def _keep_tail(tail: _Tail, pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -168,16 +183,21 @@ async def _keep_tail_async(tail: _Tail, pieces: AsyncIterator[bytes]) -> AsyncIt
 class _RawBody:
     """Takes each server-sent event of a body for a chunk, which arrives with its last byte."""
 
-    def __init__(self, call: Call, headers: Any) -> None:
+    def __init__(self, call: Call, package: Any, headers: Any) -> None:
         self._call = call
-        self._splitter = EventSplitter()
-        self._decode = _decoder(headers)
-        if self._decode is None or "amazon.eventstream" in headers.get("content-type", ""):
+        self._splitter: EventSplitter | None = EventSplitter()
+        self._decode = _decoder(package, headers)
+        is_encoded = headers.get("content-encoding", "").strip().lower() not in ("", "identity")
+        is_binary = "amazon.eventstream" in headers.get("content-type", "")
+        if is_binary or (is_encoded and self._decode is None):
             self._give_up()
 
     def read_piece(self, piece: bytes, reply: Reply) -> list[ChunkOutput]:
+        if (splitter := self._splitter) is None:
+            return []
         try:
-            events = self._splitter.feed(self._decode(piece)) if self._decode else ()
+            parts = (piece,) if self._decode is None else self._decode(piece)
+            events = (data for part in parts for data in splitter.feed(part))
             return [read_event(data, self._call.read, reply) for data in events]
         except Exception:
             self._call.fault("reading a response body")
@@ -185,5 +205,5 @@ class _RawBody:
             return []
 
     def _give_up(self) -> None:
-        self._decode = None
+        self._splitter = None
         self._call.timeline.lose_count()

@@ -44,6 +44,8 @@ class EventSplitter:
             if line.startswith((b"data:", _BYTE_ORDER_MARK + b"data:")):
                 self._data.append(line.partition(b":")[2].removeprefix(b" "))
                 self._size += len(line)
+            elif line.startswith(b"error:"):  # llama.cpp has sent its errors so.
+                events.append(b'{"error": true}')
             elif not line and self._data:
                 events.append(b"\n".join(self._data))
                 self._data.clear()

@@ -82,6 +82,8 @@ def stream_attributes(result: Result, *, for_langfuse: bool) -> Attributes:
         known[semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN] = times.app_time_before_first_token
     if times.loop_blocked is not None:
         known[semconv.FIRSTTOKEN_LOOP_BLOCKED] = times.loop_blocked
+    if times.buffered and not result.request.cache_hit:
+        known[semconv.FIRSTTOKEN_BUFFERED] = True
     if result.request.cache_hit:
         known[semconv.FIRSTTOKEN_CACHE_HIT] = True
     if result.retries is not None:

@@ -10,16 +10,26 @@ KINDS_OF_WORDS = (KIND_TEXT, KIND_REFUSAL)
 
 
 class Output(NamedTuple):
-    """Generated output. Its text may be empty, as for an image or the start of a tool call."""
+    """Generated output. Its text may be empty, as for an image or the start of a tool call.
+
+    One without a kind is no output, but a sign that the provider is working.
+    """
 
     kind: str
     text: str = ""
     tokens: int | None = None
     #: What it adds to the answer that a person reads, where that is not simply its text.
     answer: str | None = None
+    #: The provider now runs a tool of its own, so the wait that follows is no gap.
+    runs_tool: bool = False
 
 
-# A bare string stands for plain text, so that the common chunk costs no allocation.
+#: Hidden work has moved on or is over, as when a tool's result comes.
+PROGRESS = Output("")
+TOOL_RUNNING = Output("", runs_tool=True)
+
+# A bare string stands for plain text, so that the common chunk costs no allocation. It is never
+# empty.
 ChunkOutput: TypeAlias = Output | str | None
 #: Says what output a chunk holds, and notes all else that the chunk tells in the reply.
 Reader: TypeAlias = Callable[[Any, Reply], ChunkOutput]
@@ -34,10 +44,19 @@ def as_output(output: Output | str) -> Output:
     return Output(KIND_TEXT, output) if isinstance(output, str) else output
 
 
+def is_output(output: ChunkOutput) -> bool:
+    return bool(output and (isinstance(output, str) or output.kind))
+
+
 def answer_in(output: Output) -> str:
     if output.answer is not None:
         return output.answer
     return output.text if output.kind in KINDS_OF_WORDS else ""
+
+
+def of_choice(index: object, output: ChunkOutput) -> ChunkOutput:
+    """The answer that a person reads is taken to be the first choice."""
+    return as_output(output)._replace(answer="") if index and output else output
 
 
 def merge_outputs(parts: Iterable[ChunkOutput]) -> ChunkOutput:
@@ -46,7 +65,7 @@ def merge_outputs(parts: Iterable[ChunkOutput]) -> ChunkOutput:
     if len(present) < 2:
         return present[0] if present else None
     outputs = [as_output(part) for part in present]
-    kinds = (output.kind for output in outputs if output.kind != KIND_REASONING)
+    kinds = [output.kind for output in outputs if output.kind]
+    kind = next((kind for kind in kinds if kind != KIND_REASONING), kinds[0] if kinds else "")
     text = "".join(output.text for output in outputs)
-    answer = "".join(map(answer_in, outputs))
-    return Output(next(kinds, KIND_REASONING), text, None, answer)
+    return Output(kind, text, None, "".join(map(answer_in, outputs)), outputs[-1].runs_tool)

@@ -2,18 +2,32 @@
 
 Every moment belongs either to the provider (from when the program asks until something arrives)
 or to the program. A gap is the provider's time between two content chunks, so empty keep-alive
-chunks cannot hide a stall and a slow reader cannot cause one.
+chunks cannot hide a stall and a slow reader cannot cause one. Time in which the provider shows that
+it is working is its own too, but is no gap.
 """
 
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from firsttoken import semconv
+from firsttoken.semconv import KIND_REASONING, KIND_TEXT
 from firsttoken.timing.output import KINDS_OF_WORDS, ChunkOutput, utf8_size
 from firsttoken.timing.samples import ChunkSamples
+from firsttoken.timing.think_tags import FIRST_CHARACTERS, OPENING_TAGS, ThinkTags
 
 _NO_ROUTINE = -math.inf
+_MOST_RECORDS = 32
+# No SDK takes this long to parse a chunk, so the chunk was not there when the program asked.
+_SURE_WAIT_SECONDS = 0.05
+# How much longer than a stall the provider's own tool may be silent, before it shows as one.
+_TOOL_PATIENCE_SECONDS = 60.0
+
+#: A time and a gap, and then the totals so far: gaps, content chunks, bytes and counted tokens.
+Point: TypeAlias = tuple[float, float, float, int, int, int]
+#: Where a run of output begins, with the gap that led up to it; how many records came before it;
+#: and for how long its first chunk may have lain unread.
+RunStart: TypeAlias = tuple[Point, int, float]
 
 
 class EventLoop(Protocol):
@@ -26,9 +40,16 @@ class EventLoop(Protocol):
 
 class Timeline:
     __slots__ = (
+        "_has_broken_off",
+        "_last_wait",
         "_last_wait_end",
         "_next_sample",
+        "_opened_as_text",
+        "_record_gap",
         "_routine_gap",
+        "_runs_tool",
+        "_tags",
+        "answer_start",
         "asked",
         "chunks",
         "counted_chunks",
@@ -41,21 +62,25 @@ class Timeline:
         "gap_total",
         "headers",
         "last_output",
+        "last_reasoning",
+        "last_restart",
         "longest_gap",
         "loop",
         "loop_blocked",
         "on_gap",
         "on_output",
         "open_gap",
-        "reasoning_chunks",
+        "records",
         "samples",
         "silent_chunks",
         "size",
         "stall_seconds",
         "stalls",
         "start",
+        "token_start",
         "trusted",
         "wait_for_first_token",
+        "work_time",
     )
 
     def __init__(self, start: float, stall_seconds: float) -> None:
@@ -77,7 +102,6 @@ class Timeline:
         self.counts_chunks = True
         self.chunks = 0
         self.silent_chunks = 0
-        self.reasoning_chunks = 0
         self.size = 0
         #: The content chunks that came with a token count, and the sum of those counts.
         self.counted_chunks = 0
@@ -88,6 +112,20 @@ class Timeline:
         self.gap_total = 0.0
         self.longest_gap = 0.0
         self.stalls = 0
+        #: The time after the first token in which the provider showed that it was working.
+        self.work_time = 0.0
+        self.last_reasoning: float | None = None
+        #: When output last went on after such work, or in another response.
+        self.last_restart: float | None = None
+        self.token_start: RunStart | None = None
+        self.answer_start: RunStart | None = None
+        #: The content chunk before each gap that was the longest so far, of the reasoning and then
+        #: of the answer. A burst that opens either of them ends at one of these.
+        self.records: list[Point] = []
+        self._record_gap = _NO_ROUTINE
+        self._last_wait = 0.0
+        self._runs_tool = self._has_broken_off = self._opened_as_text = False
+        self._tags: ThinkTags | None = None
         self.loop: EventLoop | None = None
         #: The time in which a blocked loop kept a chunk from being seen.
         self.loop_blocked = 0.0
@@ -105,6 +143,10 @@ class Timeline:
         """When the provider's part last ended, with output or without."""
         return max(self._last_wait_end, self.last_output)
 
+    @property
+    def has_tags(self) -> bool:
+        return self._tags is not None
+
     def keep_samples(self, samples: ChunkSamples) -> None:
         self.samples = samples
         self._next_sample = samples.next_number
@@ -113,7 +155,7 @@ class Timeline:
         """The chunk that the program asked for is here. Runs for every chunk: keep it short."""
         gap = now - self.asked  # type: ignore[operator]
         self.chunks += 1
-        if gap <= self._routine_gap and type(output) is str and output:
+        if gap <= self._routine_gap and type(output) is str and "<" not in output:
             self.size += len(output) if output.isascii() else utf8_size(output)
             self.gap_total += gap
             self.last_output = now
@@ -124,62 +166,157 @@ class Timeline:
             self._arrive_in_full(now, gap, output)
 
     def _arrive_in_full(self, now: float, wait: float, output: ChunkOutput) -> None:
-        self.open_gap += wait if self.loop is None else self._less_blocked_time(now, wait)
+        self._last_wait = wait if self.loop is None else self._less_blocked_time(now, wait)
+        self.open_gap += self._last_wait
         self.asked, self._last_wait_end, self._routine_gap = None, now, _NO_ROUTINE
-        size, tokens = 0, None
+        kind, size, tokens = "", None, None
         if output:
-            kind, text, tokens, answer = (
-                (semconv.KIND_TEXT, output, None, None) if isinstance(output, str) else output
+            kind, text, tokens, answer, runs_tool = (
+                (KIND_TEXT, output, None, None, False) if isinstance(output, str) else output
             )
+            if self._runs_tool or not kind:
+                self._note_work()
+            self._runs_tool = runs_tool
+        if kind:
+            self.mark_output(now, kind, text, answer)
             size = len(text) if text.isascii() else utf8_size(text)
             self.size += size
             if tokens is not None:
                 self.counted_chunks += 1
                 self.counted_tokens += tokens
-            self.reasoning_chunks += kind == semconv.KIND_REASONING
-            self.mark_output(now, kind, text, answer)
         else:
             self.silent_chunks += 1
         if self.chunks == self._next_sample:
-            self._sample(now, size if output else None, tokens)
+            self._sample(now, size, tokens)
+
+    def _note_work(self) -> None:
+        """The provider shows that it has been working. Until the first token, that is its wait."""
+        if self.first_token is not None and self.trusted:
+            if not self._runs_tool:
+                self.longest_gap = max(self.longest_gap, self.open_gap)
+                self.stalls += self.open_gap >= self.stall_seconds
+            self.work_time += self.open_gap
+            self.open_gap, self._has_broken_off = 0.0, True
+
+    def break_off(self) -> None:
+        """Any more output will come in another response."""
+        self._runs_tool, self._has_broken_off = False, True
+        self._routine_gap = _NO_ROUTINE
 
     def mark_output(self, now: float, kind: str, text: str = "", answer: str | None = None) -> None:
         """Output came at `now`, which closes the open gap."""
         if not self.trusted:
             return
+        if self.first_text is None or self.on_output or self._tags or "<" in text:
+            kind = self._read_words(now, kind, text, answer)
         gap, self.open_gap = self.open_gap, 0.0
-        self.last_output = now
         if self.first_token is None:
             self.first_token, self.first_kind = now, kind
             self.wait_for_first_token = gap
+            self.token_start = self._start_of_run(now, gap)
         else:
-            self.gap_total += gap
-            if gap > self.longest_gap:
-                self.longest_gap = gap
-            self.stalls += gap >= self.stall_seconds
-            if self.on_gap:
-                self.on_gap(gap)
-        if self.first_answer is None and kind != semconv.KIND_REASONING:
-            self.first_answer = now
-        if self.first_text is None or self.on_output is not None:
-            self._note_words(now, kind, text, answer)
-        if self.first_text is not None and self.on_gap is None and self.on_output is None:
-            has_stalled = self.longest_gap >= self.stall_seconds
+            self._close_gap(now, gap)
+        self.last_output = now
+        if kind == KIND_REASONING:
+            self.last_reasoning = now
+        elif self.first_answer is None:
+            self.first_answer, self._record_gap = now, _NO_ROUTINE
+            is_first = self.last_reasoning is None
+            self.answer_start = self.token_start if is_first else self._start_of_run(now, gap)
+        if self.first_text is not None and not (
+            self.on_gap
+            or self.on_output
+            or self._runs_tool
+            or (self._tags and self._tags.needs_next_chunk)
+        ):
+            has_stalled = self._record_gap >= self.stall_seconds
             self._routine_gap = (
-                math.nextafter(self.stall_seconds, 0) if has_stalled else self.longest_gap
+                math.nextafter(self.stall_seconds, 0) if has_stalled else self._record_gap
             )
 
-    def _note_words(self, now: float, kind: str, text: str, answer: str | None) -> None:
-        if self.first_text is None and kind == semconv.KIND_AUDIO:
+    def _close_gap(self, now: float, gap: float) -> None:
+        if gap > self._record_gap:
+            if len(self.records) < _MOST_RECORDS or self._record_gap < 0:
+                self.records.append(self._point(self.last_output, gap))
+            self._record_gap = gap
+            if gap > self.longest_gap:
+                self.longest_gap = gap
+        self.gap_total += gap
+        self.stalls += gap >= self.stall_seconds
+        if self._has_broken_off:
+            self.last_restart, self._has_broken_off = now, False
+        if self.on_gap:
+            self.on_gap(gap)
+
+    def _point(self, time: float, gap: float) -> Point:
+        chunks = max(self.chunks - self.silent_chunks - 1, 0)
+        return time, gap, self.gap_total, chunks, self.size, self.counted_tokens
+
+    def _start_of_run(self, now: float, gap: float) -> RunStart:
+        held = now - self.start - self.wait_for_first_token - self.gap_total - self.work_time
+        late = 0.0 if self._last_wait >= _SURE_WAIT_SECONDS else held
+        return self._point(now, gap), len(self.records), late
+
+    # The answer's words
+
+    def _read_words(self, now: float, kind: str, text: str, answer: str | None) -> str:
+        """Finds the first text, and tells `on_output`. Returns the kind that the output is of."""
+        is_words = kind in KINDS_OF_WORDS
+        words = answer if answer is not None else text if is_words else ""
+        if words:
+            sure = words
+            if self._tags or self._may_hold_tag(words):
+                words, sure = self._through_tags(words)
+            if self.first_text is None and words and not words.isspace():
+                self.first_text = now
+            if sure and self.on_output:
+                self._tell(now, kind if is_words else KIND_TEXT, sure)
+            return KIND_REASONING if is_words and not words else kind
+        if is_words and text:  # A compaction or another choice, which goes as the first one does
+            thinks = (self._tags and self._tags.is_open) or text.startswith(OPENING_TAGS)
+            return KIND_REASONING if thinks and self.first_answer is None else kind
+        if self.first_text is None and (is_words or kind == semconv.KIND_AUDIO):
             self.first_text = now
-        if answer:
-            kind, text = kind if kind in KINDS_OF_WORDS else semconv.KIND_TEXT, answer
-        elif answer is not None and kind in KINDS_OF_WORDS:
+        self._tell(now, kind, "" if is_words else text)
+        return kind
+
+    def _may_hold_tag(self, words: str) -> bool:
+        if self.first_text is not None:  # Where reasoning came as such, the text holds none.
+            return "<" in words and self.last_reasoning is None
+        return words[0] in FIRST_CHARACTERS or words[0].isspace() or "<" in words
+
+    def _through_tags(self, words: str) -> tuple[str, str]:
+        """The part that counts as the answer for now, and the text that is now sure to be it."""
+        tags = self._tags = self._tags or ThinkTags(in_answer=self.first_text is not None)
+        finds = tags.finds
+        words = tags.feed(words)
+        if tags.finds > finds:
+            if self.first_kind == KIND_TEXT or self.first_token is None:
+                self._opened_as_text = not finds
+                self.first_kind = KIND_REASONING
+            if self.first_kind == KIND_REASONING:
+                self.first_answer = self.answer_start = None
+            self.first_text, self.last_reasoning = None, self.last_output
+        return words, tags.release()
+
+    def end_text(self, *, is_whole: bool) -> None:
+        """No more follows. In a text that `is_whole`, a tag that never closed was the answer's."""
+        if (tags := self._tags) is None:
             return
-        if self.first_text is None and kind in KINDS_OF_WORDS and not text.isspace():
-            self.first_text = now
+        if tags.is_open:
+            if not (is_whole and self._opened_as_text and tags.finds == 1) or self.first_answer:
+                return
+            self.first_kind, self.last_reasoning = KIND_TEXT, None
+            self.first_answer = self.first_text = self.first_token
+            self.answer_start = self.token_start
+        if rest := tags.release(is_over=True):
+            self._tell(self.last_output, KIND_TEXT, rest)
+
+    def _tell(self, now: float, kind: str, text: str) -> None:
         if self.on_output is not None and not self.on_output(now, kind, text):
             self.on_output = None
+
+    # The waits
 
     def stop_waiting(self, now: float) -> None:
         """The program's current wait is over, whether or not it brought a chunk."""
@@ -188,6 +325,12 @@ class Timeline:
             self.asked = None
             self._last_wait_end = now
             self._routine_gap = _NO_ROUTINE
+
+    def end_waiting(self, now: float) -> None:
+        """The stream is over. A read that is under way may still bring a chunk."""
+        asked = self.asked
+        self.stop_waiting(now)
+        self.asked = asked
 
     def _less_blocked_time(self, now: float, wait: float) -> float:
         blocked = 0.0 if self.loop is None else self.loop.time_blocked(now - wait, now)
@@ -227,6 +370,7 @@ class Timeline:
             return semconv.STATE_FLOWING
         if self.first_token is None:
             return semconv.STATE_WAITING
-        if self.open_gap + now - asked >= self.stall_seconds:
+        patience = _TOOL_PATIENCE_SECONDS if self._runs_tool else 0.0
+        if self.open_gap + now - asked >= self.stall_seconds + patience:
             return semconv.STATE_STALLED
         return semconv.STATE_FLOWING
