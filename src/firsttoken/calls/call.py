@@ -258,6 +258,8 @@ class Call:
     def begin_attempt(self, attempt: "Attempt") -> Span | None:
         """Returns our own span, if that should be current while the request is sent."""
         self.attempt = attempt
+        if self.timeline.first_token is not None:
+            self.timeline.break_off()
         self.look_for_span()
         return self._chooser.span_for_request()
 
