@@ -16,16 +16,6 @@ from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output, merge_outputs, of_choice
 
 _COHERE_END = "<EOS_TOKEN>"
-_NOVA_KEYS = frozenset(
-    (
-        "messageStart",
-        "contentBlockStart",
-        "contentBlockDelta",
-        "contentBlockStop",
-        "messageStop",
-        "metadata",
-    )
-)
 
 
 class InvokeReply(Reply):
@@ -48,8 +38,6 @@ def read_invoke_event(event: Any, reply: Any) -> ChunkOutput:
     chunk = fields(json.loads(payload))
     read = next((read for key, read in _READER_OF_KEY if key in chunk), read_converse_event)
     output = read(chunk, reply)
-    if read is read_converse_event and _NOVA_KEYS.isdisjoint(chunk):
-        reply.has_unread_output |= any(not key.startswith("amazon-bedrock-") for key in chunk)
     if error := chunk.get("error"):
         reply.fail(fields(error).get("code"), fields(error).get("type"))
     reply.note_guardrail(chunk)
@@ -61,6 +49,8 @@ def read_invoke_event(event: Any, reply: Any) -> ChunkOutput:
 def _read_metrics(metrics: Fields, reply: Reply) -> None:
     """Bedrock adds these to the last chunk. A model's own counts win, as its own SDK gives them."""
     reply.finished = True
+    # The model may be of a family that no reader knows.
+    reply.has_unread_output = bool(metrics.get("outputTokenCount"))
     if not reply.input_tokens:
         read_input_usage(metrics, reply)
     reply.output_tokens = best_count(reply.output_tokens, _whole(metrics.get("outputTokenCount")))
