@@ -21,6 +21,20 @@ groups:
               unless last_over_time(firsttoken_time_to_first_token_seconds_bucket[30m] offset 5m))
             or increase(firsttoken_time_to_first_token_seconds_bucket[5m])
           )
+      - record: firsttoken:wait_seconds:increase5m
+        expr: |
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, part) (
+            (firsttoken_wait_time_seconds_total
+              unless last_over_time(firsttoken_wait_time_seconds_total[30m] offset 5m))
+            or increase(firsttoken_wait_time_seconds_total[5m])
+          )
+      - record: firsttoken:attempts_failed:increase5m
+        expr: |
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, reason) (
+            (firsttoken_attempts_failed_total
+              unless last_over_time(firsttoken_attempts_failed_total[30m] offset 5m))
+            or increase(firsttoken_attempts_failed_total[5m])
+          )
 
       - record: firsttoken:time_to_first_token_seconds:p95_5m
         expr: histogram_quantile(0.95, firsttoken:time_to_first_token_seconds_bucket:increase5m)

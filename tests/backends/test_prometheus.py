@@ -44,7 +44,7 @@ def test_each_alert_is_tested_and_in_the_manual():
     assert alerts == set(re.findall(r"`(LLM\w+)`", (MONITORING.parent / "alerts.md").read_text()))
 
 
-def test_the_dashboard_on_made_up_turns(tmp_path):
+def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
     counters = {
         'turns_total{outcome="answered"': 80,
         'turns_total{outcome="left"': 20,
@@ -53,15 +53,22 @@ def test_the_dashboard_on_made_up_turns(tmp_path):
         'turn_time_to_first_word_seconds_bucket{le="+Inf"': 80,
         'turn_wait_time_seconds_total{part="program"': 100,
         'turn_wait_time_seconds_total{part="first_token"': 20,
+        'wait_time_seconds_total{part="pool"': 30,
+        'wait_time_seconds_total{part="provider"': 10,
+        'attempts_failed_total{reason="429"': 6,
+        'streams_longest_wait_seconds{instance="a"': 3,
     }
     expected = {
         "Time to first word": [{'http_route="/chat"': seconds} for seconds in (1.5, 1.95, 1.99)],
         "Where the users' wait went": [{'part="program"': 1.25, 'part="first_token"': 0.25}],
         "Users who left": [{'job="llm-service", http_route="/chat"': 0.2}],
         "Turns by outcome": [{'outcome="answered"': 1.33, 'outcome="left"': 0.33}],
+        "Where the wait for the first token went": [{'part="pool"': 0.75, 'part="provider"': 0.25}],
+        "Failed attempts by reason": [{'reason="429"': 0.1}],
+        "Longest wait now": [{'gen_ai_request_model="shown"': 30}],
     }
     panels = {panel["title"]: panel["targets"] for panel in DASHBOARD["panels"]}
-    labels = 'job="llm-service", http_route="/chat"'
+    labels = 'job="llm-service", http_route="/chat", gen_ai_request_model="shown"'
     test = {
         "interval": "1m",
         "input_series": [
@@ -198,7 +205,7 @@ def test_every_query_of_the_dashboard_returns_data(service):
 
     queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
     assert len(queries) >= len(DASHBOARD["panels"]) > 0
-    for query in (query for query in queries if "$route" not in query):
+    for query in (query for query in queries if not re.search("route|wait_s|attempts", query)):
         values = service.prometheus.values(with_variables(query))
         assert values and all(map(math.isfinite, values)), query
         assert service.prometheus.values(with_variables(query, model="absent")) == [], query

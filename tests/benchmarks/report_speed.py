@@ -1,6 +1,7 @@
 """How fast `firsttoken report` reads, and in how much memory, against a plain `json.loads` loop.
 
-Every run is a process of its own, start-up included, and its percentiles are checked.
+Every run is a process of its own, start-up included, and its percentiles are checked. The spans
+have a planted cause, which must be the one finding, and the findings may at most double the time.
 """
 
 import argparse
@@ -33,6 +34,11 @@ def microseconds(n):
     return 50000 + n * 7919 % 1000003
 
 
+def planted(ttft):
+    """The slowest 15% wait half a second for the pool."""
+    return 0.5 * (ttft > 0.9)
+
+
 def percentiles(values):
     cuts = statistics.quantiles(values, n=100, method="inclusive")
     return [cuts[level - 1] for level in LEVELS]
@@ -40,16 +46,24 @@ def percentiles(values):
 
 def write_spans(path, count):
     """A line a span, as `firsttoken run` writes them."""
-    span = spans.ours(0.5, "@model") | {"traceId": "@trace", "spanId": "@span"}
+    span = spans.parted({"provider": 0.375, "pool": 0.125}, "@model") | {
+        "traceId": "@trace",
+        "spanId": "@span",
+    }
     span["events"][0]["timeUnixNano"] = "@token"
     line = spans.lines([spans.document(span)])
     for name in ("model", "trace", "span", "token"):
         line = line.replace(f"@{name}", f"%({name})s")
+    for part, seconds in (("provider", 0.375), ("pool", 0.125)):
+        told = f'{part}","value":{{"doubleValue":'
+        line = line.replace(f"{told}{seconds}", f"{told}%({part})s")
     with path.open("w") as file:
         for n in range(count):
             ids = {"trace": f"{n + 1:032x}", "span": f"{n + 1:016x}"}
             token = spans.START + microseconds(n) * 1000
-            file.write(line % {**ids, "model": MODELS[n % 3], "token": token})
+            ttft = microseconds(n) / 1e6
+            parts = {"pool": planted(ttft), "provider": ttft - planted(ttft)}
+            file.write(line % {**ids, **parts, "model": MODELS[n % 3], "token": token})
 
 
 def plain_loop(path):
@@ -97,6 +111,28 @@ def verify(answer, count, expected):
             assert math.isclose(group["ttft"][f"p{level}"], value, rel_tol=1e-9), group
 
 
+def cost_of_findings(location):
+    """The seconds of CPU that the figures take, and that the findings add, and those findings."""
+    from firsttoken.report.findings.conclusion import conclude
+    from firsttoken.report.model import Selection
+    from firsttoken.report.sources import open_source
+
+    start = cpu_seconds()
+    with contextlib.closing(open_source([str(location)], Selection())) as source:
+        summary = source.summarize(5)
+        between = cpu_seconds()
+        found = conclude(source, summary).findings
+    figures, findings = between - start, cpu_seconds() - between
+    assert [each.cause for each in found] == ["pool"] * len(MODELS), found
+    assert all(math.isclose(each.seconds, 0.5, rel_tol=0.05) for each in found)
+    print(f"  findings add {findings:.2f} s of CPU to {figures:.2f} s", flush=True)
+    return findings / figures
+
+
+def cpu_seconds():
+    return sum(os.times()[:4])
+
+
 def files(folder, most):
     path = folder / "spans.jsonl"
     for count in (most // 10, most):
@@ -110,6 +146,7 @@ def files(folder, most):
             f"json.loads {plain:.1f} s ({plain_cpu:.1f} s of CPU), {plain / seconds:.1f}x as long",
             flush=True,
         )
+    assert cost_of_findings(path) <= 1
     path.unlink()
 
 
@@ -117,19 +154,23 @@ def clickhouse(folder, count):
     """The engine is in this process, so the client's memory is what Python allocates."""
     import tracemalloc
 
+    from firsttoken.report.findings.conclusion import conclude
     from firsttoken.report.model import Selection
     from firsttoken.report.records import summary_record
     from firsttoken.report.sources import open_source
 
     warehouse = Warehouse(folder)
-    warehouse.load([spans.document(spans.ours(0.5))], "seed")
+    warehouse.load([spans.document(spans.parted({"provider": 0.5}))], "seed")
     url, done = warehouse.load([]), 0
     for size in (count // 10, count):
         warehouse.client.command(f"""
             INSERT INTO otel_traces (Timestamp, TraceId, SpanId, SpanAttributes, Duration,
                 Events.Timestamp, Events.Name, Events.Attributes)
             SELECT Timestamp, toString(number AS n), toString(n),
-                [{", ".join(f"m{i}" for i in range(3))}][n % 3 + 1], Duration,
+                mapUpdate([{", ".join(f"m{i}" for i in range(3))}][n % 3 + 1], map(
+                    'firsttoken.wait.pool', toString(0.5 * (({MICROSECONDS}) > 900000) AS pool),
+                    'firsttoken.wait.provider', toString(({MICROSECONDS}) / 1e6 - pool))),
+                Duration,
                 [addMicroseconds(Timestamp, {MICROSECONDS}), `Events.Timestamp`[2]],
                 `Events.Name`, `Events.Attributes`
             FROM numbers({done}, {size - done}) AS numbers, (
@@ -138,7 +179,9 @@ def clickhouse(folder, count):
         tracemalloc.start()
         start = time.perf_counter()
         source = open_source([url], Selection())
-        answer = summary_record(source.summarize(5), "model", source.skipped)
+        summary = source.summarize(5)
+        answer = summary_record(summary, "model", source.skipped)
+        conclude(source, summary)
         seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         source.close()
@@ -148,6 +191,7 @@ def clickhouse(folder, count):
         }
         verify(answer, size, expected)
         print(f"ClickHouse, {size:,} rows: {seconds:.1f} s, client {peak / 1e6:.1f} MB", flush=True)
+    assert cost_of_findings(url) <= 1
     warehouse.client.close()
 
 

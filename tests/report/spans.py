@@ -88,6 +88,14 @@ def ours(ttft, model="m", *, outcome="complete", chunks=(), more=None, events=()
     return span(attributes | (more or {}), events, failed=failed, **options)
 
 
+def parted(parts, model="m", *, more=None, **options):
+    """A stream whose wait is the sum of these parts."""
+    parts = dict.fromkeys(("sdk", "retries", "pool", "connect", "provider", "program"), 0.0) | parts
+    told = {f"firsttoken.wait.{part}": seconds for part, seconds in parts.items()}
+    told["firsttoken.app_time_before_first_token"] = parts["program"]
+    return ours(sum(filter(None, parts.values())), model, more=told | (more or {}), **options)
+
+
 def turn(wait, route="/chat", *, outcome="answered", parts=None, more=None, events=(), **options):
     """`wait` runs to the first word, or to the hang-up. What `parts` leave of it is the model's."""
     attributes = {"http.route": route, "firsttoken.turn.outcome": outcome}

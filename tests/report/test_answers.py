@@ -234,7 +234,7 @@ def test_the_terminal_report_fits_and_says_what_it_rests_on(cli, store):
     streams = [ours(0.2, "many") for _ in range(100)]
     streams += [ours(None, "many", outcome="error"), openinference(1.5, "a-long-name-" * 9)]
     streams += [ours(0.3, "模型" * 30, outcome=x) for x in ("closed", "abandoned", "cancelled")]
-    shown = cli("report", store(streams)).out
+    shown = cli("report", store(streams), "--all").out
 
     assert max(len(line) + line.count("模") + line.count("型") for line in shown.split("\n")) <= 80
     words = " ".join(shown.split())

@@ -70,6 +70,18 @@ def test_the_charts_are_drawn_from_the_streams(show):
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 
 
+def test_the_findings_come_first_and_the_parts_are_stacked(show):
+    slow = [spans.parted({"provider": 0.3, "pool": 1.0 * (n < 9)}) for n in range(60)]
+    page = show([*slow, *(spans.turn(2.0, parts={"program": 1.5}) for _ in range(10))])
+
+    first, second = page.locator("header + section li").all_text_contents()
+    assert "1.50 s of that is the program's own work" in first
+    assert "Raise max_connections" in second
+    assert legend(page, "turn-parts")[:2] == ["earlier calls", "program"]
+    assert traces(page, "turn-parts")["program"]["x"] == pytest.approx([1.5, 1.5])
+    assert traces(page, "stream-parts")["pool"]["x"] == pytest.approx([0, 1])
+
+
 def test_names_stay_text_on_the_page(show):
     page = show([ours(0.5, name, more={HOSTILE[1]: name}) for name in HOSTILE], "--by", HOSTILE[1])
 

@@ -1,5 +1,6 @@
 """An embedded ClickHouse, with the table that the Collector's exporter makes."""
 
+import ast
 import json
 from urllib.parse import parse_qsl, urlsplit
 
@@ -35,6 +36,7 @@ def _rows(documents):
         resource = _as_strings(resource_spans["resource"])
         for span in (span for scope in resource_spans["scopeSpans"] for span in scope["spans"]):
             start, events = int(span["startTimeUnixNano"]), span.get("events", ())
+            links = span.get("links", ())
             yield {
                 "Timestamp": start,
                 "TraceId": span["traceId"],
@@ -49,6 +51,10 @@ def _rows(documents):
                 "Events.Timestamp": [int(event["timeUnixNano"]) for event in events],
                 "Events.Name": [event["name"] for event in events],
                 "Events.Attributes": [_as_strings(event) for event in events],
+                "Links.TraceId": [link["traceId"] for link in links],
+                "Links.SpanId": [link["spanId"] for link in links],
+                "Links.TraceState": [""] * len(links),
+                "Links.Attributes": [{}] * len(links),
             }
 
 
@@ -85,6 +91,8 @@ class HttpFront(ScriptedServer):
         query = options.get("query", "") + request.body.decode()
         self.queries.append((query, options))
         bound = {k.removeprefix("param_"): v for k, v in options.items() if k.startswith("param_")}
+        # The embedded engine's driver spells each value again, so an array goes back to a list.
+        bound |= {k: ast.literal_eval(v) for k, v in bound.items() if f"{{{k}:Array(" in query}
         text, _, form = query.partition("FORMAT ")
         found = self._client.raw_query(text, bound, fmt=form.strip() or "TabSeparated")
         return Response([found], content_type="application/octet-stream")

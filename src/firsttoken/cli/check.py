@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from firsttoken.cli import formats, reading
+from firsttoken.cli import findings, formats, reading
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import table
 from firsttoken.report import tables
@@ -45,6 +45,8 @@ def _is_source(word: str) -> bool:
 
 
 def _handle(arguments: argparse.Namespace) -> int:
+    from firsttoken.report.findings import conclusion, failures
+
     sources = [arguments.source, *filter(_is_source, arguments.rest)]
     conditions = [parse_condition(word) for word in arguments.rest if word not in sources]
     if not conditions:
@@ -54,11 +56,17 @@ def _handle(arguments: argparse.Namespace) -> int:
     with reading.reading(sources, selection, arguments.table, needs_streams=of_streams) as read:
         source, summary = read
         verdicts = judge(source, summary, conditions, each_group=bool(arguments.by))
-    results = [_record(verdict) for verdict in verdicts]
-    holds = all(verdict.holds for verdict in verdicts)
+        holds = all(verdict.holds for verdict in verdicts)
+        concluded = conclusion.Conclusion([], [], [])
+        if not holds:
+            concluded = conclusion.conclude(source, summary)
+    reasons = [failures.why(verdict, summary, concluded) for verdict in verdicts]
+    found = failures.findings(verdicts, concluded)
+    results = [_record(v) | {"why": why} for v, why in zip(verdicts, reasons, strict=True)]
     if arguments.json:
         record = {"holds": holds, "checks": results, "skipped_lines": source.skipped.count}
-        reading.emit(formats.as_json(record | {"cache_hits": summary.cache_hits}))
+        more = {"cache_hits": summary.cache_hits, "findings": list(map(conclusion.record, found))}
+        reading.emit(formats.as_json(record | more))
     elif arguments.csv:
         reading.emit(formats.as_csv(results))
     else:
@@ -66,7 +74,17 @@ def _handle(arguments: argparse.Namespace) -> int:
         if of_streams:
             notes += [*tables.marker_notes(summary.total), *tables.cache_notes(summary)]
         rows = table([_row(verdict, named=bool(arguments.by)) for verdict in verdicts])
-        reading.emit("\n".join([rows, "", *map(reading.paragraph, notes)]))
+        blocks = [
+            rows,
+            *(
+                reading.paragraph(f"Why {verdict.condition.text} fails: {why}")
+                for verdict, why in zip(verdicts, reasons, strict=True)
+                if why
+            ),
+            findings.describe(found, findings.show_command(sources, arguments.table)),
+            "\n".join(map(reading.paragraph, notes)),
+        ]
+        reading.emit("\n\n".join(filter(None, blocks)))
     return 0 if holds else 1
 
 

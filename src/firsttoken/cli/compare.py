@@ -11,7 +11,7 @@ from firsttoken.cli import formats, reading
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable, table
 from firsttoken.report import tables, vocabulary
-from firsttoken.report.figures import NEVER, Figure, finite, group_name, plural
+from firsttoken.report.figures import NEVER, Figure, finite, group_name, part_name, plural
 from firsttoken.report.model import Selection, Summary
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def _handle(arguments: argparse.Namespace) -> int:
         raise CommandError("--confidence must be a percentage from 50 to 99.999.")
     (first, before), (second, after) = _sides(arguments)
     from firsttoken.report import comparison
+    from firsttoken.report.findings.shifts import with_parts
 
     with (
         reading.reading([first], before, arguments.table) as old,
@@ -79,6 +80,7 @@ def _handle(arguments: argparse.Namespace) -> int:
     ):
         sources, summaries = (old[0], new[0]), (old[1], new[1])
         changes = comparison.compare(sources, summaries, arguments.confidence / 100)
+        changes = with_parts(changes, sources, summaries)
     if not changes:
         raise CommandError(
             f"the two sides have no {printable(before.by)} in common. Try --together, or --by."
@@ -116,6 +118,8 @@ def _record(change: "Change") -> dict[str, Any]:
         "low": finite(change.low),
         "high": finite(change.high),
         "verdict": change.verdict,
+        "part": next(iter(change.parts), None),
+        "parts": change.parts,
         **{
             f"{key}_{side}": count
             for side, sample in zip(_SIDES, change.samples, strict=False)
@@ -173,7 +177,19 @@ def _tables(changes: Sequence["Change"], summaries: Sequence[Summary], by: str) 
         title = printable(group_name(name if by else None))
         counts = f"{plural(before, noun)} before, {after:,} after"
         rows = [["", *_SIDES, "change", "interval", ""], *map(_row, group)]
-        yield "\n".join([f"{title}: {counts}", table(rows, range(1, 5)), *_sample_notes(group)])
+        notes = map(reading.paragraph, (*_part_notes(group), *_sample_notes(group)))
+        yield "\n".join([f"{title}: {counts}", table(rows, range(1, 5)), *notes])
+
+
+def _part_notes(changes: Sequence["Change"]) -> Iterator[str]:
+    for change in (change for change in changes if change.parts):
+        least = max(map(abs, change.parts.values())) / 5
+        moved = ", ".join(
+            f"{part_name(part)} {_signed(change.figure, seconds)}"
+            for part, seconds in change.parts.items()
+            if abs(seconds) >= least
+        )
+        yield f"What changed in {change.figure}: {moved}."
 
 
 def _sample_notes(changes: Sequence["Change"]) -> Iterator[str]:

@@ -4,9 +4,12 @@ import argparse
 import csv
 import io
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable
 
 # A spreadsheet runs a cell that starts with one of these.
@@ -42,3 +45,19 @@ def _cells(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, o
             yield prefix + key, "'" * plain.lstrip().startswith(_FORMULA_STARTS) + plain
         else:
             yield prefix + key, " ".join(value) if isinstance(value, list) else value
+
+
+def check_page_path(path: Path) -> None:
+    """Before a long read, and because `--html *.jsonl` would write over the first trace file."""
+    if os.path.isdir(path) or not os.path.isdir(path.parent):
+        raise CommandError(f"cannot write {path}: --html needs a file in a folder that exists.")
+    is_taken = os.path.isfile(path) and os.path.getsize(path)
+    if is_taken and path.suffix.lower() not in (".html", ".htm"):
+        raise CommandError(f"{path} exists and is not a page. Give --html a name ending in .html.")
+
+
+def write_page(path: Path, page: str) -> None:
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise CommandError(f"cannot write {path}: {error.strerror}.") from error

@@ -1,4 +1,4 @@
-"""What `report`, `compare` and `check` share: their options, and the reading of a source."""
+"""What the commands that read traces share: their options, and the reading of a source."""
 
 import argparse
 import contextlib
@@ -15,13 +15,13 @@ from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import plural
-from firsttoken.report.model import Selection, Source, Summary
+from firsttoken.report.model import Selection, Skipped, Source, Summary
 from firsttoken.report.moments import parse_moment
 from firsttoken.report.sources import is_url, open_source
 from firsttoken.report.tables import cache_notes
 
 SOURCE_HELP = "a trace file, folder or pattern, - for standard input, or a clickhouse:// URL"
-_PACKAGES = ("msgspec", "polars", "scipy", "plotly", "clickhouse_connect")
+_PACKAGES = ("msgspec", "polars", "numpy", "scipy", "plotly", "clickhouse_connect")
 _QUIET_SECONDS = 1.0
 
 Handler = Callable[[argparse.Namespace], int]
@@ -53,6 +53,10 @@ def add_selection_options(parser: argparse.ArgumentParser, by: str | None = "mod
         help="group by model, provider, service, or any attribute of the span or its resource "
         f"(default: {by or 'all together'}). For model and provider, turns are grouped by route",
     )
+    add_period_options(parser)
+
+
+def add_period_options(parser: argparse.ArgumentParser) -> None:
     for option, words in (("--since", "from"), ("--until", "before")):
         parser.add_argument(
             option,
@@ -103,12 +107,7 @@ def reading(
             )
             stack.callback(source.close)
             summary = source.summarize(slowest)
-        if (skipped := source.skipped).count:
-            lines = [f"firsttoken: skipped {plural(skipped.count, 'line')}:"]
-            lines += [printable(f"  {file}, line {n}: {why}") for file, n, why in skipped.first]
-            if more := skipped.count - len(skipped.first):
-                lines.append(f"  and {more:,} more")
-            print(*lines, sep="\n", file=sys.stderr)
+        say_skipped(source.skipped)
         if summary.is_empty or (needs_streams and not summary.groups):
             advice = (
                 "It should hold spans of streaming LLM calls, as `firsttoken run` writes them."
@@ -118,6 +117,15 @@ def reading(
             advice = next(cache_notes(summary), advice)
             raise CommandError(f"no streams in {source.label}. {advice}")
         yield source, summary
+
+
+def say_skipped(skipped: Skipped) -> None:
+    if skipped.count:
+        lines = [f"firsttoken: skipped {plural(skipped.count, 'line')}:"]
+        lines += [printable(f"  {file}, line {n}: {why}") for file, n, why in skipped.first]
+        if more := skipped.count - len(skipped.first):
+            lines.append(f"  and {more:,} more")
+        print(*lines, sep="\n", file=sys.stderr)
 
 
 class _Progress:
@@ -153,8 +161,12 @@ def columns() -> int:
     return shutil.get_terminal_size((100, 24)).columns
 
 
+def text_width() -> int:
+    return max(min(columns(), 100), 20)
+
+
 def paragraph(text: str) -> str:
-    return textwrap.fill(printable(text), max(min(columns(), 100), 20))
+    return textwrap.fill(printable(text), text_width())
 
 
 def emit(text: str) -> None:

@@ -3,23 +3,34 @@
 import argparse
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from firsttoken.cli import formats, reading
+from firsttoken.cli import findings, formats, reading
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable, table
 from firsttoken.report import records, tables
 from firsttoken.report.errors import ReportError
+from firsttoken.report.figures import STREAMS, plural
 from firsttoken.report.model import Selection, Summary
 
+if TYPE_CHECKING:
+    from firsttoken.report.findings.conclusion import Conclusion
+
 _SLOWEST = 5
+
+
+class _ListSlowest(argparse.Action):
+    """Giving the number also brings out the tables, which the terminal otherwise leaves out."""
+
+    def __call__(self, _parser: Any, arguments: Any, count: Any, _option: Any = None) -> None:
+        arguments.slowest, arguments.lists_slowest = count, True
 
 
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "report",
-        help="the users' wait, percentiles, outcomes and the slowest streams",
-        description="Show which streams are slow and why, from trace files or ClickHouse.",
+        help="how long users wait, why, and what to do",
+        description="Show how long users and streams wait and why, from trace files or ClickHouse.",
     )
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=reading.SOURCE_HELP)
     reading.add_selection_options(parser)
@@ -27,20 +38,25 @@ def register(subparsers: Any) -> None:
         "--slowest",
         type=int,
         default=_SLOWEST,
+        action=_ListSlowest,
         metavar="N",
-        help="how many of the slowest turns and streams to list (default: %(default)s)",
+        help=f"list so many of the slowest turns and streams (with --all, {_SLOWEST})",
     )
+    parser.add_argument("--all", action="store_true", help="show every finding and table")
     formats.add_format_options(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a page with charts")
-    parser.set_defaults(handle=reading.command(_handle))
+    parser.set_defaults(handle=reading.command(_handle), lists_slowest=False)
 
 
 def _handle(arguments: argparse.Namespace) -> int:
+    from firsttoken.report.findings import conclusion
+
     if not 0 <= arguments.slowest <= 10_000:
         raise CommandError("--slowest must be from 0 to 10000.")
     selection = reading.selection_of(arguments, arguments.sources)
     if arguments.html:
-        _check_destination(arguments.html)
+        formats.check_page_path(arguments.html)
+    show = findings.show_command(arguments.sources, arguments.table)
     with reading.reading(
         arguments.sources,
         selection,
@@ -49,40 +65,58 @@ def _handle(arguments: argparse.Namespace) -> int:
         timelines=_SLOWEST if arguments.html else 0,
         needs_streams=arguments.csv,
     ) as (source, summary):
+        concluded = conclusion.conclude(source, summary)
         if arguments.json:
-            record = records.summary_record(summary, selection.by, source.skipped)
+            record = {
+                "findings": list(map(conclusion.record, concluded.findings)),
+                "limits": concluded.limits,
+                **records.summary_record(summary, selection.by, source.skipped),
+            }
             reading.emit(formats.as_json(record))
         elif arguments.csv:
             reading.emit(formats.as_csv(records.group_records(summary)))
         else:
-            reading.emit(_text(summary, selection.by))
+            asked = {"everything": arguments.all, "slowest": arguments.lists_slowest}
+            reading.emit(_text(summary, concluded, selection.by, show, **asked))
         if arguments.html:
             from firsttoken.report.page import render
 
-            page = render(source, summary, selection.by, _SLOWEST, printable)
-            try:
-                arguments.html.write_text(page, encoding="utf-8")
-            except OSError as error:
-                raise CommandError(f"cannot write {arguments.html}: {error.strerror}.") from error
+            page = render(
+                source,
+                summary,
+                concluded,
+                by=selection.by,
+                show=show,
+                timelines=_SLOWEST,
+                printable=printable,
+            )
+            formats.write_page(arguments.html, page)
     return 0
 
 
-def _check_destination(path: Path) -> None:
-    """Before a long read, and because `--html *.jsonl` would write over the first trace file."""
-    if os.path.isdir(path) or not os.path.isdir(path.parent):
-        raise CommandError(f"cannot write {path}: --html needs a file in a folder that exists.")
-    is_taken = os.path.isfile(path) and os.path.getsize(path)
-    if is_taken and path.suffix.lower() not in (".html", ".htm"):
-        raise CommandError(f"{path} exists and is not a page. Give --html a name ending in .html.")
-
-
-def _text(summary: Summary, by: str) -> str:
-    parts = [tables.headline(summary)]
-    parts += [
-        f"{each.title}\n{table(each.rows, each.numeric, reading.columns())}"
-        for each in tables.tables(summary, by)
-    ]
-    return "\n\n".join([*parts, "\n".join(map(reading.paragraph, tables.notes(summary)))])
+def _text(
+    summary: Summary,
+    concluded: "Conclusion",
+    by: str,
+    show: str,
+    *,
+    everything: bool = False,
+    slowest: bool = False,
+) -> str:
+    causes = [each.cause for each in concluded.findings if each.waits.of == STREAMS]
+    made = list(tables.tables(summary, by, causes, slowest=slowest))
+    shown = [each for each in made if everything or each.matters]
+    notes = list(tables.notes(summary))
+    if hidden := len(made) - len(shown):
+        notes.append(f"`firsttoken report --all` has {plural(hidden, 'more table')}.")
+    return "\n\n".join(
+        [
+            tables.headline(summary),
+            findings.conclusion_text(concluded, show, None if everything else findings.MOST_SHOWN),
+            *(f"{t.title}\n{table(t.rows, t.numeric, reading.columns())}" for t in shown),
+            "\n".join(map(reading.paragraph, notes)),
+        ]
+    )
 
 
 def report_of_run(path: Path, offset: int) -> str | None:
@@ -91,9 +125,14 @@ def report_of_run(path: Path, offset: int) -> str | None:
         return None
     try:
         from firsttoken.report.files.source import FileSource
+        from firsttoken.report.findings.conclusion import conclude
 
-        summary = FileSource([os.path.abspath(path)], Selection(), offset=offset).summarize(3)
+        source = FileSource([os.path.abspath(path)], Selection(), offset=offset)
+        summary = source.summarize(3)
     except (ReportError, ImportError) as error:
         # The exit code must stay the program's.
         return f"firsttoken: no report: {printable(str(error))}"
-    return None if summary.is_empty else _text(summary, Selection().by)
+    if summary.is_empty:
+        return None
+    show = findings.show_command([str(path)])
+    return _text(summary, conclude(source, summary), Selection().by, show)

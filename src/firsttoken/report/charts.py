@@ -1,6 +1,5 @@
 """The page's charts, as Plotly figures. Names arrive ready to show."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from firsttoken.report import model
 from firsttoken.report.figures import duration, part_name
 from firsttoken.report.model import Stream
 from firsttoken.report.moments import to_datetime
+from firsttoken.report.stalls import locate_stalls
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#666666", "#b8a800")
@@ -20,7 +20,6 @@ _PHASES = {
     "answer": "#7dbbe0",
     "stall": "#d1242f",
 }
-_DEFAULT_STALL_SECONDS = 2.0
 
 Chart = dict[str, Any]
 
@@ -141,14 +140,8 @@ def _phases(stream: Stream, chunks: Sequence[float]) -> Iterator[tuple[str, floa
     yield "until first token", headers, stream.ttft
     yield "reasoning", stream.ttft, answer
     yield "answer", answer, end
-    if chunks and stream.stalls and stream.longest_gap:
-        # A span says how many stalls it had, but not when: they lie in the widest gaps.
-        marks = [stream.ttft, *(at for at in chunks if at > stream.ttft), end]
-        gaps = sorted(itertools.pairwise(marks), key=lambda gap: gap[0] - gap[1])
-        shortest = min(stream.longest_gap, _DEFAULT_STALL_SECONDS) * 0.999
-        for start, stop in gaps[: round(stream.stalls)]:
-            if stop - start >= shortest:
-                yield "stall", start, stop
+    for start, stop in locate_stalls(stream.ttft, chunks, end, stream.stalls, stream.longest_gap):
+        yield "stall", start, stop
 
 
 def timelines(streams: Sequence[tuple[str, Stream, Sequence[float]]]) -> Chart:
@@ -214,12 +207,14 @@ def stacked_parts(rows: Sequence[tuple[str, Mapping[str, float | None]]]) -> Cha
             "orientation": "h",
             "name": part_name(part),
             "y": list(range(len(rows))),
-            "x": [waits[part] for _, waits in rows],
-            "hovertext": [f"{part_name(part)}: {duration(waits[part])}" for _, waits in rows],
+            "x": [waits.get(part) for _, waits in rows],
+            "hovertext": [f"{part_name(part)}: {duration(waits.get(part))}" for _, waits in rows],
             "hoverinfo": "text",
             "width": 0.55,
             "marker": {"color": colour},
         }
-        for part, colour in zip(rows[0][1], COLOURS, strict=False)
+        for part, colour in zip(
+            dict.fromkeys(part for _, waits in rows for part in waits), COLOURS, strict=False
+        )
     ]
     return _bars(traces, [label for label, _ in rows], "stack")

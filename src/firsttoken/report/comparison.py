@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scipy import stats
 
@@ -48,6 +48,8 @@ class Change:
     samples: tuple[Sample, ...] = ()
     #: Set where an open end is due to turns with no first word, and more turns would not close it.
     enough: bool = False
+    #: For a clear change in a wait, that of each of its parts, the most to blame first.
+    parts: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def verdict(self) -> str:

@@ -22,6 +22,8 @@ class Table:
     title: str
     rows: list[list[str]]
     numeric: Collection[int]
+    #: False for one that the terminal shows only when asked.
+    matters: bool = True
 
 
 def shown_groups(groups: Sequence[_Group], total: _Group) -> list[_Group]:
@@ -29,12 +31,17 @@ def shown_groups(groups: Sequence[_Group], total: _Group) -> list[_Group]:
 
 
 def group_table(
-    title: str, by: str, groups: Sequence[_Group], columns: Mapping[str, Callable[[_Group], str]]
+    title: str,
+    by: str,
+    groups: Sequence[_Group],
+    columns: Mapping[str, Callable[[_Group], str]],
+    *,
+    matters: bool = True,
 ) -> Iterator[Table]:
     """One table, or none if it would hold no figure."""
     rows = [[group_name(g.name), *(cell(g) for cell in columns.values())] for g in groups]
     if any(cell.strip() != ABSENT for row in rows for cell in row[1:]):
-        yield Table(title, [[by, *columns], *rows], range(1, len(columns) + 1))
+        yield Table(title, [[by, *columns], *rows], range(1, len(columns) + 1), matters)
 
 
 def percentile_cells(measure: str) -> dict[str, Cell]:

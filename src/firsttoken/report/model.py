@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from firsttoken import semconv
 from firsttoken.report import vocabulary
+from firsttoken.report.sampling import Cuts, Rows
 
 TTFT = "ttft"
 ANSWER = "answer"
@@ -25,12 +26,10 @@ TURN_MEASURES = (FIRST_WORD, TIME_TO_LEAVE)
 LEFT_RATE = "left_rate"
 TURN_ERROR_RATE = "turn_error_rate"
 TURN_RATES = (LEFT_RATE, TURN_ERROR_RATE)
-#: A turn whose first word was not seen has no delivery.
-UNSEEN_PARTS = tuple(vocabulary.TURN_PARTS)[:-1]
 #: Columns of turns that are averaged.
 TURN_AVERAGED = (
     *(f"wait_{part}" for part in vocabulary.TURN_PARTS),
-    *(f"unseen_{part}" for part in UNSEEN_PARTS),
+    *(f"unseen_{part}" for part in vocabulary.UNSEEN_PARTS),
 )
 
 BINS_PER_DECADE = 20
@@ -106,6 +105,9 @@ class Group:
     stalls: int | None
     input_tokens: int | None
     output_tokens: int | None
+    #: How many streams have a first token and the six parts of its wait, and the means of those.
+    with_parts: int = 0
+    parts: Mapping[str, float | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str | None, row: Mapping[str, Any]) -> "Group":
@@ -114,7 +116,7 @@ class Group:
         def total(column: str) -> int | None:
             return round(row[f"{column}_sum"]) if row[f"{column}_count"] else None
 
-        streams = row["streams"]
+        streams, with_parts = row["streams"], row["part_provider_count"]
         markers = {marker: row[f"marker_{marker}"] for marker in vocabulary.MARKERS}
         outcomes = {outcome: row[f"outcome_{outcome}"] for outcome in vocabulary.OUTCOMES}
         rates = (
@@ -136,6 +138,11 @@ class Group:
             total("stalls"),
             total("input_tokens"),
             total("output_tokens"),
+            with_parts,
+            {
+                part: row[f"part_{part}_sum"] / with_parts if row[f"part_{part}_count"] else None
+                for part in vocabulary.STREAM_PARTS
+            },
         )
 
     @classmethod
@@ -173,7 +180,7 @@ class TurnGroup:
             },
             outcomes,
             {part: row[f"wait_{part}_mean"] for part in vocabulary.TURN_PARTS},
-            {part: row[f"unseen_{part}_mean"] for part in UNSEEN_PARTS},
+            {part: row[f"unseen_{part}_mean"] for part in vocabulary.UNSEEN_PARTS},
         )
 
     @classmethod
@@ -282,6 +289,12 @@ class Source(Protocol):
 
     def summarize(self, slowest: int) -> Summary:
         """With so many of the slowest streams, and of the slowest turns."""
+
+    def sample_streams(self, cuts: Cuts) -> Rows:
+        """By group, the `sampling.STREAM_COLUMNS` of streams that had a first token."""
+
+    def sample_turns(self, cuts: Cuts) -> Rows:
+        """By group, the `sampling.TURN_COLUMNS` of turns that were answered or unseen."""
 
     def left_after(self, limits: Wanted[float]) -> Wanted[int]:
         """How many users had waited longer than each limit when they left."""

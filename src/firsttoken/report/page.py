@@ -1,20 +1,22 @@
-"""One HTML page that holds all that it needs, and may load nothing."""
+"""The report as one HTML page."""
 
 import html
+import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
-from importlib import resources
 
 import plotly.io
 import plotly.offline
 
-from firsttoken.report import charts, model, tables, turn_tables
-from firsttoken.report.figures import Figure, duration, group_name, plural
+from firsttoken.report import charts, model, tables
+from firsttoken.report.document import document
+from firsttoken.report.figures import STREAMS, Figure, duration, group_name, plural
+from firsttoken.report.findings import wording
+from firsttoken.report.findings.conclusion import Conclusion
 from firsttoken.report.grids import FLAG, Table
-from firsttoken.report.model import AnyGroup, Source, Stream, Summary, TurnSummary
+from firsttoken.report.model import TURNS, AnyGroup, Source, Stream, Summary
 
-_POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
-)
+_MOST_PARTED = 4
 _CONFIG = {"displayModeBar": False, "responsive": True}
 _LONGEST_LABEL = 60
 _TURN_TILES = {
@@ -39,8 +41,17 @@ Escape = Callable[[str], str]
 
 
 def render(
-    source: Source, summary: Summary, by: str, timelines: int, printable: Callable[[str], str]
+    source: Source,
+    summary: Summary,
+    conclusion: Conclusion,
+    *,
+    by: str,
+    show: str,
+    timelines: int,
+    printable: Callable[[str], str],
 ) -> str:
+    """`show` is the command that opens a trace, less its id."""
+
     def escape(text: str) -> str:
         return html.escape(printable(text), quote=False)
 
@@ -50,34 +61,33 @@ def render(
     if source.skipped.count:
         notes.append(f"Skipped {plural(source.skipped.count, 'line')} that could not be read.")
     sections = [
-        *(_turns(summary.turns, escape) if summary.turns else ()),
+        *_parts(conclusion, TURNS, "The users' wait for the first word", escape),
+        *_parts(conclusion, STREAMS, "The wait for the first token", escape),
         *_overview(source, summary, by, escape),
         *_timelines(source, summary.slowest[:timelines], escape),
-        *(_table(table, escape) for table in tables.stream_tables(summary, by)),
+        *(_table(table, escape) for table in tables.tables(summary, by)),
     ]
-    style = resources.files("firsttoken.report").joinpath("page.css").read_text("utf-8")
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>firsttoken report</title>
-<style>{style}</style>
-<script>{plotly.offline.get_plotlyjs()}</script>
-</head>
-<body>
-<header>
-<h1>firsttoken report</h1>
-<p>{escape(source.label)} &middot; {tables.headline(summary)}</p>
-</header>
+    body = f"""{_findings(conclusion, show, escape)}
 {tiles}
 <main>{"".join(sections)}</main>
 <footer>{"".join(f"<p>{escape(note)}</p>" for note in notes)}</footer>
-<script>document.querySelectorAll(".plotly-graph-div").forEach(Plotly.Plots.resize)</script>
-</body>
-</html>
-"""
+<script>document.querySelectorAll(".plotly-graph-div").forEach(Plotly.Plots.resize)</script>"""
+    about = f"{escape(source.label)} &middot; {tables.headline(summary)}"
+    return document("firsttoken report", about, body, plotly.offline.get_plotlyjs())
+
+
+def _findings(conclusion: Conclusion, show: str, escape: Escape) -> str:
+    def prose(text: str) -> str:
+        return re.sub(r"`(\w[\w=]*)`", r"<code>\1</code>", escape(text))
+
+    items = "".join(
+        f"<li>{prose(wording.evidence(each))} <b>{prose(wording.advice(each))}</b>"
+        f"<p>Example: <code>{escape(show)} {escape(shlex.quote(each.example[0]))}</code></p></li>"
+        for each in conclusion.findings
+    )
+    found = f"<ol>{items}</ol>" if items else f"<div>{conclusion.no_finding}</div>"
+    limits = "".join(f"<p>{escape(limit)}</p>" for limit in conclusion.limits)
+    return f'<section class="findings"><h2>Findings</h2>{found}{limits}</section>'
 
 
 def _tiles(figures: Mapping[str, Figure], total: AnyGroup, escape: Escape) -> str:
@@ -89,17 +99,22 @@ def _tiles(figures: Mapping[str, Figure], total: AnyGroup, escape: Escape) -> st
     return f'<div class="tiles">{tiles}</div>'
 
 
-def _turns(turns: TurnSummary, escape: Escape) -> Iterator[str]:
-    parted = [group for group in turns.groups if None not in group.waits.values()]
-    if shown := parted[: len(charts.COLOURS)]:
-        some = f" The {len(shown)} largest of {len(parted):,} groups." * (len(shown) < len(parted))
-        yield _section(
-            f"The users' wait, by {escape(turns.by)}",
-            f"From the request's arrival to the answer's first word, on average.{some}",
-            charts.stacked_parts([(_label(group.name, escape), group.waits) for group in shown]),
-            "turn-parts",
+def _parts(conclusion: Conclusion, of: str, title: str, escape: Escape) -> Iterator[str]:
+    parted = [waits for waits in conclusion.waits if waits.of == of and waits.parts_at(50)]
+    with_findings = {each.waits.group for each in conclusion.findings if each.waits.of == of}
+    shown = sorted(parted, key=lambda waits: waits.group not in with_findings)[:_MOST_PARTED]
+    rows = [
+        (f"{_label(waits.group, escape)}, p{level}", waits.parts_at(level))
+        for waits in shown
+        for level in (50, 95)
+    ]
+    if rows:
+        caption = "Each percentile is divided as the waits around it are."
+        caption += f" {len(shown)} of {len(parted):,} groups." * (len(shown) < len(parted))
+        caption += " Where the first word was not seen, until the first text." * any(
+            waits.unseen for waits in shown
         )
-    yield from (_table(table, escape) for table in turn_tables.tables(turns))
+        yield _section(title, caption, charts.stacked_parts(rows), f"{of[:-1]}-parts")
 
 
 def _label(name: str | None, escape: Escape) -> str:

@@ -48,6 +48,8 @@ def _group_record(group: Group) -> dict[str, Any]:
         "output_tokens": group.output_tokens,
         "outcomes": group.outcomes,
         "markers": group.markers,
+        "with_parts": group.with_parts,
+        "mean_parts": group.parts,
     }
 
 

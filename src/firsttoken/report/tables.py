@@ -1,6 +1,6 @@
 """A summary as tables and notes for people. The terminal and the page both show these."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from firsttoken import semconv
 from firsttoken.report import model, turn_tables, vocabulary
@@ -40,17 +40,16 @@ def headline(summary: Summary) -> str:
     return f"{counts}, {first:%Y-%m-%d %H:%M:%S} to {until} UTC"
 
 
-def tables(summary: Summary, by: str) -> Iterator[Table]:
+def tables(
+    summary: Summary, by: str, causes: Collection[str] = (), *, slowest: bool = False
+) -> Iterator[Table]:
+    """A table matters if it bears on one of these causes of streams' waits, or shows trouble."""
     if summary.turns:
-        yield from turn_tables.tables(summary.turns)
-    yield from stream_tables(summary, by)
+        yield from turn_tables.tables(summary.turns, slowest=slowest)
+    groups, total = shown_groups(summary.groups, summary.total), summary.total
 
-
-def stream_tables(summary: Summary, by: str) -> Iterator[Table]:
-    groups = shown_groups(summary.groups, summary.total)
-
-    def table(title: str, columns: Mapping[str, Column]) -> Iterator[Table]:
-        return group_table(title, by, groups, columns)
+    def table(title: str, columns: Mapping[str, Column], matters: object) -> Iterator[Table]:
+        return group_table(title, by, groups, columns, matters=bool(matters))
 
     yield from table(
         "Time to first token",
@@ -59,16 +58,23 @@ def stream_tables(summary: Summary, by: str) -> Iterator[Table]:
             **percentile_cells(model.TTFT),
             "no token": rate_cell("no_first_token_rate"),
         },
+        True,
     )
-    yield from table("Time to first answer, after any reasoning", percentile_cells(model.ANSWER))
     yield from table(
-        "Where the wait for the first token went, on average",
+        "Time to first answer, after any reasoning", percentile_cells(model.ANSWER), False
+    )
+    has_cause = any(cause != "buffered" for cause in causes)
+    parts = {part: _part(part) for part in vocabulary.STREAM_PARTS}
+    yield from table("The parts of the wait for the first token, on average", parts, has_cause)
+    yield from table(
+        "Before and after the response's headers, on average",
         {
             "until headers": _wait("headers"),
             "then until token": _wait("first_token"),
             "program": _wait("program"),
             "retried": rate_cell("retry_rate"),
         },
+        has_cause and not total.with_parts,
     )
     yield from table(
         "Flow",
@@ -78,15 +84,21 @@ def stream_tables(summary: Summary, by: str) -> Iterator[Table]:
             "longest gap p95 ": figure_cell(Figure(model.LONGEST_GAP, 95)),
             "stalled": rate_cell("stall_rate"),
         },
+        total.stalls,
     )
-    seen = [outcome for outcome, count in summary.total.outcomes.items() if count]
-    yield from table("Outcomes", {outcome: _outcome(outcome) for outcome in seen})
+    seen = {outcome: _outcome(outcome) for outcome, count in total.outcomes.items() if count}
+    yield from table("Outcomes", seen, total.rates["error_rate"].hits)
     if summary.slowest:
         rows = [
             [group_name(stream.name), duration(stream.ttft), stream.outcome, stream.trace_id]
             for stream in summary.slowest
         ]
-        yield Table("Slowest streams", [[by, "first token", "outcome", "trace id"], *rows], [1])
+        header = [by, "first token", "outcome", "trace id"]
+        yield Table("Slowest streams", [header, *rows], [1], slowest)
+
+
+def _part(part: str) -> Column:
+    return lambda group: duration(group.parts[part])
 
 
 def _wait(part: str) -> Column:

@@ -18,7 +18,7 @@ from firsttoken.report.model import TurnGroup, TurnSummary
 Waits = Callable[[TurnGroup], Mapping[str, float | None]]
 
 
-def tables(turns: TurnSummary) -> Iterator[Table]:
+def tables(turns: TurnSummary, *, slowest: bool = False) -> Iterator[Table]:
     groups, total = shown_groups(turns.groups, turns.total), turns.total
     yield from group_table(
         "The users' wait for the first word",
@@ -50,7 +50,9 @@ def tables(turns: TurnSummary) -> Iterator[Table]:
             ]
             for turn in turns.slowest
         ]
-        yield Table("Slowest turns", [[turns.by, "first word", "mostly", "trace id"], *rows], [1])
+        yield Table(
+            "Slowest turns", [[turns.by, "first word", "mostly", "trace id"], *rows], [1], slowest
+        )
 
 
 def _part(waits: Waits, part: str) -> Callable[[TurnGroup], str]:

@@ -60,6 +60,28 @@ TURN_PARTS = {
     "reasoning": semconv.TURN_WAIT_REASONING,
     "delivery": semconv.TURN_WAIT_DELIVERY,
 }
+#: A turn whose first word was not seen has no delivery.
+UNSEEN_PARTS = tuple(TURN_PARTS)[:-1]
+#: The same for a stream's wait.
+STREAM_PARTS = {
+    "sdk": semconv.WAIT_SDK,
+    "retries": semconv.WAIT_RETRIES,
+    "pool": semconv.WAIT_POOL,
+    "connect": semconv.WAIT_CONNECT,
+    "provider": semconv.WAIT_PROVIDER,
+    "program": semconv.WAIT_PROGRAM,
+}
+#: Numbers and flags that findings read from a stream as they are, by the name of their column.
+CAUSE_NUMBERS = {
+    **{f"part_{part}": key for part, key in STREAM_PARTS.items()},
+    "load_time": semconv.SERVER_LOAD_TIME,
+    "queue_time": semconv.SERVER_QUEUE_TIME,
+    "cached_tokens": semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS,
+}
+CAUSE_FLAGS = {
+    "buffered": semconv.FIRSTTOKEN_BUFFERED,
+    "reused": semconv.FIRSTTOKEN_CONNECTION_REUSED,
+}
 
 #: How many levels up the spans of one call can nest.
 MOST_NESTING = 3

@@ -1,5 +1,6 @@
-"""Asks ClickHouse for each answer. No query returns a row for each stream."""
+"""Asks ClickHouse for each answer. No answer grows with the number of streams, past a sample."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from firsttoken.report.model import (
     TurnSummary,
     Wanted,
 )
+from firsttoken.report.sampling import Cuts, Rows
+from firsttoken.report.traces import MOST_SPANS, Event, Span
 
 _COLUMNS = """
     SELECT name, type FROM system.columns
@@ -48,12 +51,19 @@ class ClickHouseSource:
         }
         try:
             self._check_table()
-            mixed = bool(self._connection.rows(sql.any_of_theirs(selection.by), self._parameters))
-            self._has_turns = bool(self._connection.rows(turn_sql.ANY, self._parameters))
         except ReportError:
             self.close()
             raise
-        self._streams = sql.streams(selection.by, mixed=mixed, turns=self._has_turns)
+
+    @functools.cached_property
+    def _has_turns(self) -> bool:
+        return bool(self._connection.rows(turn_sql.ANY, self._parameters))
+
+    @functools.cached_property
+    def _streams(self) -> str:
+        by = self._selection.by
+        mixed = bool(self._connection.rows(sql.any_of_theirs(by), self._parameters))
+        return sql.streams(by, mixed=mixed, turns=self._has_turns)
 
     def _check_table(self) -> None:
         found = self._connection.rows(_COLUMNS, self._parameters)
@@ -107,6 +117,14 @@ class ClickHouseSource:
         total = next(TurnGroup.of(None, row) for row in rows if row["is_total"])
         return TurnSummary(self._selection.turns_by, total, groups, list(map(Turn.of, top)))
 
+    def sample_streams(self, cuts: Cuts) -> Rows:
+        found = self._ask(sql.SAMPLE, names=list(cuts), cuts=list(cuts.values()))
+        return {row["name"]: row["taken"] for row in found}
+
+    def sample_turns(self, cuts: Cuts) -> Rows:
+        found = self._ask_of_turns(turn_sql.SAMPLE, names=list(cuts), cuts=list(cuts.values()))
+        return {row["name"]: row["taken"] for row in found}
+
     def left_after(self, limits: Wanted[float]) -> Wanted[int]:
         return self._for_each_group(turn_sql.left_after, limits)
 
@@ -152,6 +170,13 @@ class ClickHouseSource:
         which = {"start": stream.start_ns, "trace": stream.trace_id, "span": stream.span_id}
         rows = self._connection.rows(sql.CHUNKS, self._parameters | which)
         return [time for row in rows for times in row.values() for time in times]
+
+    def spans(self, prefixes: Sequence[str]) -> list[Span]:
+        which = {"prefixes": list(prefixes), "count": MOST_SPANS + 1}
+        rows = self._connection.rows(sql.SPANS, self._parameters | which)
+        for row in rows:
+            row["events"] = [Event(*event) for event in row["events"]]
+        return [Span(**row) for row in rows]
 
     def close(self) -> None:
         self._connection.close()

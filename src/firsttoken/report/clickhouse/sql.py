@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 from firsttoken import semconv
-from firsttoken.report import model, vocabulary
+from firsttoken.report import model, sampling, vocabulary
 
 TABLE = "{database:Identifier}.{table:Identifier}"
 _STREAM_COLUMNS = ", ".join(field.name for field in dataclasses.fields(model.Stream))
@@ -61,6 +61,7 @@ _OUTPUT_TOKENS = _first(
     *map(attribute, vocabulary.OUTPUT_TOKENS), f"if(measured, '', {_TOLD_TOKENS})"
 )
 _OUTCOME = attribute(semconv.FIRSTTOKEN_OUTCOME)
+_FAILED = "StatusCode IN ('Error', 'STATUS_CODE_ERROR')"
 ID = "if(SpanId = '', cityHash64(Timestamp, Duration), cityHash64(TraceId, SpanId))"
 _IN_PERIOD = """Timestamp >= fromUnixTimestamp64Nano({since:Int64})
         AND Timestamp < fromUnixTimestamp64Nano({until:Int64})"""
@@ -73,6 +74,17 @@ def name_by(by: str) -> str:
     return _NAMES.get(by, _ANY_ATTRIBUTE)
 
 
+def _causes() -> Iterator[str]:
+    lacks_parts = f"ttft IS NULL OR {number(semconv.WAIT_PROVIDER)} IS NULL"
+    for column, key in vocabulary.CAUSE_NUMBERS.items():
+        is_part = key in vocabulary.STREAM_PARTS.values()
+        value = f"if({lacks_parts}, NULL, {number(key)})" if is_part else number(key)
+        yield f"{value} AS {column}"
+    for column, key in vocabulary.CAUSE_FLAGS.items():
+        yield f"nullIf({attribute(key)}, '') = 'true' AS {column}"
+    yield f"{attribute(semconv.FIRSTTOKEN_RETRY_REASONS)} AS retry_reasons"
+
+
 def _spans(by: str) -> str:
     """A row for each span that tells of a stream."""
     return f"""
@@ -82,7 +94,7 @@ def _spans(by: str) -> str:
         arrayFirstIndex(n -> has({strings(vocabulary.COMPLETE_EVENTS)}, n), Events.Name) AS end_at,
         Events.Attributes[end_at] AS told,
         {_OUTCOME} != '' AS measured,
-        StatusCode IN ('Error', 'STATUS_CODE_ERROR') AS failed,
+        {_FAILED} AS failed,
         {number(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)} AS first_token,
         {number(semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN)} AS per_token,
         NOT measured OR first_token IS NOT NULL AS may_fall_back,
@@ -137,7 +149,8 @@ def _spans(by: str) -> str:
         {sane("pace")} AS tokens_per_second,
         if(ttft < after_headers, 0, ttft - after_headers) AS wait_headers,
         if(wait_headers IS NULL, NULL, least(program, after_headers)) AS wait_program,
-        after_headers - wait_program AS wait_first_token
+        after_headers - wait_program AS wait_first_token,
+        {", ".join(_causes())}
     FROM {TABLE}
     WHERE {_IN_PERIOD}
         AND NOT {_IS_TURN}
@@ -204,6 +217,8 @@ def _aggregates() -> Iterator[str]:
         yield f"countIf(outcome = '{outcome}') AS outcome_{outcome}"
     for wait in model.WAITS:
         yield f"avg(wait_{wait}) AS wait_{wait}_mean"
+    for part in vocabulary.STREAM_PARTS:
+        yield f"count(part_{part}) AS part_{part}_count, sum(part_{part}) AS part_{part}_sum"
     for column in model.COUNTED:
         yield f"count({column}) AS {column}_count, sum({column}) AS {column}_sum"
         yield f"countIf({column} > 0) AS {column}_hits"
@@ -236,6 +251,38 @@ CHUNKS = f"""
     WHERE Timestamp = fromUnixTimestamp64Nano({{start:Int64}})
         AND TraceId = {{trace:String}} AND SpanId = {{span:String}}
     LIMIT 1"""
+_IS_WANTED = "arrayExists(prefix -> startsWith(lower({0}), prefix), {{prefixes:Array(String)}})"
+SPANS = f"""
+    SELECT
+        lower(TraceId) AS trace_id,
+        lower(SpanId) AS span_id,
+        lower(ParentSpanId) AS parent_id,
+        SpanName AS name,
+        toUnixTimestamp64Nano(Timestamp) AS start_ns,
+        start_ns + toInt64(Duration) AS end_ns,
+        {_FAILED} AS failed,
+        SpanAttributes AS attributes,
+        arrayZip(Events.Name, arrayMap(t -> toUnixTimestamp64Nano(t), Events.Timestamp),
+            Events.Attributes) AS events,
+        if({_IS_TURN}, arrayMap(id -> lower(id), Links.TraceId), []) AS linked
+    FROM {TABLE}
+    WHERE {_IN_PERIOD} AND ({_IS_WANTED.format("TraceId")}
+        OR (arrayExists(id -> {_IS_WANTED.format("id")}, Links.TraceId) AND {_IS_TURN}))
+    LIMIT {{count:UInt32}}"""
+
+
+def sample(rows: str, among: str, columns: Iterable[str]) -> str:
+    """For each name, the rows that `sampling.py` describes."""
+    digits = "reinterpretAsUInt32(reverse(unhex(extract(lower(span_id), '([0-9a-f]{8})$'))))"
+    keys = sampling.KEYS
+    key = f"(toUInt64(start_ns) % {keys} + {digits}) % {keys} * {sampling.MULTIPLIER} % {keys}"
+    return f"""
+    SELECT name, groupArray({sampling.MOST_ROWS})(({", ".join(columns)})) AS taken FROM {rows}
+    WHERE ({among}) AND {key} < {{cuts:Array(UInt64)}}[indexOf({{names:Array(String)}}, name)]
+    GROUP BY name"""
+
+
+SAMPLE = sample("streams", "ttft IS NOT NULL", sampling.STREAM_COLUMNS)
 
 
 def ranked(most_ranks: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from firsttoken import semconv
-from firsttoken.report import model, vocabulary
+from firsttoken.report import model, sampling, vocabulary
 from firsttoken.report.clickhouse import sql
 from firsttoken.report.clickhouse.sql import attribute, number, sane
 
@@ -20,7 +20,7 @@ def turns(selection: model.Selection) -> str:
     WITH turns AS (
         WITH
             {", ".join(f"{number(key)} AS told_{part}" for part, key in parts.items())},
-            {" + ".join(f"told_{part}" for part in model.UNSEEN_PARTS)} AS to_text,
+            {" + ".join(f"told_{part}" for part in vocabulary.UNSEEN_PARTS)} AS to_text,
             first_word + {" + ".join(f"told_{part}" for part in parts)} AS whole
         SELECT
             TraceId AS trace_id,
@@ -46,7 +46,7 @@ def _parts() -> Iterator[str]:
     for part in vocabulary.TURN_PARTS:
         yield f"if(whole IS NULL, NULL, told_{part}) AS wait_{part}"
     has_them = f"outcome = '{semconv.TURN_UNSEEN}' AND to_text IS NOT NULL"
-    for part in model.UNSEEN_PARTS:
+    for part in vocabulary.UNSEEN_PARTS:
         yield f"if({has_them}, told_{part}, NULL) AS unseen_{part}"
 
 
@@ -65,6 +65,9 @@ SUMMARY = f"""
 SLOWEST = """
     SELECT * FROM turns WHERE first_word IS NOT NULL
     ORDER BY first_word DESC, trace_id, span_id LIMIT {count:UInt32}"""
+SAMPLE = sql.sample(
+    "turns", f"first_word IS NOT NULL OR outcome = '{semconv.TURN_UNSEEN}'", sampling.TURN_COLUMNS
+)
 
 # Each turn comes under two keys, as `key_of` spells them: its group's, and that of all together.
 _BY_KEY = """

@@ -1,5 +1,6 @@
 """The parts of OTLP JSON that a report reads. What is `Raw` is decoded only when it is needed."""
 
+import base64
 from typing import Annotated
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec import Raw, Struct
 
 Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _EMPTY_LIST = Raw(b"[]")
+_NULL = Raw(b"null")
 _EMPTY_OBJECT = Raw(b"{}")
 
 
@@ -50,6 +52,12 @@ class Span(Struct, rename="camel", gc=False):
     attributes: tuple[Attribute, ...] = ()
     events: tuple[Event, ...] = ()
     status: Status = Status()
+    name: Raw = _NULL
+    links: Raw = _EMPTY_LIST
+
+
+class Link(Struct, rename="camel", gc=False):
+    trace_id: str = ""
 
 
 class ScopeSpans(Struct, gc=False):
@@ -69,8 +77,11 @@ class Document(Struct, rename="camel", gc=False):
 decode_document = msgspec.json.Decoder(Document, strict=False).decode
 _decode_resource = msgspec.json.Decoder(Resource | None, strict=False).decode
 _decode_attributes = msgspec.json.Decoder(tuple[Attribute, ...] | None, strict=False).decode
+decode_name = msgspec.json.Decoder(str | None).decode
+decode_links = msgspec.json.Decoder(tuple[Link, ...] | None).decode
 
 Attributes = dict[str, Value | None]
+FAILED = (2, "2", "STATUS_CODE_ERROR")
 #: What decoding raises for bad input.
 UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
@@ -114,3 +125,13 @@ def _plain(value: Value) -> object:
         return int(value.double_value)
     scalars = (value.string_value, value.int_value, value.double_value, value.bool_value)
     return next((scalar for scalar in scalars if scalar is not None), None)
+
+
+def as_hex(identifier: str) -> str:
+    """Protobuf's own JSON has ids in base64, of either alphabet and perhaps without padding."""
+    if len(identifier.rstrip("=")) not in (11, 22):
+        return identifier
+    try:
+        return base64.urlsafe_b64decode(f"{identifier}==").hex()
+    except ValueError:
+        return identifier

@@ -39,6 +39,11 @@ def _from_console(span: dict[str, Any]) -> dict[str, Any]:
         "parentSpanId": (span.get("parent_id") or "").removeprefix("0x"),
         "startTimeUnixNano": iso_to_ns(span["start_time"]),
         "endTimeUnixNano": iso_to_ns(span["end_time"]) if span.get("end_time") else 0,
+        "name": span.get("name"),
+        "links": [
+            {"traceId": link["context"]["trace_id"].removeprefix("0x")}
+            for link in span.get("links") or ()
+        ],
         "status": {"code": 2 if failed else 0},
         "attributes": _attributes(span),
         "events": [

@@ -1,6 +1,5 @@
 """A span to a row of what it says. `clickhouse/sql.py` reads the same things in SQL."""
 
-import base64
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -30,6 +29,7 @@ NUMBERS = (
     "input_tokens",
     "output_tokens",
     "reasoning_tokens",
+    *vocabulary.CAUSE_NUMBERS,
 )
 Schema = Mapping[str, type[pl.DataType]]
 STREAM_SCHEMA: Schema = {
@@ -37,6 +37,7 @@ STREAM_SCHEMA: Schema = {
     **dict.fromkeys(_TIMES, pl.Int64),
     **dict.fromkeys(_FLAGS, pl.Boolean),
     **dict.fromkeys(NUMBERS, pl.Float64),
+    **dict.fromkeys((*vocabulary.CAUSE_FLAGS, "retry_reasons"), pl.String),
 }
 TURN_NUMBERS = {
     "first_word": semconv.TURN_TIME_TO_FIRST_WORD,
@@ -48,7 +49,6 @@ TURN_SCHEMA: Schema = {
     **dict.fromkeys(("start_ns", "end_ns"), pl.Int64),
     **dict.fromkeys(TURN_NUMBERS, pl.Float64),
 }
-_FAILED = (2, "2", "STATUS_CODE_ERROR")
 
 Row = tuple[Any, ...]
 
@@ -97,7 +97,7 @@ class RowReader:
             name = text(get(selection.by)) or name
         is_hex = len(span.trace_id) == 32
         return (
-            *(each if is_hex else _as_hex(each) for each in (span.trace_id, span.span_id)),
+            *(each if is_hex else otlp.as_hex(each) for each in (span.trace_id, span.span_id)),
             name,
             text(get(semconv.TURN_MODEL)),
             text(get(semconv.TURN_OUTCOME)),
@@ -144,7 +144,7 @@ class RowReader:
             name = text(get(by)) or name
         if len(span.trace_id) != 32:
             span.trace_id, span.span_id, span.parent_span_id = map(
-                _as_hex, (span.trace_id, span.span_id, span.parent_span_id)
+                otlp.as_hex, (span.trace_id, span.span_id, span.parent_span_id)
             )
         if self._on_stream is not None:
             self._on_stream(span)
@@ -162,7 +162,7 @@ class RowReader:
             theirs,
             measured,
             complete is not None,
-            span.status.code in _FAILED,
+            span.status.code in otlp.FAILED,
             _CACHE_HIT in attributes and text(get(_CACHE_HIT)) == "true",
             first_chunk,
             number(get(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)),
@@ -176,9 +176,13 @@ class RowReader:
             number(get(_INPUT_TOKENS) or get(_THEIR_INPUT_TOKENS)),
             output_tokens,
             reasoning_tokens,
+            *map(number, map(get, _CAUSE_NUMBERS)),
+            *map(text, map(get, _CAUSE_TEXTS)),
         )
 
 
+_CAUSE_NUMBERS = tuple(vocabulary.CAUSE_NUMBERS.values())
+_CAUSE_TEXTS = (*vocabulary.CAUSE_FLAGS.values(), semconv.FIRSTTOKEN_RETRY_REASONS)
 _CACHE_HIT = semconv.FIRSTTOKEN_CACHE_HIT
 _INPUT_TOKENS, _THEIR_INPUT_TOKENS = vocabulary.INPUT_TOKENS
 _OUTPUT_TOKENS, _THEIR_OUTPUT_TOKENS = vocabulary.OUTPUT_TOKENS
@@ -223,13 +227,3 @@ def _their_model(attributes: Attributes) -> str:
 
 def _first_text(attributes: Attributes, keys: Sequence[str]) -> str:
     return next(filter(None, (text(attributes.get(key)) for key in keys)), "")
-
-
-def _as_hex(identifier: str) -> str:
-    """Protobuf's own JSON has ids in base64, of either alphabet and perhaps without padding."""
-    if len(identifier.rstrip("=")) not in (11, 22):
-        return identifier
-    try:
-        return base64.urlsafe_b64decode(f"{identifier}==").hex()
-    except ValueError:
-        return identifier

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 import polars as pl
 from polars import col
 
-from firsttoken.report import model, vocabulary
+from firsttoken.report import model, sampling, vocabulary
 from firsttoken.report.files import inputs
 from firsttoken.report.files.pieces import read_files
+from firsttoken.report.files.sample import sample
 from firsttoken.report.files.streams import once_each, percentile
 from firsttoken.report.files.timelines import most_stalled_of, slowest_of
 from firsttoken.report.files.turns import Turns
 from firsttoken.report.model import Group, Ranks, Selection, Skipped, Stream, Summary, Wanted
+from firsttoken.report.sampling import Cuts, Rows
 
 
 class FileSource:
@@ -66,6 +68,12 @@ class FileSource:
             turns,
             self._cache_hits,
         )
+
+    def sample_streams(self, cuts: Cuts) -> Rows:
+        return sample(self._streams, col("ttft").is_not_null(), sampling.STREAM_COLUMNS, cuts)
+
+    def sample_turns(self, cuts: Cuts) -> Rows:
+        return self._turns.sample(cuts) if self._turns else {}
 
     def left_after(self, limits: Wanted[float]) -> Wanted[int]:
         return self._turns.left_after(limits) if self._turns else {}
@@ -124,6 +132,9 @@ def _aggregates() -> Iterator[pl.Expr]:
         yield (col("outcome") == outcome).sum().alias(f"outcome_{outcome}")
     for wait in model.WAITS:
         yield col(f"wait_{wait}").mean().alias(f"wait_{wait}_mean")
+    for part in vocabulary.STREAM_PARTS:
+        yield col(f"part_{part}").count().alias(f"part_{part}_count")
+        yield col(f"part_{part}").sum().alias(f"part_{part}_sum")
     for column in model.COUNTED:
         yield col(column).count().alias(f"{column}_count")
         yield col(column).sum().alias(f"{column}_sum")

@@ -72,6 +72,7 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
     program = when(after_headers.is_not_null()).then(
         pl.min_horizontal(col("program").fill_null(0), after_headers)
     )
+    has_parts = col("ttft").is_not_null() & col("part_provider").is_not_null()
     slot = col("start_ns") // vocabulary.SAME_START_NS
     place = when(_is_set("parent_id")).then("parent_id").otherwise("process")
     return (
@@ -91,6 +92,9 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
         .select(
             *("trace_id", "span_id", "name", "start_ns", "ttft", "duration", "longest_gap"),
             *("stalls", "retries", "input_tokens", "output_tokens", "cache_hit"),
+            *("load_time", "queue_time", "cached_tokens", "retry_reasons"),
+            *(when(has_parts).then(f"part_{part}") for part in vocabulary.STREAM_PARTS),
+            *(when(col(flag) != "").then(col(flag) == "true") for flag in vocabulary.CAUSE_FLAGS),
             id=identity("span_id"),
             parent=identity("parent_id"),
             place=place_of(place),

@@ -6,10 +6,12 @@ import polars as pl
 from polars import col, lit, when
 
 from firsttoken import semconv
-from firsttoken.report import model, vocabulary
+from firsttoken.report import model, sampling, vocabulary
 from firsttoken.report.files.rows import TURN_NUMBERS
+from firsttoken.report.files.sample import sample
 from firsttoken.report.files.streams import identity, percentile, sane
 from firsttoken.report.model import Turn, TurnGroup, TurnSummary, Wanted
+from firsttoken.report.sampling import Cuts, Rows
 
 
 def derive_turns(rows: pl.DataFrame) -> pl.DataFrame:
@@ -33,7 +35,7 @@ def derive_turns(rows: pl.DataFrame) -> pl.DataFrame:
             *(when(whole).then(part) for part in parts),
             *(
                 when(to_text).then(f"wait_{part}").alias(f"unseen_{part}")
-                for part in model.UNSEEN_PARTS
+                for part in vocabulary.UNSEEN_PARTS
             ),
             id=identity("span_id"),
             outcome=known.otherwise(lit(vocabulary.UNKNOWN)).cast(
@@ -65,6 +67,10 @@ class Turns:
             [TurnGroup.of(row["name"], row) for row in groups.iter_rows(named=True)],
             [Turn.of(row) for row in top.iter_rows(named=True)],
         )
+
+    def sample(self, cuts: Cuts) -> Rows:
+        among = col(model.FIRST_WORD).is_not_null() | (col("outcome") == semconv.TURN_UNSEEN)
+        return sample(self._turns, among, sampling.TURN_COLUMNS, cuts)
 
     def left_after(self, limits: Wanted[float]) -> Wanted[int]:
         return {

@@ -1,0 +1,170 @@
+"""`firsttoken show`: one request, as a waterfall."""
+
+import argparse
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from firsttoken.cli import formats, reading
+from firsttoken.cli.errors import CommandError
+from firsttoken.cli.terminal import printable, shorten, width
+from firsttoken.report import traces, waterfall
+from firsttoken.report.errors import ReportError
+from firsttoken.report.figures import duration
+from firsttoken.report.model import Selection, Stream, Turn
+from firsttoken.report.moments import to_datetime
+from firsttoken.report.sources import open_traces
+from firsttoken.report.waterfall import Row, Waterfall
+
+_WIDEST_NAME = 36
+_DEEPEST = 8
+_TIMES = "{:>9}{:>9}  "
+_MARKS = {waterfall.PART: "#", waterfall.OUTPUT: "-", waterfall.STALL: "!"}
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "show",
+        help="one request, as a waterfall",
+        description="Draw one request: the turn, its model calls and the parts of their waits.",
+    )
+    parser.add_argument("source", metavar="SOURCE", help=reading.SOURCE_HELP)
+    parser.add_argument("trace_id", nargs="?", metavar="TRACE_ID", help="or its first digits")
+    parser.add_argument(
+        "--slowest", action="store_true", help="the slowest turn, or else the slowest stream"
+    )
+    reading.add_period_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, with times in seconds")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
+    parser.set_defaults(handle=reading.command(_handle), by=None)
+
+
+def _handle(arguments: argparse.Namespace) -> int:
+    if (arguments.trace_id is None) != arguments.slowest:
+        raise CommandError("give a trace id or --slowest, but not both.")
+    selection = reading.selection_of(arguments, [arguments.source])
+    if arguments.html:
+        formats.check_page_path(arguments.html)
+    prefix, only = "" if arguments.slowest else traces.parse_id(arguments.trace_id), None
+    with _readable_again(arguments.source) as location:
+        if arguments.slowest:
+            slowest = _slowest(location, selection, arguments.table)
+            prefix, only = traces.parse_id(slowest.trace_id), slowest.span_id
+        with open_traces(location, selection, arguments.table) as source:
+            try:
+                trace_id, spans = traces.find_trace(source, prefix)
+            finally:
+                if not arguments.slowest:
+                    reading.say_skipped(source.skipped)
+    drawn, turns = waterfall.waterfalls(spans, only)
+    about = f"Trace {trace_id}"
+    if turns > len(drawn):
+        about += f", which has {turns:,} turns. Drawn: the slowest {len(drawn)}."
+    sections = [(f"{to_datetime(each.start_ns):%Y-%m-%d %H:%M:%S} UTC", each) for each in drawn]
+    if arguments.json:
+        record = {"trace_id": trace_id, "turns": turns, "waterfalls": list(map(_record, drawn))}
+        reading.emit(formats.as_json(record))
+    else:
+        blocks = ["\n".join(_lines(title, each)) for title, each in sections]
+        reading.emit("\n\n".join([printable(about), *blocks]))
+    if arguments.html:
+        from firsttoken.report.waterfall_page import render
+
+        formats.write_page(arguments.html, render(about, sections, printable))
+    return 0
+
+
+@contextlib.contextmanager
+def _readable_again(location: str) -> Iterator[str]:
+    """A pipe is copied to a file, since the slowest trace and linked ones each take a pass."""
+    is_pipe = os.path.exists(location) and Path(location).is_fifo()
+    if location != "-" and not is_pipe:
+        yield location
+        return
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        copy = Path(folder, "input")
+        pipe = sys.stdin.buffer if location == "-" else stack.enter_context(open(location, "rb"))
+        with copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        try:
+            yield str(copy)
+        except (ReportError, CommandError) as error:
+            raise CommandError(str(error).replace(str(copy), "the input")) from error
+
+
+def _slowest(location: str, selection: Selection, table: str | None) -> Turn | Stream:
+    with reading.reading([location], selection, table, slowest=1) as (source, summary):
+        found: list[Turn | Stream] = [*(summary.turns.slowest if summary.turns else ())]
+        if not (found := [*found, *summary.slowest]):
+            raise CommandError(f"nothing in {source.label} had a first token. Give a trace id.")
+        return found[0]
+
+
+def _record(drawn: Waterfall) -> dict[str, Any]:
+    rows = [
+        {
+            "kind": row.kind,
+            "name": row.name,
+            "depth": row.depth,
+            "start": round(row.start, 9),
+            "duration": round(row.duration, 9),
+            "failed": row.failed,
+            "span_id": row.span_id,
+            **row.details,
+        }
+        for row in drawn.rows
+    ]
+    start = to_datetime(drawn.start_ns).isoformat()
+    return {"start": start, "first_word": drawn.first_word, "rows": rows}
+
+
+def _indent(row: Row) -> str:
+    return "  " * min(row.depth, _DEEPEST)
+
+
+def _lines(title: str, drawn: Waterfall) -> Iterator[str]:
+    columns = max(reading.columns(), 60)
+    longest = max(len(_indent(row)) + width(printable(row.name)) for row in drawn.rows)
+    names = max(min(longest, _WIDEST_NAME, columns // 3), len(title))
+    heading = title.ljust(names) + _TIMES.format("start", "took")
+    room = columns - len(heading)
+    yield heading + "0" + duration(drawn.seconds).rjust(room - 1)
+    for row in drawn.rows:
+        indent = _indent(row)
+        name = indent + shorten(row.name, names - len(indent))
+        took = "" if row.kind == waterfall.FIRST_WORD else duration(row.duration)
+        times = _TIMES.format(duration(row.start), took)
+        yield f"{name}{' ' * (names - width(name))}{times}{_bar(row, drawn, room)}".rstrip()
+        for note in row.notes:
+            # A request id stays whole, to be copied.
+            yield from textwrap.wrap(
+                printable(note),
+                columns,
+                initial_indent=f"{indent}  > ",
+                subsequent_indent=f"{indent}    ",
+                break_on_hyphens=False,
+                break_long_words=False,
+            )
+
+
+def _bar(row: Row, drawn: Waterfall, room: int) -> str:
+    def column(seconds: float) -> int:
+        return min(max(round(seconds / (drawn.seconds or 1) * room), 0), room)
+
+    cells = [" "] * room
+    first = min(column(row.start), room - 1)
+    if row.kind != waterfall.FIRST_WORD:
+        last = max(column(row.start + row.duration), first + 1)
+        cells[first:last] = _MARKS.get(row.kind, "=") * (last - first)
+    if drawn.first_word is not None:
+        at = min(column(drawn.first_word), room - 1)
+        # The line of the first word must not hide a short bar.
+        if cells[at] == " " or room - cells.count(" ") > 1:
+            cells[at] = "|"
+    return "".join(cells)

@@ -1,0 +1,73 @@
+"""Searches trace files for the spans of a few traces, and keeps no others."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+from firsttoken import semconv
+from firsttoken.report.errors import ReportError
+from firsttoken.report.files import inputs, otlp
+from firsttoken.report.files.documents import Documents
+from firsttoken.report.model import Selection, Skipped
+from firsttoken.report.traces import MOST_SPANS, Event, Span
+
+
+class FileTraces:
+    def __init__(self, location: str, selection: Selection) -> None:
+        self.label = location
+        self.skipped = Skipped()
+        self._files = inputs.expand([location])
+        self._period = range(selection.since_ns, selection.until_ns)
+
+    def spans(self, prefixes: Sequence[str]) -> list[Span]:
+        self.skipped = Skipped()
+        found = (span for file in self._files for span in self._search(file, tuple(prefixes)))
+        return list(itertools.islice(found, MOST_SPANS + 1))
+
+    def _search(self, file: str, prefixes: tuple[str, ...]) -> Iterator[Span]:
+        skip = functools.partial(self.skipped.add, file)
+        try:
+            with inputs.open_utf8(inputs.Piece(file), lambda _: None) as stream:
+                for line, document in Documents(stream, skip):
+                    try:
+                        yield from self._wanted(document, prefixes)
+                    except otlp.UNDECODABLE as error:
+                        skip(line, f"not a valid span ({error})")
+        except OSError as error:
+            raise ReportError(f"cannot read {file}: {error.strerror or error}.") from error
+
+    def _wanted(self, document: otlp.Document, prefixes: tuple[str, ...]) -> Iterator[Span]:
+        scopes = (scope for resource in document.resource_spans for scope in resource.scope_spans)
+        for span in (span for scope in scopes for span in scope.spans):
+            linked = [_id(link.trace_id) for link in otlp.decode_links(span.links) or ()]
+            if linked and all(pair.key != semconv.TURN_OUTCOME for pair in span.attributes):
+                linked = []
+            ids = (_id(span.trace_id), *linked)
+            if (
+                any(x.startswith(prefixes) for x in ids)
+                and span.start_time_unix_nano in self._period
+            ):
+                yield _converted(span, linked)
+
+
+def _id(spelt: str) -> str:
+    return otlp.as_hex(spelt).lower()
+
+
+def _texts(attributes: otlp.Attributes) -> dict[str, str]:
+    return {key: otlp.text(value) for key, value in attributes.items()}
+
+
+def _converted(span: otlp.Span, linked: Sequence[str]) -> Span:
+    return Span(
+        _id(span.trace_id),
+        _id(span.span_id),
+        _id(span.parent_span_id),
+        otlp.decode_name(span.name) or "",
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        span.status.code in otlp.FAILED,
+        _texts({pair.key: pair.value for pair in span.attributes}),
+        [Event(e.name, e.time_unix_nano, _texts(otlp.event_attributes(e))) for e in span.events],
+        linked,
+    )

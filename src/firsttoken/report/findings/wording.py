@@ -1,0 +1,126 @@
+"""A finding in words: its evidence, and what to do."""
+
+import collections
+import re
+
+import numpy as np
+
+from firsttoken.report.figures import STREAMS, duration, group_name, percent
+from firsttoken.report.findings.causes import BUFFERED, CACHE_MISS, PROMPT_LENGTH, PROVIDER, RETRIES
+from firsttoken.report.findings.rules import MEDIAN, Finding
+from firsttoken.report.findings.waits import Column, Waits
+
+# Each completes "... of that is", or for an inferred cause "... of that goes with".
+_NAMES = {
+    "sdk": "the SDK's work before it sends the request",
+    RETRIES: "failed attempts and the back-off after them",
+    "pool": "waiting for a free connection",
+    "connect": "opening a connection",
+    "program": "the program not reading, or its event loop blocked",
+    PROMPT_LENGTH: "longer prompts",
+    CACHE_MISS: "missing the provider's prompt cache",
+    "model_load": "the server loading the model",
+    "provider_queue": "waiting in the provider's queue",
+    PROVIDER: "waiting for the provider",
+    "turn_program": "the program's own work before the answering call",
+    "earlier_calls": "model calls before the one that answers",
+    "reasoning": "the model reasoning before its text",
+    "delivery": "holding the model's first text back from the user",
+}
+_ADVICE = {
+    "sdk": "Make one client and warm it with a call at start-up. Look for large images in the "
+    "request, and for credentials that are fetched on each call.",
+    RETRIES: "Check the provider's status. Fall back to another model or region sooner, with a "
+    "lower `max_retries` or a shorter timeout.",
+    "pool": "Raise `max_connections` on the client, and close each stream that is not read to its "
+    "end.",
+    "connect": "Share one client between calls, and raise its `keepalive_expiry` and "
+    "`max_keepalive_connections`. If that is done, look at DNS and any proxy.",
+    "program": "Read each stream as soon as it is made, and move blocking work off the event "
+    "loop. `PYTHONASYNCIODEBUG=1` logs what blocks it.",
+    PROMPT_LENGTH: "Trim the history and the retrieved text, or use the provider's prompt cache.",
+    CACHE_MISS: "Keep the start of the prompt the same from call to call, with what varies last, "
+    "or keep the cache for longer.",
+    "model_load": "Keep the model loaded: on Ollama, raise `OLLAMA_KEEP_ALIVE` and "
+    "`OLLAMA_MAX_LOADED_MODELS`.",
+    "provider_queue": "Add replicas or a priority tier, or send fewer requests at once.",
+    PROVIDER: "Send the provider the example's request id. A timeout with a fallback to another "
+    "model or region cuts the tail off.",
+    BUFFERED: "Turn off buffering and compression in any proxy or gateway before the provider, "
+    "such as nginx's `proxy_buffering`, or make its content filter asynchronous.",
+    "turn_program": "Run searches and tools side by side, or cache them. With a span around each, "
+    "the example shows which is slow.",
+    "earlier_calls": "Run them side by side or beside the answer, give them a smaller model, or "
+    "drop one. The example lists them.",
+    "reasoning": "Lower the reasoning effort or the thinking budget, or show the reasoning as it "
+    "comes.",
+    "delivery": "Send text as it comes. Look for sentence buffering, a guardrail that holds the "
+    "answer, and gzip middleware.",
+}
+_RATE_LIMITED = "Ask for a higher rate limit, or spread the calls over time or over deployments."
+_MOST_REASONS = 3
+
+
+def evidence(finding: Finding) -> str:
+    waits = finding.waits
+    count = f"{len(finding.affected):,} of {len(waits):,}{' sampled' * (len(waits) < waits.size)}"
+    if finding.seconds is None:
+        return (
+            f"{count} streams{_of(waits)} ({percent(finding.share)}) came in one burst: something "
+            "held their output until it was whole."
+        )
+    whole = duration(finding.seconds / finding.share)
+    until = " for the model's first text" * waits.unseen
+    if finding.basis == MEDIAN:
+        until = until or f" for its first {'token' if waits.of == STREAMS else 'word'}"
+        opening = f"The median {waits.of[:-1]}{_of(waits)} waits {whole}{until}."
+    else:
+        others = " and ".join(f"`{cause}`" for cause in finding.apart_from)
+        the = f"Apart from {others}, the" if others else "The"
+        opening = (
+            f"{the} slowest tenth of the {waits.of}{_of(waits)} wait {whole} longer{until} than "
+            "the median."
+        )
+    verb = "goes with" if finding.inferred else "is"
+    sentences = [
+        opening,
+        f"{duration(finding.seconds)} of that {verb} {_NAMES[finding.cause]},",
+        f"in {count} {waits.of}.",
+        _detail(finding),
+        "This is a correlation, not a measurement." * finding.inferred,
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def advice(finding: Finding) -> str:
+    if finding.cause == RETRIES and next(iter(_reasons(finding)), None) == "429":
+        return _RATE_LIMITED
+    return _ADVICE[finding.cause]
+
+
+def _of(waits: Waits) -> str:
+    return f" of {group_name(waits.group)}" if waits.group else ""
+
+
+def _reasons(finding: Finding) -> dict[str, int]:
+    """The commonest first. Both sources spell a list as JSON."""
+    lists = finding.waits.told["retry_reasons"][finding.affected]
+    reasons = (reason for each in lists for reason in re.findall(r"[\w.-]{1,60}", each))
+    return dict(collections.Counter(reasons).most_common(_MOST_REASONS))
+
+
+def _detail(finding: Finding) -> str:
+    told, affected = finding.waits.told, finding.affected
+    if finding.cause == RETRIES and (reasons := _reasons(finding)):
+        counts = ", ".join(f"{count:,} with {reason}" for reason, count in reasons.items())
+        return f"Attempts that failed: {counts}."
+    if finding.cause in (PROMPT_LENGTH, CACHE_MISS):
+        which = "input" if finding.cause == PROMPT_LENGTH else "cached"
+        tokens: Column = told[f"{which}_tokens"]
+        theirs, usual = np.nanmedian(tokens[affected]), np.nanmedian(tokens)
+        return f"Their median is {theirs:,.0f} {which} tokens, against {usual:,.0f} over all."
+    if finding.cause == "connect" and not np.isnan(reused := told["reused"]).all():
+        return f"{percent(float(np.nanmean(reused)))} of the streams reused a connection."
+    if finding.cause == PROVIDER and np.isnan(told["part_connect"][affected]).mean() > 0.5:
+        return "These spans cannot tell that from waiting for a connection."
+    return ""
