@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 
 from firsttoken import __version__
-from firsttoken.cli import capture, check, compare, demo, doctor, report, run
+from firsttoken.cli import capture, check, compare, demo, doctor, report, run, show
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable
 
-_COMMANDS = (run, capture, demo, report, compare, check, doctor)
+_COMMANDS = (run, capture, demo, report, show, compare, check, doctor)
 
 
 def build_parser() -> argparse.ArgumentParser:
