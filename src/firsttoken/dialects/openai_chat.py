@@ -45,13 +45,16 @@ def read_chat_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     # Nearly every chunk is a piece of text and nothing else.
     if reply.expects_text:
         try:
-            (choice,) = chunk.choices
-            delta = choice.delta
-            content = delta.content
-            more = choice.finish_reason or delta.tool_calls or chunk.usage
-            if content and not more and type(content) is str:
-                return content
-        except (AttributeError, TypeError, ValueError):
+            # By their dictionaries, which is quicker than asking pydantic for each field.
+            top = chunk.__dict__
+            (only,) = top["choices"]
+            choice = only.__dict__
+            delta = choice["delta"].__dict__
+            if not (choice["finish_reason"] or delta["tool_calls"] or top["usage"]):
+                content = delta["content"]
+                if content and type(content) is str:
+                    return content
+        except (AttributeError, KeyError, TypeError, ValueError):
             pass
     return read_any_chunk(chunk, reply)
 

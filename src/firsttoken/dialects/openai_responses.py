@@ -41,10 +41,9 @@ _CALLS_WITH_OUTPUT_ITEM = (
 def read_responses_event(event: Any, reply: Reply) -> ChunkOutput:
     if reply.expects_text:
         try:
-            found = event.__dict__  # Quicker than asking pydantic for two attributes
-            if found["type"] == "response.output_text.delta" and type(found["delta"]) is str:
-                return found["delta"] or None
-        except (AttributeError, KeyError):
+            if event.type == "response.output_text.delta" and type(delta := event.delta) is str:
+                return delta or None
+        except AttributeError:
             pass
     reply.expects_text = not isinstance(event, dict)
     found = fields(event)

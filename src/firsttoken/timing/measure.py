@@ -163,8 +163,7 @@ class _Run:
         #: The program's time in it, and before it if the first chunk may have lain unread.
         self.held = late + self._last - first - self.waited
 
-    @property
-    def is_burst(self) -> bool:
+    def is_burst(self, parse_seconds: float) -> bool:
         """Whether the chunks came about as fast as an SDK can parse them."""
         gaps, waited, wait_before = self.chunks - 1, self.waited, self._wait_before
         if gaps < 1 or not self._records:
@@ -175,7 +174,9 @@ class _Run:
         if waited < gaps * _SURE_BURST_GAP_SECONDS:
             return True
         # An answer that was held back has taken far longer to make than it takes to read.
-        return waited < gaps * _BURST_GAP_SECONDS and waited < wait_before / 5
+        return (
+            waited < gaps * max(_BURST_GAP_SECONDS, 2 * parse_seconds) and waited < wait_before / 5
+        )
 
     def pace(self, tokens: int) -> float | None:
         """The tokens of the first chunk, or of the burst that it opens, were made before it."""
@@ -210,7 +211,7 @@ def _measure_pace(line: Timeline, reply: Reply, tokens: int | None, found: Measu
         return
     if answer_only and (line.last_reasoning or -math.inf) >= run.first:
         return
-    if run.is_burst:
+    if run.is_burst(reply.parse_seconds):
         is_long = run.size >= _FEWEST_BYTES_BUFFERED and not reply.tool_calls
         if is_long or run.chunks >= _FEWEST_CHUNKS_BUFFERED:
             # What piles up while the program does not read comes in a burst too.
