@@ -35,8 +35,8 @@ def microseconds(n):
 
 
 def planted(ttft):
-    """The slowest 15% wait half a second for the pool."""
-    return 0.5 * (ttft > 0.9)
+    """The slowest 15% wait 0.3 s for the pool."""
+    return 0.3 * (ttft > 0.9)
 
 
 def percentiles(values):
@@ -124,7 +124,7 @@ def cost_of_findings(location):
         found = conclude(source, summary).findings
     figures, findings = between - start, cpu_seconds() - between
     assert [each.cause for each in found] == ["pool"] * len(MODELS), found
-    assert all(math.isclose(each.seconds, 0.5, rel_tol=0.05) for each in found)
+    assert all(math.isclose(each.seconds, 0.3, rel_tol=0.05) for each in found)
     print(f"  findings add {findings:.2f} s of CPU to {figures:.2f} s", flush=True)
     return findings / figures
 
@@ -168,7 +168,7 @@ def clickhouse(folder, count):
                 Events.Timestamp, Events.Name, Events.Attributes)
             SELECT Timestamp, toString(number AS n), toString(n),
                 mapUpdate([{", ".join(f"m{i}" for i in range(3))}][n % 3 + 1], map(
-                    'firsttoken.wait.pool', toString(0.5 * (({MICROSECONDS}) > 900000) AS pool),
+                    'firsttoken.wait.pool', toString(0.3 * (({MICROSECONDS}) > 900000) AS pool),
                     'firsttoken.wait.provider', toString(({MICROSECONDS}) / 1e6 - pool))),
                 Duration,
                 [addMicroseconds(Timestamp, {MICROSECONDS}), `Events.Timestamp`[2]],

@@ -157,12 +157,13 @@ def test_the_thresholds(cli, tmp_path, count, slowed, usual, slow, expected):
     assert named(found["findings"]) == expected
 
 
-def test_turns_come_first_and_both_sources_agree(cli, warehouse, tmp_path, monkeypatch):
+def test_turns_come_first_and_clickhouse_agrees_with_files(cli, warehouse, tmp_path, monkeypatch):
     monkeypatch.setattr("firsttoken.report.sampling._ROWS_OF_A_GROUP", 300)
     made = [*causes.streams(900, 1, {"retries": 2.0, "cache_miss": 0.9, "connect": 1.4})]
     made += [parted({"provider": 1.0}, "b", more={"firsttoken.buffered": n < 2}) for n in range(10)]
     made += causes.turns(20, 1, {"earlier_calls": 0.3}, share=1)
     made += causes.turns(20, 1, {"reasoning": 0.5}, share=1, route=None, outcome="unseen")
+    made[:300] = [each | {"spanId": f"{n + 1:X}"} for n, each in enumerate(made[:300])]
     url = warehouse.load([spans.document(*made)])
 
     found = cli("report", spans.write(tmp_path / "t.jsonl", made), "--json").json["findings"]

@@ -80,9 +80,11 @@ def test_damaged_figures_are_absent(report):
     assert (sum(total["mean_wait"].values()), total["outcomes"]["unknown"]) == (1, 1)
 
 
-def test_a_call_traced_twice_counts_once_when_a_turn_takes_in_our_span(report):
+@pytest.mark.parametrize("theirs_too", [False, True])
+def test_a_call_traced_twice_counts_once_when_a_turn_takes_in_our_span(report, theirs_too):
     request = turn(1.0)
-    both = [request, ours(0.5, parent=request), openinference(0.4)]
+    theirs = openinference(0.4, parent=request if theirs_too else None)
+    both = [request, ours(0.5, parent=request), theirs]
 
     found = report([spans.document(*both, resource={"service.instance.id": "one"})])
 

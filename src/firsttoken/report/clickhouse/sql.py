@@ -181,7 +181,8 @@ def streams(by: str, *, mixed: bool, turns: bool) -> str:
     )
     call = ", ".join(f"nullIf(up{n}.id, 0)" for n in reversed(levels))
     # A turn takes in our span that has no parent, and leaves another tool's without one.
-    place = f"if(parent IN (SELECT {ID} {TURN_SPANS}), root_place, place)" if turns else "place"
+    in_turn = f"parent IN (SELECT {ID} {TURN_SPANS})"
+    place = f"arrayJoin([place, if({in_turn}, root_place, 0)])" if turns else "place"
     told_best = f"""
         WHERE ours OR (
             id IN (
@@ -273,7 +274,7 @@ SPANS = f"""
 
 def sample(rows: str, among: str, columns: Iterable[str]) -> str:
     """For each name, the rows that `sampling.py` describes."""
-    digits = "reinterpretAsUInt32(reverse(unhex(extract(lower(span_id), '([0-9a-f]{8})$'))))"
+    digits = "reinterpretAsUInt32(reverse(unhex(extract(lower(span_id), '([0-9a-f]{1,8})$'))))"
     keys = sampling.KEYS
     key = f"(toUInt64(start_ns) % {keys} + {digits}) % {keys} * {sampling.MULTIPLIER} % {keys}"
     return f"""

@@ -115,18 +115,18 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
 
 def once_each(spans: pl.DataFrame, turn_ids: pl.Series | None) -> pl.DataFrame:
     """Without the spans that were exported twice, or that another span tells of better."""
-    keys = spans.select("id", "parent", "ours", "marker", "start_ns", "span_id", "place", "slot")
+    keys = spans.select(
+        "id", "parent", "ours", "marker", "start_ns", "span_id", "place", "root_place", "slot"
+    )
     keep = keys.select(col("id").is_null() | col("id").is_first_distinct()).to_series()
     if not keys["ours"].all():
-        if turn_ids is not None:
-            # A turn takes in our span that has no parent, and leaves another tool's without one.
-            in_turn = col("parent").is_in(turn_ids.implode())
-            keys = keys.with_columns(
-                place=when(in_turn).then(spans["root_place"]).otherwise("place")
-            )
         keys = keys.with_row_index("row").filter(keep)
         theirs = _best_of_nested(keys).filter(~col("ours"))
-        beside = keys.filter("ours").select("place", "slot")
+        beside = keys.filter("ours").select("parent", "place", "root_place", "slot")
+        if turn_ids is not None:
+            # A turn takes in our span that has no parent, and leaves another tool's without one.
+            in_turn = beside.join(turn_ids.to_frame("parent"), on="parent", how="semi")
+            beside = pl.concat([beside, in_turn.with_columns(place="root_place")])
         for step in (-1, 0, 1):
             shifted = beside.with_columns(col("slot") + step)
             theirs = theirs.join(shifted, on=["place", "slot"], how="anti")
