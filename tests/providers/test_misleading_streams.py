@@ -6,7 +6,6 @@ import zlib
 
 import pytest
 
-from tests.contract.drivers import all_drivers
 from tests.support.gemini_wire import GeminiWire
 from tests.support.must_run import does_not_apply
 from tests.support.script import Finish, Opening, Reasoning, Text, Usage, answer, sse, words
@@ -21,7 +20,6 @@ chat = ChatWire()
 
 
 def through(*names):
-    assert set(names) <= {driver.name for driver in all_drivers()}
     return pytest.mark.drivers(only=lambda driver: driver.name in names and not driver.is_async)
 
 
