@@ -16,6 +16,7 @@ from tests.support.wires import ChatWire, MessagesWire, ResponsesWire
 pytestmark = pytest.mark.usefixtures("instrumented")
 PACE = "firsttoken.time_per_output_token"
 DONE = sse("[DONE]")
+NATIVE = {"native_finish_reason": "NO_IMAGE"}
 chat = ChatWire()
 
 
@@ -73,6 +74,10 @@ async def test_a_server_that_gave_up(driver, server, telemetry, reason, error):
         (
             chat.chunk(choices=[{"finish_reason": "stop", "native_finish_reason": "MALFORMED"}]),
             "MALFORMED",
+        ),
+        (
+            chat.chunk(choices=[{"finish_reason": "stop", "provider_specific_fields": NATIVE}]),
+            "NO_IMAGE",
         ),
         (chat.delta("abort") + chat.delta("stop"), "abort"),
     ],

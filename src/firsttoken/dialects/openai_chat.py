@@ -154,9 +154,10 @@ def _read_finish(reason: Any, choice: Fields, reply: Reply) -> None:
     # SGLang can send its own record of the finish, and OpenRouter sends the upstream's word too.
     if name := label(reason) or label(fields(reason).get("type")):
         reply.finish(name, count(choice.get("index")) or 0)
-    native = choice.get("native_finish_reason")
-    if native and reply.error is None and is_giving_up(label(native) or ""):
-        reply.fail(native)
+    # LiteLLM keeps that word one level down.
+    native = (fields(choice.get("provider_specific_fields")) or choice).get("native_finish_reason")
+    if native and name != "content_filter" and is_giving_up(label(native) or ""):
+        reply.fail(reply.error, native)
 
 
 def _read_choice(choice: Fields, reply: Reply) -> ChunkOutput:
