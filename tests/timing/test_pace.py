@@ -45,6 +45,12 @@ def test_the_pace_of_tokens_that_were_made_40_ms_apart(arrivals, options):
     assert times.buffered is None
 
 
+def test_a_model_in_this_process_has_no_bursts():
+    times = played(words(20, gap=0.0002), output_tokens=20, parse_seconds=0.0).times
+
+    assert times.time_per_output_token == pytest.approx(0.0002)
+
+
 def test_a_fast_provider_keeps_its_pace():
     times = played(words(300, gap=0.001), output_tokens=300).times
 

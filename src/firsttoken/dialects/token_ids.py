@@ -13,6 +13,7 @@ from firsttoken.timing.output import ChunkOutput, Output
 class TokenReply(Reply):
     """One row for each sequence of the batch."""
 
+    parse_seconds = 0.0
     #: The settings that `generate` has worked out. What it puts before that is the prompt.
     config: Any = None
     #: Gives the text of some ids, where their size is wanted.

@@ -168,6 +168,8 @@ class _Run:
         gaps, waited, wait_before = self.chunks - 1, self.waited, self._wait_before
         if gaps < 1 or not self._records:
             return True
+        if not parse_seconds:  # Nothing lies between a model in this process and its reader.
+            return False
         if self.chunks >= _FEWEST_CHUNKS_BUFFERED:  # One pause does not make two bursts a flow.
             longest = max(record[1] for record in self._records)
             gaps, waited, wait_before = gaps - 1, waited - longest, max(wait_before, longest)
