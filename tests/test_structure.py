@@ -43,6 +43,24 @@ def test_no_object_writes_the_private_fields_of_another():
     assert {path: lines for path in SOURCES if (lines := private_writes(path.read_text()))} == {}
 
 
+def swallowing_handlers(source):
+    """The lines that catch any exception, and so could keep one of the program's from it."""
+    return [
+        node.lineno
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.ExceptHandler)
+        and re.search(r"\b(Exception|OSError)\b", ast.unparse(node.type))
+        and not re.search(r"fault\(|missed_\w+\(|raise", ast.unparse(node))
+    ]
+
+
+def test_code_inside_the_program_lets_its_interruptions_through():
+    assert swallowing_handlers("try: a()\nexcept Exception: pass") == [2]
+    commands = ("cli", "doctor", "report", "distro")
+    inside = [path for path in SOURCES if path.relative_to(PACKAGE).parts[0] not in commands]
+    assert {path: at for path in inside if (at := swallowing_handlers(path.read_text()))} == {}
+
+
 @pytest.mark.usefixtures("instrumented")
 @pytest.mark.drivers(only=lambda driver: driver.name == "openai-chat")
 async def test_a_warm_chat_stream_runs_code_in_few_files(driver, server, telemetry, monkeypatch):

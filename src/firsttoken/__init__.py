@@ -31,12 +31,18 @@ if TYPE_CHECKING:
     from firsttoken.providers.instrumentors import (
         TransformersInstrumentor as TransformersInstrumentor,
     )
+    from firsttoken.providers.instrumentors import TurnInstrumentor as TurnInstrumentor
     from firsttoken.providers.instrumentors import WatsonxInstrumentor as WatsonxInstrumentor
+    from firsttoken.turns.explicit import ASGITurnMiddleware as ASGITurnMiddleware
+    from firsttoken.turns.explicit import WSGITurnMiddleware as WSGITurnMiddleware
+    from firsttoken.turns.explicit import record_first_word as record_first_word
+    from firsttoken.turns.explicit import start_turn as start_turn
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that a program pays only for what it touches.
 _MODULE_OF = {
+    "ASGITurnMiddleware": "turns.explicit",
     "AnthropicInstrumentor": "providers.instrumentors",
     "BedrockInstrumentor": "providers.instrumentors",
     "CohereInstrumentor": "providers.instrumentors",
@@ -48,13 +54,17 @@ _MODULE_OF = {
     "OllamaInstrumentor": "providers.instrumentors",
     "OpenAIInstrumentor": "providers.instrumentors",
     "TransformersInstrumentor": "providers.instrumentors",
+    "TurnInstrumentor": "providers.instrumentors",
+    "WSGITurnMiddleware": "turns.explicit",
     "WatsonxInstrumentor": "providers.instrumentors",
     "add_chunk_received_event": "by_hand.events",
     "add_first_token_event": "by_hand.events",
     "add_stream_complete_event": "by_hand.events",
     "observe": "by_hand.observe",
+    "record_first_word": "turns.explicit",
     "start_as_current_generation": "by_hand.generations",
     "start_generation": "by_hand.generations",
+    "start_turn": "turns.explicit",
 }
 
 __all__ = [*_MODULE_OF, "semconv"]  # noqa: PLE0604

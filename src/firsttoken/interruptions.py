@@ -31,13 +31,22 @@ def is_interruption(error: BaseException) -> bool:
 
 
 def _signal_behind(error: BaseException) -> int | None:
-    """A signal handler is the one function that is given a number and the frame that calls it."""
+    """The signal whose handler is among the frames that `error` has come through, if any."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    installed = {_code_of(signal.getsignal(number)): number for number in signal.valid_signals()}
     for interrupted, handler in itertools.pairwise(frames):
+        # A handler may have taken itself out. It was still given the frame that calls it.
         for number, frame in itertools.pairwise(_arguments(handler)):
             if frame is interrupted and isinstance(number, int):
                 return number
+        if handler.f_code in installed:
+            return installed[handler.f_code]
     return None
+
+
+def _code_of(handler: object) -> object:
+    function = handler.func if isinstance(handler, functools.partial) else handler
+    return getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
 
 
 def _arguments(frame: FrameType) -> list[object]:

@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from opentelemetry.trace import INVALID_SPAN
 
 import firsttoken
 from firsttoken.calls.listeners import current_listener
@@ -17,12 +18,16 @@ class Notes:
 
     def call_started(self, call):
         self.heard.append("start")
+        return self
 
-    def output_arrived(self, call, now, kind, text):
+    def parent_span(self):
+        return INVALID_SPAN
+
+    def output_arrived(self, now, kind, text):
         self.heard.append((kind, text))
         return text != self.enough
 
-    def call_ended(self, call, result):
+    def call_ended(self, result):
         self.heard.append(result and result.outcome)
 
 

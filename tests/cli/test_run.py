@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from firsttoken.cli.reading import has_extra
 from tests.support.collector import Collector
+from tests.support.must_run import why_not
 from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
 
 GENERATE = """
@@ -136,9 +137,16 @@ def test_the_demo(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "simulated server" in done.stdout
     assert ("Time to first token" in done.stdout) == has_extra()
-    spans = [span for span in spans_in(tmp_path / "firsttoken-demo.jsonl") if span["events"]]
-    assert len(spans) == len(SDKS)
-    assert all(span["events"]["gen_ai.first_token"]["ttfb_ms"] >= 300 for span in spans)
+    spans = spans_in(tmp_path / "firsttoken-demo.jsonl")
+    streams = [span for span in spans if "gen_ai.first_token" in span["events"]]
+    turns = [span["attributes"] for span in spans if span["name"] == "turn /chat"]
+    assert len(turns) == (0 if any(map(why_not, ("openai", "starlette", "uvicorn"))) else 10)
+    assert len(streams) == len(SDKS) + 2 * len(turns)
+    assert all(span["events"]["gen_ai.first_token"]["ttfb_ms"] >= 300 for span in streams)
+    for turn in turns:
+        assert turn["firsttoken.turn.calls"] == 3
+        assert turn["firsttoken.turn.wait.program"] >= 0.8
+        assert turn["firsttoken.turn.time_to_first_word"] >= 1.5
 
 
 @pytest.mark.parametrize("before", [["--"], [], ["--out=t.jsonl"], ["--out", "t.jsonl", "--"]])

@@ -84,7 +84,7 @@ def test_a_healthy_environment_fits_one_screen_and_sends_nothing(doctor, server)
     assert server.requests == []
 
 
-@pytest.mark.parametrize("name", sorted(OURS))
+@pytest.mark.parametrize("name", sorted(OURS - {"firsttoken_turns"}))
 def test_the_hooks_of_each_installed_sdk_take(name):
     entry = next(
         e for e in installed.entries("opentelemetry_instrumentor", ours=True) if e.name == name
@@ -98,11 +98,20 @@ def test_the_hooks_of_each_installed_sdk_take(name):
     assert probed.facts["hooks"]
 
 
-@pytest.mark.parametrize("name", sorted(OURS))
+@pytest.mark.parametrize("name", sorted(OURS - {"firsttoken_turns"}))
 def test_each_instrumentor_has_an_extra_that_says_what_is_supported(name):
     requirements = installed.required_by_extra(name.removeprefix("firsttoken_"))
 
     assert any(requirement.specifier for requirement in requirements)
+
+
+def test_it_says_where_turns_are_timed_and_where_they_cannot_be(doctor, install):
+    need_sdk("uvicorn")
+    install("quart", "0.1", "")
+    found = doctor(sdk="turns")
+
+    assert f"timed in uvicorn {installed.version_of('uvicorn')}" in found.text
+    assert "Requests to quart 0.1 cannot be timed" in found.text
 
 
 def test_an_old_sdk_with_nowhere_to_hook(doctor, install):
@@ -329,3 +338,12 @@ def test_what_is_not_secret_stays_readable(monkeypatch):
     assert mask_url("https://host.test:4318/v1/traces") == "https://host.test:4318/v1/traces"
     assert scrub(f"host.test refused /in/{SECRET * 2}") == "host.test refused /in/***"
     assert header_names(f"a=1, b = x==,{SECRET}==,Basic {SECRET}=x,") == ["a", "b", None, None]
+
+
+def test_empty_variables_count_as_unset(doctor, server):
+    server.queue(Response([], content_type="application/x-protobuf"))
+    empty = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_TIMEOUT")
+    found = doctor("--send", **dict.fromkeys(empty, ""))
+
+    assert f"OTLP http/protobuf to {server.url}/v1/traces" in found.text
+    assert [request.path for request in server.requests] == ["/v1/traces"]

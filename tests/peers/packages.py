@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.support.must_run import why_not
+
 
 def require(*modules):
     """Import a peer's modules. Where one is absent the test skips, except in a peer's tox env."""
@@ -20,3 +22,9 @@ def require(*modules):
 
 
 _frozen = set()
+
+
+def require_installed(module):
+    """For a peer that only a child process may import."""
+    if reason := why_not(module):
+        pytest.skip(reason)

@@ -14,7 +14,7 @@ from opentelemetry.trace import Span
 from firsttoken import semconv
 from firsttoken.calls import endings
 from firsttoken.calls.event_loops import LoopMonitor, monitor_of_gevent, monitor_of_running_task
-from firsttoken.calls.listeners import current_listener
+from firsttoken.calls.listeners import CallListener, Listener, current_listener
 from firsttoken.calls.phases import (
     BEFORE_THE_FIRST_READ,
     ENDED,
@@ -144,10 +144,10 @@ class Call:
             self.timeline.distrust()
         own = OwnSpan(pipeline, request, self._start_ns)
         self._chooser: OwnSpan | AdoptingChooser = own
-        self._listener = current_listener.get()
+        self._listener: CallListener | None = None
         open_streams.by_id[id(self)] = self
-        if self._listener is not None:
-            self._tell_listener_of_start(self._listener)
+        if (listener := current_listener.get()) is not None:
+            self._tell_listener_of_start(listener, own)
         if read is not None:
             if CURRENT_GENERATION in own.parent:
                 self._take_over(own.parent[CURRENT_GENERATION], own)
@@ -160,10 +160,10 @@ class Call:
                 self.look_for_span()
 
     @guarded("telling a listener of a call")
-    def _tell_listener_of_start(self, listener: Any) -> None:
-        tell = guarded("telling a listener of output")(listener.output_arrived)
-        self.timeline.on_output = functools.partial(tell, self)
-        listener.call_started(self)
+    def _tell_listener_of_start(self, listener: Listener, own: OwnSpan) -> None:
+        if (ours := listener.call_started(self)) is not None:
+            self._listener, own.find_parent = ours, ours.parent_span
+            self.timeline.on_output = guarded("telling a listener of output")(ours.output_arrived)
 
     def _tell_outer_call(self) -> None:
         outer = current_call.get()
@@ -211,6 +211,10 @@ class Call:
     def span(self) -> Span:
         """The span that the telemetry goes on. Asking starts ours, if none has been adopted."""
         return self._chooser.span()
+
+    @property
+    def has_chosen_span(self) -> bool:
+        return not self.is_sending and not self._chooser.waits_for_first_read
 
     def _adopting(self) -> AdoptingChooser:
         if isinstance(self._chooser, OwnSpan):
@@ -336,7 +340,11 @@ class Call:
         try:  # This runs for every chunk of some streams, and `now` would be one more call.
             self.timeline.asked = clock.now()
         except Exception:
-            self.timeline.asked = self.now()
+            self.missed_ask()
+
+    def missed_ask(self) -> None:
+        self.fault("reading the clock")
+        self.timeline.asked = self.timeline.last_arrival
 
     def now(self) -> float:
         try:
@@ -468,4 +476,4 @@ class Call:
             self._pipeline.metrics.record(result, left, self._chooser.span())
         self._chooser.finish(result, superseded=is_superseded)
         if self._listener is not None:
-            self._listener.call_ended(self, None if is_superseded else result)
+            self._listener.call_ended(None if is_superseded else result)

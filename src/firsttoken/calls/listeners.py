@@ -1,25 +1,41 @@
-"""Lets code that surrounds some calls, such as the handling of a request, hear of each of them."""
+"""Lets code that surrounds some calls, such as the handling of a request, hear of each of them.
+
+An exception in a listener is a fault of ours, and does not reach the program.
+"""
 
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
-from firsttoken.timing.measure import Result
-
 if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
     from firsttoken.calls.call import Call
+    from firsttoken.timing.measure import Result
+
+
+class CallListener(Protocol):
+    """Hears the rest of one call, wherever that is read."""
+
+    def output_arrived(self, now: float, kind: str, text: str) -> bool:
+        """Return false to hear no more of this call's output, which makes its chunks cheaper."""
+
+    def call_ended(self, result: "Result | None") -> None:
+        """There is no result if a call inside this one has reported the stream."""
+
+    def parent_span(self) -> "Span":
+        """The parent for a span of ours that would otherwise have none."""
+
+
+class PlainCallListener(Protocol):
+    def plain_call_ended(self, error: BaseException | None) -> None: ...
 
 
 class Listener(Protocol):
-    """An exception in any of these methods is a fault of ours, and does not reach the program."""
+    def call_started(self, call: "Call") -> CallListener | None: ...
 
-    def call_started(self, call: "Call") -> None: ...
-
-    def output_arrived(self, call: "Call", now: float, kind: str, text: str) -> bool:
-        """Return false to hear no more of this call's output, which makes its chunks cheaper."""
-
-    def call_ended(self, call: "Call", result: Result | None) -> None:
-        """There is no result if a call inside this one has reported the stream."""
+    def plain_call_started(self, operation: str, model: str | None) -> PlainCallListener | None:
+        """A model call that does not stream starts."""
 
 
-#: A call takes its listener from here as it starts, and keeps it wherever it is read.
+#: A call takes its listener from here as it starts.
 current_listener: ContextVar[Listener | None] = ContextVar("firsttoken_listener", default=None)

@@ -1,4 +1,4 @@
-"""`firsttoken demo`: a small program that uses three SDKs, run as `firsttoken run` would."""
+"""`firsttoken demo`: three SDKs and a small chat service, run as `firsttoken run` would."""
 
 import argparse
 import contextlib
@@ -11,6 +11,7 @@ from firsttoken.cli.errors import CommandError
 from firsttoken.cli.run import add_out_option, run_traced
 
 _SDKS = ("openai", "anthropic", "litellm")
+_FOR_THE_SERVICE = ("openai", "starlette", "uvicorn")
 _SIMULATED = """\
 Streaming from a simulated server on this machine, not from a model.
 It opens each stream at once and sends the first word {:.0f} ms later. Any more than that
@@ -22,7 +23,8 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "demo",
         help="see it work, with no key and no network",
-        description="Stream through OpenAI's SDK, Anthropic's and LiteLLM, and show the streams.",
+        description="Stream through OpenAI's SDK, Anthropic's and LiteLLM, run a small chat "
+        "service, and show how long its users wait beside how long the model takes.",
     )
     parser.add_argument(
         "--base-url",
@@ -36,13 +38,15 @@ def register(subparsers: Any) -> None:
 
 
 def _handle(arguments: argparse.Namespace) -> int:
-    from firsttoken.cli import simulator
+    from firsttoken.cli import demo_program, simulator
 
     sdks = [name for name in _SDKS if importlib.util.find_spec(name)]
-    if missing := ", ".join(name for name in _SDKS if name not in sdks):
+    needed = dict.fromkeys(_SDKS if arguments.base_url else _SDKS + _FOR_THE_SERVICE)
+    absent = [name for name in needed if not importlib.util.find_spec(name)]
+    if missing := ", ".join(absent):
         advice = "Install firsttoken with its demo extra, as in: pip install '.[demo]'"
         if not sdks:
-            raise CommandError(f"the demo needs one of {missing}. {advice}")
+            raise CommandError(f"the demo needs one of {', '.join(_SDKS)}. {advice}")
         print(f"Not installed, so left out: {missing}. {advice}")
     # LiteLLM otherwise fetches its price list when it is imported.
     environment = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -54,6 +58,8 @@ def _handle(arguments: argparse.Namespace) -> int:
             environment |= {"OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
             environment |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
             print(_SIMULATED.format(simulator.PAUSE * 1000))
+            if not {*absent} & {*_FOR_THE_SERVICE}:
+                sdks.append(demo_program.SERVICE)
         sys.stdout.flush()
         program = [sys.executable, "-m", "firsttoken.cli.demo_program", url, model, *sdks]
         return run_traced(program, arguments.out, environment, sys.stdout)

@@ -8,6 +8,7 @@ from typing import Any
 
 from firsttoken.cli.terminal import printable
 
+SERVICE = "service"
 QUESTION = "Why does the first token matter? Answer in one short sentence."
 MESSAGES = [{"role": "user", "content": QUESTION}]
 
@@ -49,9 +50,9 @@ def litellm_completion(litellm: Any, url: str, model: str) -> Iterator[str]:
 CALLS = {"openai": openai_chat, "anthropic": anthropic_messages, "litellm": litellm_completion}
 
 
-def main(url: str, model: str, *sdks: str) -> int:
+def main(url: str, model: str, *parts: str) -> int:
     failures = 0
-    for name in sdks:
+    for name in (part for part in parts if part in CALLS):
         print(f"{name + ':':<11}", end="", flush=True)
         try:
             for words in CALLS[name](importlib.import_module(name), url, model):
@@ -60,6 +61,10 @@ def main(url: str, model: str, *sdks: str) -> int:
         except Exception as error:
             failures += 1
             print(printable(f"failed: {type(error).__name__}: {error}"))
+    if SERVICE in parts:
+        from firsttoken.cli.demo_service import serve_some_users
+
+        serve_some_users(url, model)
     return 1 if failures else 0
 
 

@@ -1,4 +1,4 @@
-"""The demo's simulated model server. It speaks chat completions and Anthropic messages."""
+"""The demo's simulated model server. It speaks chat completions, embeddings and messages."""
 
 import contextlib
 import json
@@ -11,6 +11,7 @@ from typing import Any
 
 PAUSE = 0.3
 _SECONDS_PER_WORD = 0.02
+_EMBEDDING_SECONDS = 0.1
 _ANSWER = "Until the first token comes, all that the user can see is a blank screen."
 _PROMPT_TOKENS = 14
 
@@ -27,13 +28,19 @@ def _chat(request: dict[str, Any]) -> Iterator[str]:
         head = {"id": "simulated", "object": "chat.completion.chunk", "created": 0}
         return f"data: {json.dumps({**head, 'model': request['model'], **fields})}"
 
-    def choice(delta: dict[str, str], finish_reason: str | None = None) -> str:
+    def choice(delta: dict[str, Any], finish_reason: str | None = None) -> str:
         return chunk(choices=[{"index": 0, "delta": delta, "finish_reason": finish_reason}])
 
     yield choice({"role": "assistant", "content": ""})
-    for word in _words():
-        yield choice({"content": word})
-    yield choice({}, "stop")
+    if request.get("tools") and request["messages"][-1]["role"] != "tool":
+        time.sleep(PAUSE)
+        function = {"name": request["tools"][0]["function"]["name"], "arguments": "{}"}
+        call = {"index": 0, "id": "simulated", "type": "function", "function": function}
+        yield choice({"tool_calls": [call]}, "tool_calls")
+    else:
+        for word in _words():
+            yield choice({"content": word})
+        yield choice({}, "stop")
     if request.get("stream_options"):
         tokens = len(_ANSWER.split())
         usage = {"prompt_tokens": _PROMPT_TOKENS, "completion_tokens": tokens}
@@ -63,6 +70,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(200)
+        if self.path.endswith("/embeddings"):
+            time.sleep(_EMBEDDING_SECONDS)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"data": [{"index": 0, "embedding": [0.6, 0.8]}]}).encode())
+            return
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         with contextlib.suppress(ConnectionError):
@@ -73,10 +86,14 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
 @contextlib.contextmanager
 def serving() -> Iterator[str]:
     """Serve on a free loopback port, and give the URL."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with _Server(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=_serve, args=(server,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

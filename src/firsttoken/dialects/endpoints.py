@@ -39,3 +39,25 @@ def finder(*endpoints: Endpoint) -> Callable[[str, str], Endpoint | None]:
         return next(fitting, None)
 
     return find
+
+
+_PLAIN_OPERATIONS = {
+    "/chat/completions": "chat",
+    "/completions": "text_completion",
+    "/responses": "chat",
+    "/responses/compact": "chat",
+    "/v1/messages": "chat",
+    "/embeddings": "embeddings",
+    "/moderations": "moderation",
+    "/rerank": "rerank",
+    "/images/generations": "generate_content",
+    "/images/edits": "generate_content",
+    "/audio/speech": "generate_content",
+    "/audio/transcriptions": "generate_content",
+    "/audio/translations": "generate_content",
+}
+
+
+def plain_operation(path: str) -> str | None:
+    """The operation of a post that does not stream; None if it asks no model."""
+    return next((name for end, name in _PLAIN_OPERATIONS.items() if path.endswith(end)), None)

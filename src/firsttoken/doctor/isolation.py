@@ -28,9 +28,14 @@ class Probed(NamedTuple):
     failure: str = ""
 
 
+def set_variables() -> dict[str, str]:
+    """The environment, less the empty OTEL_* variables, which our set-up takes as unset."""
+    return {k: v for k, v in os.environ.items() if v.strip() or not k.startswith("OTEL_")}
+
+
 def run_probe(name: str, *arguments: str) -> Probed:
     # LiteLLM otherwise fetches its price list when it is imported.
-    environment = {**os.environ, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    environment = {**set_variables(), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
     # That is reported by itself, and would hide every other problem.
     environment.pop("OTEL_SDK_DISABLED", None)
     with tempfile.TemporaryDirectory() as folder:

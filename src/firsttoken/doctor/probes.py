@@ -21,6 +21,18 @@ def hooks(facts: Facts, entry_name: str) -> None:
     instrumentor = entry_points(group="opentelemetry_instrumentor")[entry_name].load()()
     instrumentor.instrument()
     importlib.import_module(instrumentor._module)
+    _note_hooks(facts, instrumentor)
+
+
+def turn_hooks(facts: Facts) -> None:
+    """The same for web servers and frameworks, of which any may be missing."""
+    from firsttoken import TurnInstrumentor
+
+    (instrumentor := TurnInstrumentor()).instrument()  # type: ignore[no-untyped-call]
+    _note_hooks(facts, instrumentor)
+
+
+def _note_hooks(facts: Facts, instrumentor: Any) -> None:
     # An optional hook waits for its module, which the program may import later.
     with contextlib.suppress(Exception):
         for hook in instrumentor._hooks(instrumentor._session):
@@ -88,7 +100,9 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-_PROBES: dict[str, Callable[..., None]] = {"hooks": hooks, "start_up": start_up, "send": send}
+_PROBES: dict[str, Callable[..., None]] = {
+    probe.__name__: probe for probe in (hooks, turn_hooks, start_up, send)
+}
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from firsttoken.doctor import installed
+from firsttoken.doctor import installed, turns
 from firsttoken.doctor.findings import Section
 from firsttoken.doctor.installed import DISABLED_VARIABLE
 from firsttoken.doctor.isolation import Probed, run_probe
@@ -40,7 +40,7 @@ def check(pool: Executor) -> Section:
     entries = installed.entries("opentelemetry_instrumentor", ours=True)
     found: list[_Sdk] = []
     absent: list[_Sdk] = []
-    for entry in entries:
+    for entry in (entry for entry in entries if entry.name != turns.ENTRY_NAME):
         try:
             sdk = _find(entry)
         except Exception as error:

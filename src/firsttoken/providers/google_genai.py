@@ -11,9 +11,15 @@ from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.functions import streaming_function
 from firsttoken.starts.lazy import lazy_function, tool_loop_function, within_tool_loop
+from firsttoken.starts.plain_calls import named, plain_hook
 
 _MODELS, _CHATS = "google.genai.models", "google.genai.chats"
 _CLIENT = "google.genai._api_client"
+_PLAIN_CALLS = {
+    "_generate_content": "generate_content",
+    "_generate_images": "generate_content",
+    "_embed_content": "embeddings",
+}
 
 
 def hooks(session: Session) -> Iterator[Hook]:
@@ -29,6 +35,8 @@ def hooks(session: Session) -> Iterator[Hook]:
         yield Hook(_MODELS, name, continuing, optional=True)
         yield Hook(_MODELS, f"{form}Models.generate_content_stream", tool_loop_function)
         yield Hook(_CHATS, f"{form}Chat.send_message_stream", tool_loop_function)
+        for method, operation in _PLAIN_CALLS.items():
+            yield plain_hook(_MODELS, f"{form}Models.{method}", named(operation))
     # These are above the choice between httpx, aiohttp and requests.
     yield Hook(_CLIENT, "BaseApiClient._request_once", send_wrapper(is_async=False))
     yield Hook(_CLIENT, "BaseApiClient._async_request_once", send_wrapper(is_async=True))

@@ -67,6 +67,8 @@ class Instrumentor(BaseInstrumentor):
     def _uninstrument(self, **_: Any) -> None:
         from firsttoken.telemetry import open_streams
 
+        if self._session is not None:
+            self._session.has_ended = True
         self._session = None
         _active.discard(self)
         while self._applied:

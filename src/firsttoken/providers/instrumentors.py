@@ -80,6 +80,17 @@ class TransformersInstrumentor(Instrumentor):
     _distribution = "transformers"
 
 
+class TurnInstrumentor(Instrumentor):
+    """Times each user's request to a web server, until the first word of its answer leaves."""
+
+    _provider = "web_servers"
+    _module = "uvicorn.server"
+    _other_modules = (
+        *("gunicorn.workers.base", "starlette.applications", "flask.app", "quart.app"),
+        *("django.core.handlers.base", "litestar.app"),
+    )
+
+
 class WatsonxInstrumentor(Instrumentor):
     """Instruments streaming calls made with the `ibm-watsonx-ai` package."""
 

@@ -17,6 +17,7 @@ from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.stack import callers, module_of
 from firsttoken.starts.functions import carry_call, noting, streaming_function
+from firsttoken.starts.plain_calls import plain_hook
 
 _LOGGING = "litellm.litellm_core_utils.litellm_logging"
 _WHERE_CALLS_RUN = ("firsttoken.calls.attempts", "firsttoken.streams.objects")
@@ -29,6 +30,13 @@ _READERS = {
 _API_OF_FUNCTION = {
     **{name: api for api in _READERS if api != "messages" for name in (api, f"a{api}")},
     **dict.fromkeys(("anthropic_messages", "aanthropic_messages", "create", "acreate"), "messages"),
+}
+_PLAIN_CALLS = {
+    **dict.fromkeys(("completion", "responses", "anthropic_messages"), "chat"),
+    "text_completion": "text_completion",
+    "embedding": "embeddings",
+    "moderation": "moderation",
+    "rerank": "rerank",
 }
 # Where the program enters, which gives the true start. Releases differ in which of these they have.
 _PUBLIC = (
@@ -57,6 +65,12 @@ def hooks(session: Session) -> Iterator[Hook]:
         for module in _DEFINING:
             optional = (module, api) != ("litellm.main", "completion")
             yield Hook(module, name, wrapper, optional=optional, inside="original_function")
+    for name, operation in _PLAIN_CALLS.items():
+        describe = functools.partial(_describe_plain, operation)
+        for function in (name, f"a{name}"):
+            yield plain_hook("litellm", function, describe)
+            for module in (*_DEFINING, "litellm.rerank_api.main"):
+                yield plain_hook(module, function, describe, inside="original_function")
     yield Hook("litellm.router", "run_async_function", carry_call, optional=True)
     streams = "litellm.litellm_core_utils.streaming_handler"
     yield Hook(streams, "CustomStreamWrapper.__init__", noting(_note_wrapper, afterwards=True))
@@ -78,6 +92,13 @@ def _start(session: Session, api: str, _: Any, args: Any, kwargs: Any) -> Call |
     if call := session.start_call(request, read, reply):
         call.delegates = _is_outside_callbacks
     return call
+
+
+def _describe_plain(operation: str, _: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+    if kwargs.get("stream") and not kwargs.get("complete_response"):
+        return None
+    has_model_first = operation != "moderation" and bool(args) and "model" not in kwargs
+    return operation, destination(args[:1] if has_model_first else (), kwargs).get("model")
 
 
 def _is_outside_callbacks() -> bool:

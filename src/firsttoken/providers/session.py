@@ -8,21 +8,26 @@ from firsttoken.config import Settings
 
 if TYPE_CHECKING:
     from firsttoken.calls.call import Call
+    from firsttoken.telemetry.pipeline import Pipeline
 
 
 class Session:
+    """Its imports wait until they are needed: it is loaded at start-up, and they are not small."""
+
     def __init__(self, sdk: str, settings: Settings, arguments: Mapping[str, Any]) -> None:
         self._sdk, self._settings = sdk, settings
         self._providers = arguments.get("tracer_provider"), arguments.get("meter_provider")
+        self.has_ended = False
+
+    @functools.cached_property
+    def get_pipeline(self) -> Callable[[], "Pipeline"]:
+        from firsttoken.telemetry.pipeline import Pipeline
+
+        return functools.cache(functools.partial(Pipeline, self._settings, *self._providers))
 
     @functools.cached_property
     def start_call(self) -> Callable[..., "Call | None"]:
         """Starts the clock, given a request, a reader and perhaps a reply of the dialect's own."""
-        # Not at the top: this module is loaded at start-up, and these are most of the package.
         from firsttoken.calls.call import start_call
-        from firsttoken.telemetry.pipeline import Pipeline
 
-        get_pipeline = functools.cache(
-            functools.partial(Pipeline, self._settings, *self._providers)
-        )
-        return functools.partial(start_call, get_pipeline, self._sdk)
+        return functools.partial(start_call, self.get_pipeline, self._sdk)

@@ -19,8 +19,16 @@ from firsttoken.patching.patches import Undo
 from firsttoken.providers.session import Session
 from firsttoken.starts.functions import noting
 from firsttoken.starts.lazy import lazy_function
+from firsttoken.starts.plain_calls import plain_hook
 
 _INFERENCE = "ibm_watsonx_ai.foundation_models.inference.{}_model_inference"
+_PLAIN_CALLS = {
+    ("inference.model_inference", "ModelInference.chat"): "chat",
+    ("inference.model_inference", "ModelInference.generate"): "text_completion",
+    ("inference.model_inference", "ModelInference.generate_text"): "text_completion",
+    ("embeddings.embeddings", "Embeddings.generate"): "embeddings",
+    ("rerank.rerank", "Rerank.generate"): "rerank",
+}
 
 
 def hooks(session: Session) -> Iterator[Hook]:
@@ -40,10 +48,22 @@ def hooks(session: Session) -> Iterator[Hook]:
     for name in ("_streaming_create", "_streaming_acreate"):
         yield Hook("ibm_watsonx_ai.gateway.gateway", name, gateway, optional=True)
     yield from transport_retry_hooks()
+    for (module, name), operation in _PLAIN_CALLS.items():
+        describe = functools.partial(_describe_plain, operation)
+        for method in (name, name.replace(".", ".a")):
+            yield plain_hook(f"ibm_watsonx_ai.foundation_models.{module}", method, describe)
+
+
+def _model_of(inference: Any) -> Any:
+    return getattr(inference, "model_id", None) or getattr(inference, "deployment_id", None)
+
+
+def _describe_plain(operation: str, inference: Any, args: Any, kwargs: Any) -> tuple[str, object]:
+    return operation, _model_of(inference)
 
 
 def _start(session: Session, operation: str, inference: Any, args: Any, kwargs: Any) -> Call | None:
-    model = getattr(inference, "model_id", None) or getattr(inference, "deployment_id", None)
+    model = _model_of(inference)
     given = kwargs.get("params")
     request = read_watsonx_request(
         operation, model, fields(inference.params if given is None else given)

@@ -23,12 +23,16 @@ from firsttoken.calls.attempts import (
     watched_already,
 )
 from firsttoken.calls.call import Call, call_of_holder, current_call, enclosing_call
-from firsttoken.dialects.endpoints import Endpoint, finder
+from firsttoken.calls.listeners import current_listener
+from firsttoken.dialects.endpoints import Endpoint, finder, plain_operation
+from firsttoken.dialects.fields import fields
 from firsttoken.dialects.requests import provider_of_class, read_request
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
 from firsttoken.http import body
 from firsttoken.patching.hooks import Hook, RebindingHook
+from firsttoken.patching.patches import Wrapper
+from firsttoken.starts.plain_calls import plain_call
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
 
 _streams = operator.methodcaller("get", "stream")
@@ -50,8 +54,7 @@ def stainless_hooks(
         if outer := enclosing_call():
             outer.look_for_metrics(package)
             return None
-        path = str(args[0] if args else kwargs["path"]).partition("?")[0]
-        if (endpoint := find_endpoint(method, path)) is None:
+        if (endpoint := find_endpoint(method, _path(args, kwargs))) is None:
             return None
         request = _read_request(endpoint.operation, package, client, kwargs)
         request.provider = provider_of_class(client.__class__, clouds) or request.provider
@@ -64,7 +67,11 @@ def stainless_hooks(
     for form, run in (("Sync", send), ("Async", send_async)):
         for method in ("post", "get"):
             wrapper = functools.partial(run, functools.partial(start, method), watched_already)
-            yield Hook(clients, f"{form}APIClient.{method}", wrapper, only_if=_streams)
+            name = f"{form}APIClient.{method}"
+            if method == "post":
+                yield Hook(clients, name, functools.partial(_post, wrapper), only_if=_is_heard)
+            else:
+                yield Hook(clients, name, wrapper, only_if=_streams)
             client = f"{clients}:{form}APIClient"
             yield RebindingHook(f"{package}._resource", f"{form}APIResource", client, method)
         yield Hook(clients, f"{form}APIClient._process_response", _on_response, only_if=_streams)
@@ -74,6 +81,26 @@ def stainless_hooks(
     for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
         yield Hook(streams, f"{name}.__stream__", functools.partial(_on_parse, watch))
         yield Hook(streams, f"{name}.close", _on_close)
+
+
+def _path(args: Any, kwargs: Any) -> str:
+    return str(args[0] if args else kwargs["path"]).partition("?")[0]
+
+
+def _is_heard(kwargs: dict[str, Any]) -> object:
+    return kwargs.get("stream") or current_listener.get()
+
+
+def _describe_plain(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+    operation = plain_operation(_path(args, kwargs))
+    return (operation, fields(kwargs.get("body")).get("model")) if operation else None
+
+
+_post_plain = plain_call(_describe_plain)
+
+
+def _post(post_stream: Wrapper, wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    return (post_stream if kwargs.get("stream") else _post_plain)(wrapped, client, args, kwargs)
 
 
 def _is_in_call(_: object) -> object:

@@ -13,8 +13,8 @@ from collections.abc import (
     Iterable,
     Iterator,
 )
-from contextlib import AbstractContextManager
-from types import AsyncGeneratorType, GeneratorType
+from contextlib import AbstractContextManager, suppress
+from types import AsyncGeneratorType, GeneratorType, coroutine
 from typing import Any, NamedTuple, TypeVar
 
 from firsttoken.calls.call import Call
@@ -68,13 +68,17 @@ def watch_chunks(chunks: Iterator[T], reading: Reading) -> Generator[T, None, No
             try:
                 timeline.asked = now()
             except Exception:
-                call.ask()  # It meets the same fault, and reports it.
+                call.missed_ask()
         call.exhausted()
     except GeneratorExit:
         pass  # Outside this block, `leave` can see what the closing program is unwinding from.
     except BaseException as error:
         _end_by(error, call)
-        raise
+        if getattr(chunks, "gi_frame", None) is None:
+            raise
+        with suppress(StopIteration):  # The program threw it in, and the SDK may catch it.
+            yield chunks.throw(error)  # type: ignore[attr-defined]
+            yield from chunks
     finally:
         _kept = reading.leave and reading.leave()  # `Call.abandon` says why.
         close(chunks)
@@ -109,7 +113,7 @@ async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> Asyn
             try:
                 timeline.asked = now()
             except Exception:
-                call.ask()  # It meets the same fault, and reports it.
+                call.missed_ask()
         call.exhausted()
     except StopAsyncIteration:  # There was not even a first chunk.
         if call is not None:
@@ -118,7 +122,12 @@ async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> Asyn
         pass
     except BaseException as error:
         _end_by(error, call)
-        raise
+        if getattr(chunks, "ag_frame", None) is None:
+            raise
+        with suppress(StopAsyncIteration):
+            yield await _throw_into(chunks, error)
+            async for chunk in chunks:
+                yield chunk
     finally:
         if reading.leave is not None:
             reading.leave()
@@ -137,6 +146,33 @@ def _end_by(error: BaseException, call: Call | None) -> None:
         call.failed(error)
     elif call is not None:  # The program threw it in, so it is not the stream's failure.
         call.closed()
+
+
+@coroutine
+def _throw_into(chunks: Any, error: BaseException) -> Generator[Any, Any, Any]:
+    """Like `await chunks.athrow(error)`, but it also passes on a `GeneratorExit` as it came.
+
+    That comes on old Pythons when a loop that is shutting down cancels a generator's `aclose` task.
+    Under `athrow`, it would cut off the SDK in the middle of closing its connection.
+    """
+    step = chunks.asend(None)
+    try:
+        awaited = step.throw(error)
+        try:
+            resume, value = step.send, (yield awaited)
+        except GeneratorExit:
+            yield from chunks.aclose().__await__()
+            raise
+        except BaseException as thrown:
+            resume, value = step.throw, thrown
+        while True:
+            awaited = resume(value)
+            try:
+                resume, value = step.send, (yield awaited)
+            except BaseException as thrown:
+                resume, value = step.throw, thrown
+    except StopIteration as answer:
+        return answer.value
 
 
 class _Reads:

@@ -35,7 +35,7 @@ _STATES = (
 )
 
 
-class _CappedValues:
+class CappedValues:
     """Lets the first values through and calls the rest `_OTHER`: users can choose them."""
 
     def __init__(self) -> None:
@@ -66,9 +66,9 @@ class Metrics:
                 name, unit, about, explicit_bucket_boundaries_advisory=bounds
             )
 
-        self._models = _CappedValues()
-        self._hosts = _CappedValues()
-        self._errors = _CappedValues()
+        self._models = CappedValues()
+        self._hosts = CappedValues()
+        self._errors = CappedValues()
         self._once_open: set[tuple[tuple[str, str], ...]] = set()
         self._series: dict[tuple[str | None, ...], _Series] = {}
         self._ended_lock = threading.RLock()

@@ -7,6 +7,7 @@ out of the chunk loop, and no other tool's events can push ours out of the span'
 import itertools
 import operator
 import traceback
+from collections.abc import Callable
 
 from opentelemetry import context, trace
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
@@ -30,6 +31,8 @@ class OwnSpan:
 
     #: Whether another tool's span is yet to start, so that the choice waits for the first read.
     waits_for_first_read = False
+    #: Gives a parent for a span that has none.
+    find_parent: Callable[[], Span] | None = None
 
     def __init__(self, pipeline: Pipeline, request: Request, start_ns: int) -> None:
         self._pipeline, self._request, self._start_ns = pipeline, request, start_ns
@@ -76,9 +79,12 @@ class OwnSpan:
         request = self._request
         self._started_for = _destination_of(request)
         try:
+            parent = self.parent
+            if self.find_parent is not None and not self.caller.get_span_context().is_valid:
+                parent = trace.set_span_in_context(self.find_parent(), parent)
             return self._pipeline.tracer.start_span(
                 request.span_name,
-                self.parent,
+                parent,
                 SpanKind.CLIENT,
                 request_attributes(request),
                 start_time=self._start_ns or None,

@@ -1,0 +1,32 @@
+"""The web servers and frameworks that are installed, and whether their requests become turns."""
+
+from concurrent.futures import Executor
+
+from firsttoken.doctor import installed
+from firsttoken.doctor.findings import Section
+from firsttoken.doctor.installed import DISABLED_VARIABLE
+from firsttoken.doctor.isolation import run_probe
+
+ENTRY_NAME = "firsttoken_turns"
+_HOOKED = ("uvicorn", "gunicorn", "starlette", "flask", "django", "litestar", "quart")
+
+
+def check(pool: Executor) -> Section:
+    section = Section("Turns")
+    found = {name: version for name in _HOOKED if (version := installed.version_of(name))}
+    if not found:
+        section.show("servers", "none that firsttoken knows. See start_turn in docs/turns.md")
+    elif {ENTRY_NAME, "*"} & installed.disabled_names():
+        section.show("servers", f"off, by {DISABLED_VARIABLE}")
+    else:
+        probed = pool.submit(run_probe, "turn_hooks").result()
+        hooked = probed.facts.get("packages", ())
+        if working := [f"{name} {version}" for name, version in found.items() if name in hooked]:
+            section.show("timed in", ", ".join(working))
+        for name in found.keys() - hooked:
+            section.flag(
+                f"Requests to {name} {found[name]} cannot be timed: "
+                f"{probed.failure or 'no hook found its place'}.",
+                "Wrap the application in firsttoken's middleware, as docs/turns.md shows.",
+            )
+    return section

@@ -1,0 +1,84 @@
+"""For a model call that does not stream. It has no span, and is timed only for a listener."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from opentelemetry.instrumentation.utils import is_instrumentation_enabled
+
+from firsttoken.calls.call import enclosing_call
+from firsttoken.calls.listeners import PlainCallListener, current_listener
+from firsttoken.dialects.fields import label
+from firsttoken.guard import guarded
+from firsttoken.patching.hooks import Hook
+from firsttoken.patching.patches import Wrapper
+
+#: Gives the operation and the model for an instance and its arguments; None for another request.
+Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[str, object] | None]
+
+#: Holds a plain call's listener, and is emptied as it ends: a task that it starts may outlive it.
+_running: ContextVar[Sequence[PlainCallListener]] = ContextVar("firsttoken_plain_call", default=())
+
+
+def running_plain_call() -> PlainCallListener | None:
+    return next(iter(_running.get()), None)
+
+
+def plain_hook(module: str, name: str, describe: Describe, inside: str = "") -> Hook:
+    """An SDK's streams do not depend on such a hook, so it is never required."""
+    return Hook(module, name, plain_call(describe), optional=True, inside=inside)
+
+
+def named(operation: str, model: str = "model") -> Describe:
+    """For a method whose model is a keyword argument, and that streams only with `stream`."""
+    return lambda _, __, kwargs: None if kwargs.get("stream") else (operation, kwargs.get(model))
+
+
+def plain_call(describe: Describe) -> Wrapper:
+    """A wrapper, sync or async as its target is."""
+
+    async def run_async(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        with _timed(describe, instance, args, kwargs):
+            return await wrapped(*args, **kwargs)
+
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if current_listener.get() is None or _running.get():
+            return wrapped(*args, **kwargs)
+        if inspect.iscoroutinefunction(wrapped):
+            return run_async(wrapped, instance, args, kwargs)
+        with _timed(describe, instance, args, kwargs):
+            return wrapped(*args, **kwargs)
+
+    return wrapper
+
+
+@contextlib.contextmanager
+def _timed(describe: Describe, instance: Any, args: Any, kwargs: Any) -> Iterator[None]:
+    if (listener := _tell_start(describe, instance, args, kwargs)) is None:
+        yield
+        return
+    _running.set(running := [listener])
+    try:
+        yield
+    except BaseException as error:
+        _tell_end(running.pop(), error)
+        raise
+    _tell_end(running.pop(), None)
+
+
+@guarded("telling a listener of a call")
+def _tell_start(
+    describe: Describe, instance: Any, args: Any, kwargs: Any
+) -> PlainCallListener | None:
+    listener = current_listener.get()
+    if listener is None or not is_instrumentation_enabled() or enclosing_call():
+        return None
+    described = describe(instance, args, kwargs)
+    return described and listener.plain_call_started(described[0], label(described[1]))
+
+
+@guarded("telling a listener of a call's end")
+def _tell_end(listener: PlainCallListener, error: BaseException | None) -> None:
+    listener.plain_call_ended(error)

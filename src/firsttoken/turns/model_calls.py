@@ -1,0 +1,120 @@
+"""What a turn keeps of each model call that is made for it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanContext
+
+from firsttoken import semconv
+from firsttoken.facts import Request, error_type_of
+from firsttoken.timing import clock
+from firsttoken.timing.output import KINDS_OF_WORDS
+from firsttoken.turns.answers import Answer
+
+if TYPE_CHECKING:
+    from firsttoken.calls.call import Call
+    from firsttoken.timing.measure import Result
+
+
+class ModelCall:
+    """By itself, this is a call that does not stream."""
+
+    is_streamed = False
+    first_token: float | None = None
+    first_text: float | None = None
+    answer: Answer | None = None
+    has_tool_calls = False
+
+    def __init__(self, request: Request, start: float) -> None:
+        self.request, self.start = request, start
+        self.end: float | None = None
+        self.error_type: str | None = None
+        #: Another call in the turn stands for the same request.
+        self.is_duplicate = False
+
+    @property
+    def has_text(self) -> bool:
+        return self.first_text is not None and not self.is_duplicate
+
+    def stands_for(self, inner: "ModelCall") -> bool:
+        """Whether a stream that starts while this call runs is the same request, seen again."""
+        return self.end is None and self.request.model in (None, inner.request.model)
+
+    def plain_call_ended(self, error: BaseException | None) -> None:
+        self.end = clock.now()
+        if isinstance(error, Exception):
+            self.error_type = error_type_of(error)
+
+    def running_until(self, now: float) -> float:
+        return now if self.end is None else self.end
+
+    @property
+    def span_context(self) -> SpanContext:
+        return INVALID_SPAN_CONTEXT
+
+
+class StreamedCall(ModelCall):
+    """The listener of a call that streams."""
+
+    is_streamed = True
+
+    def __init__(self, call: "Call", span_of_turn: Callable[[], Span]) -> None:
+        super().__init__(call.request, call.timeline.start)
+        self._is_marked_by_hand = call.read is None
+        self.answer = Answer()
+        #: Its span is a child of the turn's, and so needs no link.
+        self.is_child = False
+        self._call: Call | None = call
+        self._timeline = call.timeline
+        self._span_of_turn = span_of_turn
+        self._span_context = INVALID_SPAN_CONTEXT
+
+    @property
+    def first_token(self) -> float | None:  # type: ignore[override]
+        return self._timeline.first_token
+
+    @property
+    def first_text(self) -> float | None:  # type: ignore[override]
+        return self._timeline.first_text
+
+    def stands_for(self, inner: ModelCall) -> bool:
+        is_wrapper = self._is_marked_by_hand and self.first_token is None
+        is_sdks = isinstance(inner, StreamedCall) and not inner._is_marked_by_hand
+        return is_wrapper and is_sdks and super().stands_for(inner)
+
+    def running_until(self, now: float) -> float:
+        """A stream that the program has stopped reading is open, but nobody waits for it."""
+        is_idle = self.end is None and self._timeline.asked is None
+        return self._timeline.last_arrival if is_idle else super().running_until(now)
+
+    @property
+    def span_context(self) -> SpanContext:
+        call = self._call
+        if call is None or not call.has_chosen_span:
+            return self._span_context
+        return call.span.get_span_context()
+
+    def parent_span(self) -> Span:
+        self.is_child = True
+        return self._span_of_turn()
+
+    def output_arrived(self, now: float, kind: str, text: str) -> bool:
+        if (answer := self.answer) is None or self.is_duplicate:
+            return False
+        if kind in KINDS_OF_WORDS:
+            answer.add_text(text)
+        elif kind == semconv.KIND_REASONING:
+            answer.add_reasoning(text)
+        return answer.wants_more
+
+    def call_ended(self, result: "Result | None") -> None:
+        if result is None:
+            self.is_duplicate, self.answer = True, None
+        else:
+            self._span_context = self.span_context
+            self.error_type, self.has_tool_calls = result.error_type, result.reply.tool_calls > 0
+        if (answer := self.answer) is not None:
+            answer.finish()
+        duration = None if result is None else result.times.duration
+        self.end = self._timeline.last_arrival if duration is None else self.start + duration
+        self._call = None

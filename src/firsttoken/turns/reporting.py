@@ -1,0 +1,120 @@
+"""Writes a turn that has ended as a span, its events and its metrics."""
+
+from collections.abc import Sequence
+
+from opentelemetry import metrics, trace
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanContext, StatusCode
+
+from firsttoken import semconv
+from firsttoken.facts import Attributes
+from firsttoken.guard import guarded
+from firsttoken.telemetry import buckets
+from firsttoken.telemetry.attributes import known_attributes
+from firsttoken.telemetry.events import free_event_slots
+from firsttoken.telemetry.metrics import CappedValues
+from firsttoken.telemetry.pipeline import Pipeline
+from firsttoken.turns.model_calls import ModelCall, StreamedCall
+from firsttoken.turns.result import TurnResult
+
+_PART_PREFIX = semconv.TURN_WAIT_PROGRAM.removesuffix("program")
+_MOST_LINKS = 128
+
+
+class _Instruments:
+    def __init__(self, meter: metrics.Meter) -> None:
+        self.routes = CappedValues()
+        self.first_word = meter.create_histogram(
+            semconv.METRIC_TIME_TO_FIRST_WORD,
+            "s",
+            "From the arrival of a user's request until the answer's first word leaves",
+            explicit_bucket_boundaries_advisory=buckets.WAIT_SECONDS,
+        )
+        self.turns = meter.create_counter(semconv.METRIC_TURNS, "{turn}", "Turns that have ended")
+        self.wait = meter.create_counter(
+            semconv.METRIC_TURN_WAIT_TIME, "s", "The wait for the first word, in its parts"
+        )
+
+    def forget_counts(self) -> None:
+        """It keeps no counts of its own."""
+
+
+def start_span(pipeline: Pipeline, route: str | None, parent: SpanContext, start_ns: int) -> Span:
+    within = trace.set_span_in_context(trace.NonRecordingSpan(parent), Context())
+    attributes = known_attributes({semconv.HTTP_ROUTE: route})
+    return pipeline.tracer.start_span(
+        _span_name(route), within, attributes=attributes, start_time=start_ns
+    )
+
+
+def _span_name(route: str | None) -> str:
+    return f"turn {route}" if route else "turn"
+
+
+@guarded("recording a turn's metrics")
+def record_metrics(pipeline: Pipeline, result: TurnResult, span: Span) -> None:
+    instruments = pipeline.instruments(_Instruments)
+    labels = {semconv.HTTP_ROUTE: instruments.routes.admit(result.route)} if result.route else {}
+    exemplar = trace.set_span_in_context(span, Context())
+    instruments.turns.add(1, {**labels, semconv.OUTCOME: result.outcome}, exemplar)
+    if result.time_to_first_word is not None:
+        instruments.first_word.record(result.time_to_first_word, labels, exemplar)
+        for part, seconds in result.parts.items():
+            instruments.wait.add(seconds, {**labels, semconv.PART: part}, exemplar)
+
+
+def finish_span(
+    span: Span, result: TurnResult, calls: Sequence[ModelCall], arrival: float, start_ns: int
+) -> None:
+    def timestamp(seconds: float) -> int:
+        return start_ns + round(seconds * 1e9)
+
+    try:
+        if span.is_recording():
+            span.update_name(_span_name(result.route))
+            span.set_attributes(_attributes(result))
+            if result.error_type is not None:
+                span.set_status(StatusCode.ERROR)
+            if result.time_to_first_word is not None:
+                span.add_event(semconv.EVENT_FIRST_WORD, None, timestamp(result.time_to_first_word))
+            for call in calls[: max(0, free_event_slots(span))]:
+                span.add_event(
+                    semconv.EVENT_TURN_CALL, _call_attributes(call), timestamp(call.start - arrival)
+                )
+            elsewhere = [c for c in calls if isinstance(c, StreamedCall) and not c.is_child]
+            for call in elsewhere[:_MOST_LINKS]:
+                if call.span_context.is_valid:
+                    span.add_link(call.span_context)
+    finally:
+        span.end(timestamp(result.duration))
+
+
+def _attributes(result: TurnResult) -> Attributes:
+    return known_attributes(
+        {
+            semconv.HTTP_ROUTE: result.route,
+            semconv.TURN_OUTCOME: result.outcome,
+            semconv.ERROR_TYPE: result.error_type,
+            semconv.TURN_TIME_TO_FIRST_WORD: result.time_to_first_word,
+            semconv.TURN_TIME_TO_FIRST_TEXT: result.time_to_first_text,
+            semconv.TURN_TIME_TO_FIRST_BYTE: result.time_to_first_byte,
+            semconv.TURN_TIME_TO_LEAVE: result.time_to_leave,
+            semconv.TURN_LONGEST_GAP: result.longest_gap,
+            semconv.TURN_CALLS: result.calls,
+            semconv.TURN_MODEL: result.model,
+            **{_PART_PREFIX + part: seconds for part, seconds in result.parts.items()},
+        }
+    )
+
+
+def _call_attributes(call: ModelCall) -> Attributes:
+    ids = call.span_context
+    return known_attributes(
+        {
+            semconv.GEN_AI_OPERATION_NAME: call.request.operation,
+            semconv.GEN_AI_REQUEST_MODEL: call.request.model,
+            semconv.STREAMED: call.is_streamed,
+            semconv.DURATION: None if call.end is None else call.end - call.start,
+            semconv.SPAN_ID: trace.format_span_id(ids.span_id) if ids.is_valid else None,
+        }
+    )
