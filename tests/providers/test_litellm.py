@@ -156,3 +156,23 @@ def test_a_call_that_does_not_stream_is_left_alone(telemetry, instrumentor):
         == "hi"
     )
     assert telemetry.spans == []
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("prefix", "wire", "usual", "reason"),
+    [
+        ("deepseek", ChatWire, '"stop"', '"insufficient_system_resource"'),
+        ("anthropic", MessagesWire, '"end_turn"', '"server_timeout"'),
+    ],
+)
+async def test_a_failure_that_litellm_calls_stop(
+    server, telemetry, instrumentor, is_async, prefix, wire, usual, reason
+):
+    response = wire.response(*answer())
+    response.body = [step.replace(usual.encode(), reason.encode()) for step in response.body]
+    server.queue(response)
+    await read(litellm, is_async, **deployment(prefix, server.url), **ASK)
+
+    assert outcome(telemetry.span) == "error"
+    assert telemetry.span.attributes["error.type"] == reason.strip('"')

@@ -56,6 +56,11 @@ class LiteLLMReply(Reply):
         # The program may drop the stream after this chunk, and the wrapper goes with it.
         self._consult_source()
 
+    def note_reason(self, reason: Any) -> None:
+        """The provider's own finish reason, before LiteLLM renames it."""
+        if (name := label(reason)) and is_giving_up(name):
+            self._given_up_with = name
+
     def review(self) -> None:
         self._consult_source()
         said = self._provider_said
@@ -92,8 +97,7 @@ class LiteLLMReply(Reply):
             or (self.finished and is_canned)
         )
         for name in ("received_finish_reason", "intermittent_finish_reason"):
-            if (reason := label(state.get(name))) and is_giving_up(reason):
-                self._given_up_with = reason
+            self.note_reason(state.get(name))
         # LiteLLM counts Claude's reasoning with a tokenizer of its own.
         self._counts_reasoning = "claude" in str(state.get("model")) or provider == "anthropic"
 

@@ -54,6 +54,12 @@ _DEFINING = (
     "litellm.llms.anthropic.messages.native.handler",
     "litellm.llms.anthropic.experimental_pass_through.messages.handler",
 )
+# Where a provider's finish reason becomes one of OpenAI's, and `stop` if there is none like it
+_RENAMING_REASONS = (
+    "litellm.types.utils",
+    "litellm.llms.anthropic.chat.handler",
+    "litellm.llms.bedrock.chat.invoke_handler",
+)
 
 
 def hooks(session: Session) -> Iterator[Hook]:
@@ -79,6 +85,8 @@ def hooks(session: Session) -> Iterator[Hook]:
     estimating = noting(_note_estimate, afterwards=True)
     streams = "litellm.responses.streaming_iterator"
     yield Hook(streams, "_estimate_usage_safely", estimating, optional=True)
+    for module in _RENAMING_REASONS:
+        yield Hook(module, "map_finish_reason", noting(_note_reason), optional=True)
 
 
 def _start(session: Session, api: str, _: Any, args: Any, kwargs: Any) -> Call | None:
@@ -137,3 +145,8 @@ def _note_wrapper(call: Call, wrapper: Any, *_: Any) -> None:
 def _note_estimate(call: Call, *_: Any) -> None:
     if isinstance(call.reply, LiteLLMReply):
         call.reply.usage_made_up = True
+
+
+def _note_reason(call: Call, _: Any, args: Any, kwargs: Any) -> None:
+    if isinstance(call.reply, LiteLLMReply):
+        call.reply.note_reason(args[0] if args else kwargs.get("finish_reason"))
