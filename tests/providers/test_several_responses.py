@@ -90,6 +90,15 @@ class FallingBack(Resuming):
             return with_middleware(middleware, url, is_async)
 
 
+class InThread(Resuming):
+    def call(self, url, is_async):
+        middleware = need(need_sdk("anthropic"), "BetaAutoResumeMiddleware")(max_resumes=2)
+        messages = anthropic_client(url, is_async, middleware=[middleware]).beta.messages
+        thread = messages.thread(model=MODEL, max_tokens=9, messages=MESSAGES)
+        self.manager = thread.stream()
+        return self.manager.__aenter__() if is_async else self.manager.__enter__()
+
+
 class Continuing:
     instrumentor, wire, retries, output_tokens = "GoogleGenAIInstrumentor", GeminiWire, 0, 5 + 7
 
@@ -137,7 +146,9 @@ class Routing:
         return router.acompletion(model="first", messages=MESSAGES, stream=True, **options)
 
 
-@pytest.fixture(params=[Resuming, FallingBack, Continuing, Routing], ids=lambda way: way.__name__)
+@pytest.fixture(
+    params=[Resuming, InThread, FallingBack, Continuing, Routing], ids=lambda way: way.__name__
+)
 def way(request, instrument):
     instrument(request.param.instrumentor, stall_seconds=STALL_SECONDS)
     return request.param()
@@ -219,10 +230,10 @@ def test_the_rounds_of_a_tool_loop_stay_separate_calls(server, telemetry, instru
 
     calling = MessagesWire.response(Opening(), Tool(), Finish(Usage()))
     calling.body = [step.replace(b"end_turn", b"tool_use") for step in calling.body]
-    server.queue(calling, MessagesWire.response(*answer()))
+    server.queue(calling, Resuming().first(), MessagesWire.response(*answer()))
     messages = anthropic_client(server.url, middleware=[middleware]).beta.messages
     ask = {"model": MODEL, "messages": MESSAGES, "max_tokens": 9}
     messages.tool_runner(**ask, tools=[look_up], stream=True).until_done()
 
     counts = [span.attributes["gen_ai.usage.output_tokens"] for span in telemetry.streams]
-    assert (len(server.requests), counts) == (2, [7, 7])
+    assert (len(server.requests), counts) == (3, [7, 5 + 7])

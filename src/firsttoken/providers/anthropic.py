@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from firsttoken.dialects.endpoints import MESSAGES
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
-from firsttoken.starts.stainless import stainless_hooks
+from firsttoken.starts.stainless import joining_wrapper, stainless_hooks
 
 _CLOUD_CLIENTS = (
     ("Bedrock", "aws.bedrock"),
@@ -15,4 +15,8 @@ _CLOUD_CLIENTS = (
 
 
 def hooks(session: Session) -> Iterable[Hook]:
-    return stainless_hooks("anthropic", session.start_call, (MESSAGES,), _CLOUD_CLIENTS)
+    yield from stainless_hooks("anthropic", session.start_call, (MESSAGES,), _CLOUD_CLIENTS)
+    # Threads and tool runners resume an answer themselves, above the client's middleware.
+    joining = joining_wrapper("anthropic.lib.threads._auto_resume")
+    turns = "anthropic.lib.middleware._resumed_turn"
+    yield Hook(turns, "ResumedTurn.respond", joining, optional=True)

@@ -32,6 +32,7 @@ from firsttoken.guard import guarded, report_fault
 from firsttoken.http import body
 from firsttoken.patching.hooks import Hook, RebindingHook
 from firsttoken.patching.patches import Wrapper
+from firsttoken.stack import is_calling
 from firsttoken.starts.plain_calls import plain_call
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
 
@@ -151,7 +152,7 @@ def _bind(call: Call, response: Any) -> None:
 
 
 def _after_middleware(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if (call := call_sent_by(client)) and args:
+    if (call := call_sent_by(client)) and call.is_sending and args:
         _follow_joined_response(call, getattr(args[0], "http_response", None))
     return wrapped(*args, **kwargs)
 
@@ -163,6 +164,23 @@ def _follow_joined_response(call: Call, response: Any) -> None:
         call.may_continue = True
         call.forget_holders()
         _bind(call, response)
+
+
+def joining_wrapper(resuming_module: str) -> Wrapper:
+    """For the method with which a helper joins responses that it asks for through `post`."""
+
+    @guarded("attaching to a response")
+    def follow(turn: Any, joined: Any) -> None:
+        call = call_of_holder.get(id(turn.response.http_response))
+        if call is not None and not call.is_sending:  # Otherwise middleware is joining them.
+            call.delegates = functools.partial(is_calling, resuming_module)
+            _follow_joined_response(call, joined.http_response)
+
+    def wrapper(wrapped: Any, turn: Any, args: Any, kwargs: Any) -> Any:
+        follow(turn, joined := wrapped(*args, **kwargs))
+        return joined
+
+    return wrapper
 
 
 def _call_of(stream: Any) -> Call | None:
