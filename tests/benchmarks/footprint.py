@@ -67,7 +67,15 @@ def bytes_per_span(length=WORDS, batch=BATCH, **settings):
 
 def _metrics(failing):
     with _calling() as (telemetry, call):
-        steps = Opening(), *words(1), Pause(1), *words(2), Finish(Usage(output=3))
+        steps = (
+            Opening(),
+            *words(1),
+            Pause(1),
+            *words(1),
+            Pause(0.5),
+            *words(1),
+            Finish(Usage(output=3)),
+        )
         stream = call(ChatWire.response(*steps))
         telemetry.open_streams()  # A model has these series once it has been seen open.
         list(stream)

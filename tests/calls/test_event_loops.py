@@ -8,12 +8,14 @@ import time
 import pytest
 
 from tests.support.must_run import need_sdk
+from tests.support.pauses import uses_real_pauses
 from tests.support.program import ROOT, run, write_program
 from tests.support.script import MODEL, Finish, Opening, Text, Usage
 from tests.support.sdks import openai_client
 from tests.support.server import Gate, Pause
 from tests.support.wires import ChatWire
 
+pytestmark = uses_real_pauses
 BLOCK, STALL = 0.6, 0.4
 
 

@@ -84,6 +84,8 @@ async def test_suppression_holds_for_a_generator_that_is_read_later(driver, serv
     assert telemetry.spans == []
 
 
+# Cohere's sync generator catches it, with or without us.
+@pytest.mark.drivers(only=lambda driver: driver.is_async or driver.sdk != "cohere")
 async def test_an_exception_thrown_in_comes_out_and_ends_the_call(driver, server, telemetry):
     reader = await driver.open(server, Opening(), Text("w0"), Gate())
     await reader.read_past("w0")

@@ -5,11 +5,12 @@ import contextlib
 
 import pytest
 
+from tests.support.pauses import uses_real_pauses
 from tests.support.script import Finish, Opening, Text, Usage, answer, words
 from tests.support.server import Pause, Response
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 
-pytestmark = pytest.mark.usefixtures("instrumented")
+pytestmark = [pytest.mark.usefixtures("instrumented"), uses_real_pauses]
 # One form of each call is enough where a test takes time: both feed the same reader.
 one_form = pytest.mark.drivers(only=lambda d: not d.is_async or d.name == "litellm-messages")
 PACE, BUFFERED = "firsttoken.time_per_output_token", "firsttoken.buffered"

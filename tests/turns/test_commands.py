@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.must_run import need_sdk
+from tests.support.pauses import uses_real_pauses
 from tests.support.program import FIRSTTOKEN, run
 from tests.turns.running import running
 
@@ -30,6 +31,7 @@ def traffic(service, search_seconds, file):
     return statistics.median(waits)
 
 
+@uses_real_pauses
 def test_report_check_and_compare_tell_the_users_wait(model, tmp_path):
     for package in ("openai", "fastapi", "uvicorn", "polars"):
         need_sdk(package)

@@ -219,6 +219,10 @@ ANSWERED = {
         *map(plain, [*WORDS[:7], " I recall."]),
         *written(plain),
     ],
+    "reasoning that only a closing tag ends, held back": [
+        *map(Says, ["Let me think about it. " * 20, "</think>"]),
+        *relayed(delta),
+    ],
     "a rewritten question in a status": [
         *(*said(REWRITTEN, "rewriter"), event("search", text="".join(REWRITTEN))),
         *relayed(delta),
@@ -262,6 +266,10 @@ UNANSWERED = {
         "unseen",
     ),
     "a word before the model said it": ([plain(ANSWER), *said()], "unseen"),
+    "reasoning that only a closing tag ends, passed on": (
+        [*relayed(delta, [*WORDS, "</think>"])[:-1], Says("Paris."), Ends()],
+        "unseen",
+    ),
     "reasoning alone": ([Says("The", kind="reasoning"), plain("The"), Ends()], "no_text"),
     "a hang-up while the text is held": ([*said(), event(status="checking"), HangsUp()], "left"),
     "a failure told in the stream": (

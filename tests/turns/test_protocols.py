@@ -20,7 +20,8 @@ PROTOCOLS = {
     ),
     "/vercel": (
         {
-            "id": "1", "trigger": "submit-message",
+            "id": "1",
+            "trigger": "submit-message",
             "messages": [{**USER, "parts": [{"type": "text", "text": PROMPT}]}],
         },
         "text-delta",

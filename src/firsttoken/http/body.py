@@ -17,7 +17,6 @@ from firsttoken.http.sse import EventSplitter, read_event
 from firsttoken.streams.generators import (
     Reading,
     aclose,
-    close,
     first_as_owner,
     watch_async_chunks,
     watch_chunks,
@@ -152,15 +151,13 @@ def _decoder(package: Any, headers: Any) -> Decoder | None:
 
 def _keep_tail(tail: _Tail, pieces: Iterator[bytes]) -> Iterator[bytes]:
     add, enough = tail.add, tail.enough
-    try:
-        for piece in pieces:
-            if len(piece) > enough:
-                tail.data = piece  # The parser holds this piece anyway.
-            else:
-                add(piece)
-            yield piece
-    finally:
-        close(pieces)
+    # No `finally`: an exception that a signal handler raised in it would be lost on collection.
+    for piece in pieces:
+        if len(piece) > enough:
+            tail.data = piece  # The parser holds this piece anyway.
+        else:
+            add(piece)
+        yield piece
 
 
 async def _keep_tail_async(tail: _Tail, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -117,4 +117,5 @@ class Delivery:
     def first_word(self, streams: list[ModelCall], *, was_cut_short: bool) -> Sighting | None:
         if self._finder is not None:
             self.settle(self._finder.choose(was_cut_short=was_cut_short), streams)
-        return self._first_word
+        word = self._first_word
+        return None if word is None or word.was_reasoning else word

@@ -4,6 +4,7 @@ A write that begins like an answer is only a sighting: a status or an echoed que
 too. The sighting that the following writes carry furthest is the first word.
 """
 
+import math
 from typing import TYPE_CHECKING
 
 from firsttoken.turns.answers import Answer, Beginning, shared_length
@@ -35,6 +36,11 @@ class Sighting:
         self.goes_on_in_place = False
         #: Other text has come in the same place since.
         self.is_interrupted = False
+
+    @property
+    def was_reasoning(self) -> bool:
+        """Only later did it turn out that the model's text had not begun yet."""
+        return self.call is not None and (self.call.first_text or math.inf) > self.at
 
     @property
     def is_streamed(self) -> bool:
@@ -120,6 +126,8 @@ class _Trail:
         return max(believable, key=_progress, default=None)
 
     def _is_believable(self, sighting: Sighting, was_cut_short: bool) -> bool:
+        if sighting.was_reasoning:
+            return False
         if sighting.repeats == 1 and not sighting.pieces and not sighting.was_up_to_date:
             return False  # A short status, and then the answer in one write, look like this.
         if sighting.shown == len(self._beginning.text):

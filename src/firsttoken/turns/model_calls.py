@@ -62,6 +62,7 @@ class StreamedCall(ModelCall):
         super().__init__(call.request, call.timeline.start)
         self._is_marked_by_hand = call.read is None
         self.answer = Answer()
+        self._answer_since: float | None = None
         #: Its span is a child of the turn's, and so needs no link.
         self.is_child = False
         self._call: Call | None = call
@@ -102,10 +103,15 @@ class StreamedCall(ModelCall):
         if (answer := self.answer) is None or self.is_duplicate:
             return False
         if kind in KINDS_OF_WORDS:
-            answer.add_text(text)
+            # A closing think tag can show that all the text so far was reasoning.
+            if self._answer_since not in (None, self.first_text):
+                answer = self.answer = Answer()
+            self._answer_since = self.first_text
+            if answer.wants_more:
+                answer.add_text(text)
         elif kind == semconv.KIND_REASONING:
             answer.add_reasoning(text)
-        return answer.wants_more
+        return True
 
     def call_ended(self, result: "Result | None") -> None:
         if result is None:

@@ -1,0 +1,188 @@
+"""The program's signal handlers, other threads and finalisers, landing in the middle of our code.
+
+Each program runs in a process of its own, because an exception at a chance moment can leave an HTTP
+client in any state.
+"""
+
+import json
+import signal
+import textwrap
+
+import pytest
+
+from tests.support.must_run import needs_sdk
+from tests.support.ollama_wire import OllamaChatWire
+from tests.support.program import ROOT, run, write_program
+from tests.support.script import answer
+from tests.support.wires import ChatWire
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+
+PREAMBLE = """
+import ctypes, dis, gc, json, os, random, signal, sys, threading, time
+import firsttoken
+from tests.support.sdks import openai_client
+from tests.support.telemetry import Telemetry
+
+URL, OURS = sys.argv[1], os.path.dirname(firsttoken.__file__)
+telemetry, chance = Telemetry(), random.Random(0)
+
+def open_stream():
+    client = openai_client(URL)
+    return client.chat.completions.create(model="test-model", messages=[], stream=True)
+
+def is_in_our_code(frame):
+    return frame.f_code.co_filename.startswith(OURS)
+"""
+
+
+def outcome_of(source, server, folder):
+    command = write_program(folder, PREAMBLE + textwrap.dedent(source))
+    done = run([*command, server.url], folder, {"PYTHONPATH": str(ROOT)}, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert "firsttoken failed" not in done.stderr
+    return json.loads(done.stdout)
+
+
+@needs_sdk("openai")
+def test_every_timeout_that_a_signal_handler_raises_reaches_the_program(server, tmp_path):
+    server.queue(ChatWire.response(*answer(40)))
+    found = outcome_of(
+        """
+        firsttoken.OpenAIInstrumentor().instrument(**telemetry.providers)
+        raised = arrived = 0
+
+        def time_out(number, frame):
+            global raised, is_armed
+            if is_armed and (is_in_our_code(frame) or "opentelemetry" in frame.f_code.co_filename):
+                raised, is_armed = raised + 1, False
+                raise TimeoutError("the job took too long")
+
+        signal.signal(signal.SIGALRM, time_out)
+        gc.set_threshold(50)
+        while raised < 600:
+            stream, is_armed = open_stream(), True
+            try:
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 0.004), 1e-4)
+                list(stream)
+                is_armed = False
+            except TimeoutError:
+                arrived += 1
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            stream.close()
+        print(json.dumps([raised, arrived]))
+        """,
+        server,
+        tmp_path,
+    )
+
+    assert found == [600, 600]
+
+
+@needs_sdk("openai")
+@pytest.mark.parametrize("way", ["signal", "thread"])
+def test_an_exception_arrives_from_each_function_of_ours(way, server, tmp_path):
+    server.queue(ChatWire.response(*answer(2)))
+    found = outcome_of(
+        f"""
+        firsttoken.OpenAIInstrumentor().instrument(**telemetry.providers)
+
+        class JobTimeout(Exception):
+            pass
+
+        def time_out(number, frame):
+            raise JobTimeout
+
+        def interrupt():
+            if {way!r} == "signal":
+                signal.raise_signal(signal.SIGALRM)
+            else:
+                thread = ctypes.c_ulong(threading.get_ident())
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(JobTimeout))
+
+        def interrupt_call(number):
+            entered = []
+
+            def profile(frame, event, _):
+                # A generator that is being closed at a `yield` runs no instruction there.
+                is_closing = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "YIELD_VALUE"
+                if event == "call" and is_in_our_code(frame) and not is_closing:
+                    entered.append(frame.f_code.co_name)
+                    if len(entered) == number:
+                        interrupt()
+
+            stream = None
+            try:
+                sys.setprofile(profile)
+                stream = open_stream()
+                list(stream)
+            except JobTimeout:
+                return entered[-1], True
+            except Exception as error:  # The SDK calls anything that stops a request a lost line.
+                return entered[-1], isinstance(error.__cause__, JobTimeout)
+            finally:
+                sys.setprofile(None)
+                if stream is not None:
+                    stream.close()
+            return (entered[number - 1], False) if len(entered) >= number else None
+
+        signal.signal(signal.SIGALRM, time_out)
+        list(open_stream())
+        gc.disable()
+        results = []
+        while result := interrupt_call(len(results) + 1):
+            results.append(result)
+        print(json.dumps([len(results), [name for name, arrived in results if not arrived]]))
+        """,
+        server,
+        tmp_path,
+    )
+
+    tried, lost = found
+    assert tried > 50
+    assert lost == []
+
+
+@needs_sdk("ollama")
+def test_a_handler_can_close_one_stream_while_another_is_being_reported(server, tmp_path):
+    server.queue(OllamaChatWire.response(*answer(1)))
+    found = outcome_of(
+        """
+        import ollama
+        firsttoken.OllamaInstrumentor().instrument(**telemetry.providers)
+        client = ollama.Client(URL)
+
+        def close_at(number):
+            waiting, entered = client.chat("test-model", [], stream=True), []
+            next(waiting)
+            signal.signal(signal.SIGALRM, lambda *_: waiting.close())
+
+            def profile(frame, event, _):
+                in_sdk = "opentelemetry/sdk" in frame.f_code.co_filename
+                if event == "call" and in_sdk and frame.f_code not in entered:
+                    entered.append(frame.f_code)
+                    if len(entered) == number:
+                        signal.raise_signal(signal.SIGALRM)
+
+            sys.setprofile(profile)
+            list(client.chat("test-model", [], stream=True))
+            sys.setprofile(None)
+            waiting.close()
+            return len(entered) >= number
+
+        rounds = 1
+        while close_at(rounds):
+            rounds += 1
+        deadline = time.monotonic() + 20
+        while len(telemetry.streams) < 2 * rounds and time.monotonic() < deadline:
+            time.sleep(0.01)
+        samples = telemetry.samples("firsttoken.time_to_first_token")
+        print(json.dumps([rounds, len(telemetry.streams), samples]))
+        """,
+        server,
+        tmp_path,
+    )
+
+    rounds, spans, samples = found
+    assert rounds > 20
+    assert spans == samples == 2 * rounds
