@@ -157,6 +157,17 @@ def test_the_thresholds(cli, tmp_path, count, slowed, usual, slow, expected):
     assert named(found["findings"]) == expected
 
 
+@pytest.mark.parametrize(("loads", "expected"), [(1, ()), (2, ("model_load",))])
+def test_a_model_that_loads_once_is_healthy(cli, tmp_path, loads, expected):
+    cold = {"firsttoken.server.load_time": 3.0}
+    made = [parted({"provider": 3.2}, more=cold) for _ in range(loads)]
+    path = spans.write(
+        tmp_path / "t.jsonl", [*made, *(parted({"provider": 0.2}) for _ in range(50))]
+    )
+
+    assert named(cli("report", path, "--json").json["findings"]) == expected
+
+
 def test_turns_come_first_and_clickhouse_agrees_with_files(cli, warehouse, tmp_path, monkeypatch):
     monkeypatch.setattr("firsttoken.report.sampling._ROWS_OF_A_GROUP", 300)
     made = [*causes.streams(900, 1, {"retries": 2.0, "cache_miss": 0.9, "connect": 1.4})]

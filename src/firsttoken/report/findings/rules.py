@@ -19,8 +19,8 @@ FEWEST_FOR_A_TAIL = 50
 # Every provider has a tail. These are multiples of the median.
 _HEAVY_TAIL = 3
 _ORDINARY_TAIL = 2
-# A process's first call loads the SDK and opens a connection.
-_PAID_ONCE = ("sdk", "connect")
+# A process's first call loads the SDK, opens a connection, and may wait for a local model to load.
+_PAID_ONCE = ("sdk", "connect", "model_load")
 
 
 @dataclass(frozen=True)
