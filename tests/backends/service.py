@@ -1,4 +1,4 @@
-"""A service that knows nothing of firsttoken. It streams for each line of input: `MODEL COUNT`."""
+"""A service that streams for each line of input: `MODEL COUNT`. Only its turns know firsttoken."""
 
 import asyncio
 import contextlib
@@ -6,19 +6,23 @@ import sys
 
 import openai
 
+import firsttoken
+
 
 async def stream(client, model):
     timeout = 0.3 if model == "timing-out" else None
     chunks = await client.chat.completions.create(
         model=model, messages=[], stream=True, timeout=timeout
     )
-    async for _ in chunks:
-        pass
+    async for chunk in chunks:
+        if model == "shown" and chunk.choices and chunk.choices[0].delta.content:
+            firsttoken.record_first_word()
 
 
 async def attempt(client, model, slots):
     async with slots:
-        with contextlib.suppress(Exception):
+        turn = firsttoken.start_turn("/chat") if model == "shown" else contextlib.nullcontext()
+        with contextlib.suppress(Exception), turn:
             await asyncio.wait_for(stream(client, model), 0.5 if model == "given-up" else None)
 
 

@@ -205,10 +205,13 @@ def test_every_query_of_the_dashboard_returns_data(service):
 
     queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
     assert len(queries) >= len(DASHBOARD["panels"]) > 0
-    for query in (query for query in queries if not re.search("route|wait_s|attempts", query)):
+    for query in (
+        query for query in queries if not re.search(":wait_s|longest_wait|attempts", query)
+    ):
         values = service.prometheus.values(with_variables(query))
         assert values and all(map(math.isfinite, values)), query
-        assert service.prometheus.values(with_variables(query, model="absent")) == [], query
+        absent = with_variables(query, model="absent", route="absent")
+        assert service.prometheus.values(absent) == [], query
     offered = {}
     for variable in DASHBOARD["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
@@ -216,6 +219,7 @@ def test_every_query_of_the_dashboard_returns_data(service):
         offered[variable["name"]] = service.prometheus.api(f"label/{label}/values", matching)
     assert offered["job"] == ["llm-service"]
     assert "shown" in offered["model"]
+    assert offered["route"] == ["/chat"]
     rules = [rule for group in service.prometheus.api("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
 
