@@ -1,6 +1,7 @@
 """What is known about one call: what was asked, and what the provider has said."""
 
 import re
+from typing import NamedTuple
 
 from firsttoken import semconv
 
@@ -55,6 +56,15 @@ class Request:
         return f"{self.operation} {self.model}" if self.model else self.operation
 
 
+class Failure(NamedTuple):
+    """An attempt that failed: its HTTP status or error type, and where it went."""
+
+    reason: str
+    provider: str | None
+    model: str | None
+    host: str | None
+
+
 class Reply:
     """What the provider has said so far, besides its output. Chunk readers fill it in."""
 
@@ -94,6 +104,8 @@ class Reply:
         self.cache_write_tokens: int | None = None
         self.reasoning_tokens: int | None = None
         self.tool_calls = 0
+        #: The provider's own account of the call, by attribute name.
+        self.account: Attributes = {}
 
     def finish(self, reason: str, choice: int = 0) -> None:
         word = reason.strip().lower()

@@ -53,21 +53,23 @@ def test_every_timeout_that_a_signal_handler_raises_reaches_the_program(server, 
         raised = arrived = 0
 
         def time_out(number, frame):
-            global raised, is_armed
-            if is_armed and (is_in_our_code(frame) or "opentelemetry" in frame.f_code.co_filename):
-                raised, is_armed = raised + 1, False
+            global raised, is_over
+            is_ours = is_in_our_code(frame) or "opentelemetry" in frame.f_code.co_filename
+            if is_armed and (is_ours or is_over):
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raised, is_over = raised + (not is_over), True
                 raise TimeoutError("the job took too long")
 
         signal.signal(signal.SIGALRM, time_out)
         gc.set_threshold(50)
         while raised < 600:
-            stream, is_armed = open_stream(), True
+            stream, is_armed, is_over = open_stream(), True, False
             try:
                 signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 0.004), 1e-4)
                 list(stream)
                 is_armed = False
             except TimeoutError:
-                arrived += 1
+                arrived, is_armed = arrived + 1, False
             signal.setitimer(signal.ITIMER_REAL, 0)
             stream.close()
         print(json.dumps([raised, arrived]))

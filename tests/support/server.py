@@ -79,7 +79,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"content-type": response.content_type, **response.headers}.items():
             self.send_header(name, value)
         self.send_header("transfer-encoding", "chunked")
-        self.send_header("connection", "close")
+        if not self.server.keeps_alive:
+            self.send_header("connection", "close")
         self.end_headers()
         for step in response.body:
             if isinstance(step, Cut):
@@ -90,7 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(step), step))
         self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_POST
+    do_GET = do_CONNECT = do_POST
 
     def _wait(self, step):
         if isinstance(step, Pause):
@@ -108,6 +109,7 @@ class ScriptedServer(ThreadingHTTPServer):
     """Answers with the queued responses in turn, and then with the last one again."""
 
     request_queue_size = 256
+    keeps_alive = False
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

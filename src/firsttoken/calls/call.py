@@ -35,7 +35,7 @@ from firsttoken.telemetry.events import event_limit
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.telemetry.spans import OwnSpan
 from firsttoken.timing import clock
-from firsttoken.timing.measure import Result, measure
+from firsttoken.timing.measure import PROGRAM, PROVIDER, SDK, Result, measure
 from firsttoken.timing.output import ChunkOutput, Reader
 from firsttoken.timing.samples import ChunkSamples
 from firsttoken.timing.timeline import Timeline
@@ -195,15 +195,16 @@ class Call:
     def has_ended(self) -> bool:
         return self._phase is ENDED
 
-    def state_for(self, metrics: object) -> tuple[Request, str] | None:
-        """What the gauge of open streams shows for this call, if it is on those instruments."""
+    def state_for(self, metrics: object) -> tuple[Request, str, float] | None:
+        """This call's state and age for the gauges, if it is on those instruments."""
         is_counted = self._phase is not SUPERSEDED and not self.request.cache_hit
         if not is_counted or metrics is not self._pipeline.metrics:
             return None
-        state = self.timeline.state(clock.now())
+        state = self.timeline.state(now := clock.now())
         cannot_stall = state == semconv.STATE_STALLED and self.read is None
         has_begun = state == semconv.STATE_WAITING and self.request.resumed
-        return self.request, semconv.STATE_FLOWING if cannot_stall or has_begun else state
+        state = semconv.STATE_FLOWING if cannot_stall or has_begun else state
+        return self.request, state, now - self.timeline.start
 
     # The span
 
@@ -390,6 +391,8 @@ class Call:
         self.end(semconv.OUTCOME_COMPLETE if is_whole else semconv.OUTCOME_TRUNCATED)
 
     def failed(self, error: BaseException) -> None:
+        if self.attempt is not None and isinstance(error, Exception):
+            self.attempt.failed(error)
         self.end(endings.outcome_of(error), error_type_of(error))
 
     def closed(self) -> None:
@@ -450,8 +453,17 @@ class Call:
         times = measure(timeline, self._end_time(outcome), waits_known=self.read is not None)
         result = Result(self.request, reply, timeline, times, self._start_ns)
         result.end_as(outcome, error_type)
-        if self.attempt is not None:
-            result.retries = self.attempt.retries
+        if (attempt := self.attempt) is not None:
+            result.retries, result.is_reused = len(attempt.failures), attempt.is_reused
+            result.failures = attempt.failures
+            if result.error_type is not None and timeline.first_token is None:
+                result.failures = [*attempt.failures, attempt.failure(code=result.error_type)]
+        if times.wait is not None:
+            program, rest = times.wait
+            # A call that knows its client would have seen a request, had one been sent.
+            only_part = SDK if self.client_id or self.request.cache_hit else PROVIDER
+            result.parts = attempt.parts(rest) if attempt else {only_part: rest}
+            result.parts[PROGRAM] = program
         return result
 
     def _end_time(self, outcome: str) -> float | None:

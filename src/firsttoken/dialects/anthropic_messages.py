@@ -14,6 +14,7 @@ from firsttoken.dialects.fields import (
     real_label,
     text,
 )
+from firsttoken.dialects.server_account import note_name, note_tier
 from firsttoken.facts import Reply
 from firsttoken.timing.output import PROGRESS, TOOL_RUNNING, ChunkOutput, Output, merge_outputs
 
@@ -69,11 +70,14 @@ def read_messages_event(event: Any, reply: Reply) -> ChunkOutput:
 def _read_message_start(message: Fields, reply: Reply) -> ChunkOutput:
     reply.id = real_label(message.get("id")) or reply.id
     reply.model = real_label(message.get("model")) or reply.model
+    usage = fields(message.get("usage"))
+    note_tier(reply, usage.get("service_tier"))
+    note_name(reply, semconv.SERVER_REGION, usage.get("inference_geo"))
     if message.get("stop_reason") and message.get("content"):  # The whole message is in it.
-        _read_message_delta({"delta": message, "usage": message.get("usage")}, reply)
+        _read_message_delta({"delta": message, "usage": usage}, reply)
     else:
         # Its output count is a placeholder, which must not stand if the stream stops early.
-        _read_input_usage(fields(message.get("usage")), reply)
+        _read_input_usage(usage, reply)
     blocks = items(message.get("content"))
     return merge_outputs([_read_block_start(fields(b), reply) for b in blocks]) if blocks else None
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, best_count, count, fields, label, text
+from firsttoken.dialects.server_account import note_tier
 from firsttoken.facts import Reply
 from firsttoken.timing.output import PROGRESS, TOOL_RUNNING, ChunkOutput, Output
 
@@ -21,6 +22,7 @@ def read_converse_event(event: Any, reply: Reply) -> ChunkOutput:
         if reason := label(fields(event["messageStop"]).get("stopReason")):
             reply.finish(reason)
     elif usage := fields(fields(event.get("metadata")).get("usage")):
+        note_tier(reply, fields(event["metadata"].get("serviceTier")).get("type"))
         read_input_usage(usage, reply)
         reply.output_tokens = count(usage.get("outputTokens"))
     return None

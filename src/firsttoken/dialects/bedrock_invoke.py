@@ -12,6 +12,7 @@ from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.bedrock_converse import read_converse_event, read_input_usage
 from firsttoken.dialects.fields import Fields, best_count, count, fields, items, label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
+from firsttoken.dialects.server_account import MILLISECONDS, note_time
 from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output, merge_outputs, of_choice
 
@@ -49,6 +50,7 @@ def read_invoke_event(event: Any, reply: Any) -> ChunkOutput:
 def _read_metrics(metrics: Fields, reply: Reply) -> None:
     """Bedrock adds these to the last chunk. A model's own counts win, as its own SDK gives them."""
     reply.finished = True
+    note_time(reply, semconv.SERVER_PROCESSING_TIME, metrics.get("firstByteLatency"), MILLISECONDS)
     # The model may be of a family that no reader knows.
     reply.has_unread_output = bool(metrics.get("outputTokenCount"))
     if not reply.input_tokens:

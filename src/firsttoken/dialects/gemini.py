@@ -6,6 +6,7 @@ from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.running_totals import RunningReply
+from firsttoken.dialects.server_account import note_tier
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import (
@@ -44,6 +45,7 @@ class GeminiReply(RunningReply):
     def review(self) -> None:
         if (usage := self.usage) is None:
             return
+        note_tier(self, usage.get("service_tier"))
         self.input_tokens = count(usage.get("prompt_token_count"))
         self.cache_read_tokens = count(usage.get("cached_content_token_count"))
         answer = count(usage.get("candidates_token_count"))

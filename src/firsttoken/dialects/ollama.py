@@ -5,6 +5,7 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
 from firsttoken.dialects.requests import read_request
+from firsttoken.dialects.server_account import NANOSECONDS, note_time
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import PROGRESS, ChunkOutput, Output, merge_outputs
@@ -47,3 +48,5 @@ def _read_end(top: Fields, reply: Reply) -> None:
     reply.finished = True
     reply.input_tokens = count(top.get("prompt_eval_count"))
     reply.output_tokens = count(top.get("eval_count"))
+    note_time(reply, semconv.SERVER_LOAD_TIME, top.get("load_duration"), NANOSECONDS)
+    note_time(reply, semconv.SERVER_PREFILL_TIME, top.get("prompt_eval_duration"), NANOSECONDS)

@@ -14,6 +14,7 @@ from firsttoken.dialects.fields import (
     real_label,
     text,
 )
+from firsttoken.dialects.server_account import read_chat_account
 from firsttoken.facts import Reply, is_giving_up
 from firsttoken.timing.output import (
     PROGRESS,
@@ -69,6 +70,8 @@ def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
             output = merge_outputs((output, part)) if output else part
     elif not top.get("usage"):
         _read_bare_error(top, reply)
+    if not (output and reply.is_named) or reply.finish_reasons:
+        read_chat_account(top, reply)
     if not reply.is_named and (output or not (reply.id and reply.model)):
         reply.id = real_label(top.get("id")) or reply.id
         reply.model = real_label(top.get("model")) or reply.model

@@ -9,9 +9,8 @@ from firsttoken.calls.attempts import Attempt
 from firsttoken.calls.call import Call, running_call
 from firsttoken.guard import guarded
 from firsttoken.http import body
-from firsttoken.http.send_methods import attempt_being_sent, send_wrapper
+from firsttoken.http.send_methods import send_wrapper
 from firsttoken.patching import on_demand, patches
-from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Undo
 
 
@@ -39,27 +38,9 @@ def _call_of(client: object, kwargs: Any) -> Call | None:
 @guarded("attaching to a response")
 def _listen(call: Call, attempt: Attempt, response: Any) -> None:
     if body.is_success(response):
-        attempt.answered()
+        attempt.answered(response.headers)
         # Only these dialects can end without naming a reason.
         marker = response.request.url.path.endswith("/completions")
         body.listen(call, response, marker=marker, relay=False)
-
-
-def transport_retry_hooks() -> Iterator[Hook]:
-    """For an SDK whose httpx transport retries by itself, out of sight of `Client.send`."""
-    for name in ("ConnectionPool.handle_request", "AsyncConnectionPool.handle_async_request"):
-        yield Hook("httpcore", name, _on_pool_request, optional=True)
-
-
-def _on_pool_request(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-    if attempt := attempt_being_sent():
-        _count_repeat(attempt, args[0] if args else kwargs.get("request"))
-    return wrapped(*args, **kwargs)
-
-
-@guarded("counting a retry")
-def _count_repeat(attempt: Attempt, request: Any) -> None:
-    url = bytes(request.url)
-    if url == attempt.pooled_url:  # Another URL is a redirect.
-        attempt.repeat()
-    attempt.pooled_url = url
+    elif type(status := getattr(response, "status_code", None)) is int and status >= 400:
+        attempt.refused(status, response.headers)

@@ -5,12 +5,17 @@ from typing import Any
 
 from firsttoken.calls.attempts import Attempt, call_sent_by
 from firsttoken.calls.call import Call, running_call
+from firsttoken.http.connections import watch_connections
 from firsttoken.patching.patches import Wrapper
+
+
+def _note_answer(call: Call, attempt: Attempt, response: Any) -> None:
+    attempt.answered(getattr(response, "headers", None))
 
 
 def send_wrapper(
     call_of: Callable[[Any, Any], Call | None] = lambda client, _: call_sent_by(client),
-    on_response: Callable[[Call, Attempt, Any], object] = lambda _, attempt, __: attempt.answered(),
+    on_response: Callable[[Call, Attempt, Any], object] = _note_answer,
     *,
     is_async: bool,
 ) -> Wrapper:
@@ -35,6 +40,7 @@ def send_wrapper(
     def wrapper(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         if (call := call_of(client, kwargs)) is None:
             return wrapped(*args, **kwargs)
+        watch_connections()
         request = args[0] if args else kwargs.get("request", kwargs.get("http_request"))
         return (send_async if is_async else send)(
             call, Attempt(call, request), wrapped, args, kwargs

@@ -12,7 +12,6 @@ from firsttoken.dialects.watsonx import (
     read_watsonx_chat_chunk,
     read_watsonx_request,
 )
-from firsttoken.http.httpx_requests import transport_retry_hooks
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.hooks import Hook, LateHook
 from firsttoken.patching.patches import Undo
@@ -47,7 +46,6 @@ def hooks(session: Session) -> Iterator[Hook]:
     gateway = lazy_function(functools.partial(_start_at_gateway, session))
     for name in ("_streaming_create", "_streaming_acreate"):
         yield Hook("ibm_watsonx_ai.gateway.gateway", name, gateway, optional=True)
-    yield from transport_retry_hooks()
     for (module, name), operation in _PLAIN_CALLS.items():
         describe = functools.partial(_describe_plain, operation)
         for method in (name, name.replace(".", ".a")):

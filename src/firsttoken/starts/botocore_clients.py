@@ -43,10 +43,14 @@ def botocore_hooks(service: str, operations: Mapping[str, StartOperation]) -> It
 
 @guarded("attaching to a stream")
 def _watch_answer(call: Call, attempt: Attempt, answer: Any) -> None:
-    success, _ = answer
+    success, error = answer
+    if error is not None:
+        attempt.failed(error)
+    elif success[0].status_code >= 400:
+        attempt.refused(success[0].status_code, success[0].headers)
     for stream in success[1].values() if success else ():
         if hasattr(stream, "get_initial_response"):
-            attempt.answered()
+            attempt.answered(success[0].headers)
             for kind in type(stream).__mro__[:-1]:
                 on_demand.patch_once(kind, _patch_stream_class)
             call.ends_with(stream)

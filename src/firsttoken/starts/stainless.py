@@ -11,6 +11,7 @@ Every resource, helper, raw-response form and cloud client passes through the sa
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -30,6 +31,7 @@ from firsttoken.dialects.requests import provider_of_class, read_request
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
 from firsttoken.http import body
+from firsttoken.http.connections import watch_connections
 from firsttoken.patching.hooks import Hook, RebindingHook
 from firsttoken.patching.patches import Wrapper
 from firsttoken.stack import is_calling
@@ -79,6 +81,8 @@ def stainless_hooks(
         name = f"{form}APIClient._finalize_middleware_result"
         yield Hook(clients, name, _after_middleware, optional=True)
     yield Hook(clients, "BaseClient._build_request", _on_attempt, only_if=_is_in_call)
+    yield Hook(clients, "BaseClient._should_retry", _on_refusal, optional=True)
+    yield Hook(clients, "BaseClient._calculate_retry_timeout", _on_back_off, optional=True)
     for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
         yield Hook(streams, f"{name}.__stream__", functools.partial(_on_parse, watch))
         yield Hook(streams, f"{name}.close", _on_close)
@@ -128,7 +132,23 @@ def _read_request(operation: str, provider: str, client: Any, kwargs: Any) -> Re
 
 def _on_attempt(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if call := call_sent_by(client):
+        watch_connections()
         Attempt(call).begin()
+    return wrapped(*args, **kwargs)
+
+
+def _on_refusal(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    if (call := call_sent_by(client)) and call.attempt and args:
+        status = getattr(args[0], "status_code", None)
+        if type(status) is int and status >= 400:
+            call.attempt.refused(status, args[0].headers)
+    return wrapped(*args, **kwargs)
+
+
+def _on_back_off(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    """The SDK is still handling the exception, if there was one, as it works out its pause."""
+    if (call := call_sent_by(client)) and call.attempt and (error := sys.exc_info()[1]):
+        call.attempt.failed(error)
     return wrapped(*args, **kwargs)
 
 
@@ -141,7 +161,7 @@ def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 @guarded("attaching to a response")
 def _note_answer(call: Call, response: Any) -> None:
     if call.attempt is not None and body.is_success(response):
-        call.attempt.answered()
+        call.attempt.answered(response.headers)
         if call.is_sending:  # A later response only feeds the stream that the program has.
             _bind(call, response)
 

@@ -19,6 +19,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from firsttoken.calls.call import Call
 from firsttoken.facts import Reply
+from firsttoken.interruptions import signal_again
+from firsttoken.telemetry import finalizers
 from firsttoken.timing import clock
 from firsttoken.timing.output import ChunkOutput
 
@@ -80,8 +82,13 @@ def watch_chunks(chunks: Iterator[T], reading: Reading) -> Generator[T, None, No
             yield chunks.throw(error)  # type: ignore[attr-defined]
             yield from chunks
     finally:
-        _kept = reading.leave and reading.leave()  # `Call.abandon` says why.
-        close(chunks)
+        try:
+            _kept = reading.leave and reading.leave()  # `Call.abandon` says why.
+            close(chunks)
+        except Exception as error:
+            if not finalizers.in_collector():
+                raise
+            _kept = signal_again(error)
 
 
 async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> AsyncGenerator[T, None]:

@@ -11,6 +11,8 @@ from firsttoken import semconv
 from firsttoken.facts import Attributes, Request
 from firsttoken.timing.measure import Result
 
+_MOST_FAILURES = 64
+
 
 def known_attributes(given: Mapping[str, Any] | None) -> Attributes:
     return {name: value for name, value in (given or {}).items() if value is not None}
@@ -54,6 +56,7 @@ def reply_attributes(result: Result) -> Attributes:
         known[semconv.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS] = reply.cache_write_tokens
     if reply.reasoning_tokens is not None:
         known[semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS] = reply.reasoning_tokens
+    known |= reply.account
     return known
 
 
@@ -88,6 +91,14 @@ def stream_attributes(result: Result, *, for_langfuse: bool) -> Attributes:
         known[semconv.FIRSTTOKEN_CACHE_HIT] = True
     if result.retries is not None:
         known[semconv.FIRSTTOKEN_RETRIES] = result.retries
+    known |= result.parts
+    if result.is_reused is not None:
+        known[semconv.FIRSTTOKEN_CONNECTION_REUSED] = result.is_reused
+    if failures := result.failures[:_MOST_FAILURES]:
+        known[semconv.FIRSTTOKEN_RETRY_REASONS] = tuple(failure.reason for failure in failures)
+        models = (failure.model for failure in failures if failure.model != result.request.model)
+        if left_behind := tuple(dict.fromkeys(filter(None, models))):
+            known[semconv.FIRSTTOKEN_FALLBACK_FROM] = left_behind
     if first_token is not None:
         known[semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK] = first_token
         if for_langfuse:

@@ -10,8 +10,8 @@ from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
 from opentelemetry.trace import Span, set_span_in_context
 
 from firsttoken import semconv
-from firsttoken.facts import Request
-from firsttoken.guard import guarded, report_fault
+from firsttoken.facts import Failure, Request
+from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets, open_streams
 from firsttoken.timing.measure import Result
 
@@ -57,6 +57,8 @@ class _Series:
         self.input_labels = {**labels, semconv.GEN_AI_TOKEN_TYPE: "input"}
         self.output_labels = {**labels, semconv.GEN_AI_TOKEN_TYPE: "output"}
         self.ended: defaultdict[tuple[str, bool], int] = defaultdict(int)
+        #: The seconds of each part of their waits.
+        self.waited: defaultdict[str, float] = defaultdict(float)
 
 
 class Metrics:
@@ -71,6 +73,7 @@ class Metrics:
         self._errors = CappedValues()
         self._once_open: set[tuple[tuple[str, str], ...]] = set()
         self._series: dict[tuple[str | None, ...], _Series] = {}
+        self._failed: Counter[tuple[tuple[str, str], ...]] = Counter()
         self._ended_lock = threading.RLock()
         self._duration = histogram(
             semconv.METRIC_OPERATION_DURATION,
@@ -115,12 +118,31 @@ class Metrics:
         meter.create_observable_up_down_counter(
             semconv.METRIC_STREAMS_OPEN, [self._observe_open], "{stream}", "Streams open now"
         )
+        meter.create_observable_gauge(
+            semconv.METRIC_LONGEST_WAIT,
+            [self._observe_longest_wait],
+            "s",
+            "The age of the oldest stream that is waiting for its first token",
+        )
+        meter.create_observable_counter(
+            semconv.METRIC_WAIT_TIME,
+            [self._observe_waited],
+            "s",
+            "The wait for the first token, in its parts",
+        )
+        meter.create_observable_counter(
+            semconv.METRIC_ATTEMPTS_FAILED,
+            [self._observe_failed],
+            "{attempt}",
+            "Attempts that failed, whether or not they were retried",
+        )
 
     def forget_counts(self) -> None:
         """Runs in a forked child, where another thread's hold on the lock would never end."""
         self._ended_lock = threading.RLock()
         self._series.clear()
         self._once_open.clear()
+        self._failed.clear()
 
     def _labels(self, request: Request) -> dict[str, Any]:
         labels = {semconv.GEN_AI_OPERATION_NAME: request.operation}
@@ -141,6 +163,10 @@ class Metrics:
         labels, first_token = series.labels, times.time_to_first_token
         with self._ended_lock:
             series.ended[result.outcome, first_token is not None] += 1
+            for part, seconds in result.parts.items():
+                series.waited[part] += seconds
+            for failure in result.failures:
+                self._failed[self._labels_of_failure(request, failure)] += 1
         if first_token is not None:
             self._first_token.record(first_token, labels, set_span_in_context(span, Context()))
             if semconv.METRIC_TIME_TO_FIRST_CHUNK not in left_to_peers:
@@ -156,6 +182,11 @@ class Metrics:
                 self._usage.record(reply.input_tokens, series.input_labels, _NO_EXEMPLAR)
             if reply.output_tokens is not None:
                 self._usage.record(reply.output_tokens, series.output_labels, _NO_EXEMPLAR)
+
+    def _labels_of_failure(self, call: Request, failure: Failure) -> tuple[tuple[str, str], ...]:
+        failed = Request(call.operation, failure.provider, failure.model)
+        failed.host = failure.host
+        return *self._labels(failed).items(), (semconv.REASON, self._errors.admit(failure.reason))
 
     def _series_of(self, result: Result) -> _Series:
         """Filed under the values that were admitted, so that the caps bound their number too."""
@@ -177,19 +208,41 @@ class Metrics:
             for (outcome, had), count in series.ended.copy().items()
         ]
 
-    def _observe_open(self, _: CallbackOptions) -> Iterable[Observation]:
-        try:
-            counts = Counter(
-                (tuple(self._labels(request).items()), state)
-                for request, state in open_streams.states(self)
-            )
-        except Exception:
-            report_fault("counting open streams")
-            return []
+    def _observe_waited(self, _: CallbackOptions) -> Iterable[Observation]:
+        return [
+            Observation(seconds, {**series.labels, semconv.PART: part.rpartition(".")[2]})
+            for series in self._series.copy().values()
+            for part, seconds in series.waited.copy().items()
+        ]
+
+    def _observe_failed(self, _: CallbackOptions) -> Iterable[Observation]:
+        return [Observation(count, dict(labels)) for labels, count in dict(self._failed).items()]
+
+    @guarded("counting open streams")
+    def _open_streams(self) -> list[tuple[tuple[tuple[str, str], ...], str, float]]:
+        found = [
+            (tuple(self._labels(request).items()), state, age)
+            for request, state, age in open_streams.states(self)
+        ]
         # A series that has emptied reports zero, so that an alert on it resolves.
-        self._once_open.update(labels for labels, _ in counts)
+        self._once_open.update(labels for labels, _, _ in found)
+        return found
+
+    def _observe_open(self, _: CallbackOptions) -> Iterable[Observation]:
+        if (streams := self._open_streams()) is None:
+            return []
+        counts = Counter((labels, state) for labels, state, _ in streams)
         return [
             Observation(counts[labels, state], {**dict(labels), semconv.STATE: state})
             for labels in list(self._once_open)
             for state in _STATES
         ]
+
+    def _observe_longest_wait(self, _: CallbackOptions) -> Iterable[Observation]:
+        if (streams := self._open_streams()) is None:
+            return []
+        longest = dict.fromkeys(list(self._once_open), 0.0)
+        for labels, state, age in streams:
+            if state == semconv.STATE_WAITING:
+                longest[labels] = max(age, longest.get(labels, 0.0))
+        return [Observation(seconds, dict(labels)) for labels, seconds in longest.items()]

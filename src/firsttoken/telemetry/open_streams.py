@@ -11,7 +11,7 @@ from firsttoken.telemetry import finalizers
 class OpenStream(Protocol):
     def abandon(self) -> object: ...
 
-    def state_for(self, metrics: object) -> tuple[Request, str] | None: ...
+    def state_for(self, metrics: object) -> tuple[Request, str, float] | None: ...
 
 
 #: Each open stream, by its `id`. Whoever takes a stream out is the one who ends it. Single
@@ -19,8 +19,8 @@ class OpenStream(Protocol):
 by_id: dict[int, OpenStream] = {}
 
 
-def states(metrics: object) -> Iterator[tuple[Request, str]]:
-    """The request and state of each open stream that reports to `metrics`."""
+def states(metrics: object) -> Iterator[tuple[Request, str, float]]:
+    """The request, state and age of each open stream that reports to `metrics`."""
     return filter(None, (stream.state_for(metrics) for stream in by_id.copy().values()))
 
 

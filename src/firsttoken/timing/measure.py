@@ -1,12 +1,17 @@
 """The figures of a stream that has ended. One that cannot be known stays None."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from firsttoken import semconv
-from firsttoken.facts import Reply, Request
+from firsttoken.facts import Failure, Reply, Request
 from firsttoken.timing.estimate import estimate_tokens
 from firsttoken.timing.timeline import Point, RunStart, Timeline
+
+#: The parts of the wait for the first token. Each goes by the name of its attribute.
+SDK, RETRIES, POOL = semconv.WAIT_SDK, semconv.WAIT_RETRIES, semconv.WAIT_POOL
+CONNECT, PROVIDER, PROGRAM = semconv.WAIT_CONNECT, semconv.WAIT_PROVIDER, semconv.WAIT_PROGRAM
 
 # Past this share of the interval, the pace of the tokens is the program's, not the provider's.
 _MOST_APP_SHARE = 0.1
@@ -42,6 +47,8 @@ class Measurements:
     app_time_before_first_token: float | None = None
     loop_blocked: float | None = None
     buffered: bool | None = None
+    #: The time to the first token, or else to the end, that was the program's, and that was not.
+    wait: tuple[float, float] | None = None
 
 
 class Result:
@@ -58,6 +65,9 @@ class Result:
         self.outcome = semconv.OUTCOME_COMPLETE
         self.error_type: str | None = None
         self.retries: int | None = None
+        self.failures: Sequence[Failure] = ()
+        self.is_reused: bool | None = None
+        self.parts: dict[str, float] = {}
         self.first_kind = timeline.first_kind
         self._said_nothing = timeline.trusted and not (
             timeline.first_token is not None or reply.finish_reasons or reply.has_unread_output
@@ -74,7 +84,7 @@ class Result:
         _measure_pace(timeline, reply, None if self.tokens_estimated else self.tokens, times)
         if request.resumed:
             times.time_to_first_token = times.time_to_first_answer = None
-            times.time_to_first_text = times.app_time_before_first_token = None
+            times.time_to_first_text = times.app_time_before_first_token = times.wait = None
 
     def end_as(self, outcome: str, error_type: str | None) -> None:
         """An error in the stream, or the provider's finish, outweighs how the reading ended."""
@@ -137,10 +147,12 @@ def _measure_waits(line: Timeline, duration: float, found: Measurements) -> None
     found.app_time = max(0.0, duration - provider_time)
     found.loop_blocked = line.loop_blocked or None
     if found.time_to_first_token is None:
+        found.wait = found.app_time, provider_time
         return
     found.app_time_before_first_token = max(
         0.0, found.time_to_first_token - line.wait_for_first_token
     )
+    found.wait = found.app_time_before_first_token, line.wait_for_first_token
     found.longest_gap = max(line.longest_gap, line.open_gap)
     found.stalls = line.stalls + (line.open_gap >= line.stall_seconds)
     gaps = line.chunks - line.silent_chunks - 1

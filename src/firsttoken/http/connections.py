@@ -1,0 +1,158 @@
+"""Tells an attempt when it waits for a connection, opens one and sends, below any SDK.
+
+The libraries' own trace hooks are left to the program: a request has room for only one.
+"""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+from firsttoken.calls.attempts import Attempt
+from firsttoken.calls.call import current_call, running_call
+from firsttoken.guard import guarded
+from firsttoken.patching import on_demand, patches
+from firsttoken.patching.patches import Undo
+from firsttoken.timing.measure import CONNECT, PROVIDER
+
+_PART_OF_STEP = {
+    "connect_tcp": CONNECT,
+    "connect_unix_socket": CONNECT,
+    "send_request_headers": PROVIDER,
+}
+
+
+@guarded("watching connections")
+def watch_connections() -> None:
+    """Call as a request is about to be sent, by when its HTTP library has been imported."""
+    for name in tuple(_unwatched):
+        module = sys.modules.get(name)
+        # Another thread may be half way through importing it.
+        if module is not None and not getattr(module.__spec__, "_initializing", False):
+            _unwatched.discard(name)
+            on_demand.patch_once(module, _patch)
+
+
+def _patch(module: ModuleType) -> Iterator[Undo]:
+    yield functools.partial(_unwatched.add, module.__name__)
+    yield from _LIBRARIES[module.__name__](module)
+
+
+def _is_in_call(_: object) -> object:
+    return current_call.get()
+
+
+@guarded("watching a connection")
+def _queue(host_of: Callable[[Any, Any], Any], pool: Any, request: Any) -> Attempt | None:
+    """The running attempt, unless this request is another's, such as one for credentials."""
+    call = running_call()
+    if (
+        call is None
+        or (attempt := call.attempt) is None
+        or attempt.was_answered
+        or attempt.is_in_pool
+    ):
+        return None
+    if call.request.host not in (None, host_of(pool, request)):
+        return None
+    attempt.enter_pool()
+    return attempt
+
+
+def _step(part: str) -> None:
+    call = current_call.get()
+    if call is not None and (attempt := call.attempt) is not None and attempt.is_in_pool:
+        attempt.step(part)
+
+
+def _pool_wrapper(host_of: Callable[[Any, Any], Any], *, is_async: bool) -> patches.Wrapper:
+    """For the method with which a pool takes a request, and gives a response or a connection."""
+
+    def send(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+        if (attempt := _queue(host_of, pool, args[0] if args else None)) is None:
+            return wrapped(*args, **kwargs)
+        try:
+            result = wrapped(*args, **kwargs)
+        except BaseException as error:
+            attempt.leave_pool(error)
+            raise
+        attempt.leave_pool(result)
+        return result
+
+    async def send_async(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+        if (attempt := _queue(host_of, pool, args[0] if args else None)) is None:
+            return await wrapped(*args, **kwargs)
+        try:
+            result = await wrapped(*args, **kwargs)
+        except BaseException as error:
+            attempt.leave_pool(error)
+            raise
+        attempt.leave_pool(result)
+        return result
+
+    return send_async if is_async else send
+
+
+def _stepping(before: str | None, after: str | None = None) -> patches.Wrapper:
+    def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if before is not None:
+            _step(before)
+        result = wrapped(*args, **kwargs)
+        if after is not None:
+            _step(after)
+        return result
+
+    return wrapper
+
+
+def _httpcore(module: ModuleType) -> Iterator[Undo]:
+    def host_of(pool: Any, request: Any) -> Any:
+        return request and request.url.host.decode("latin-1")
+
+    for owner, name in (
+        (module.ConnectionPool, "handle_request"),
+        (module.AsyncConnectionPool, "handle_async_request"),
+    ):
+        yield patches.wrap(
+            owner, name, _pool_wrapper(host_of, is_async="async" in name), _is_in_call
+        )
+    # httpcore makes one of these as each step of a request begins, whether or not it is traced.
+    trace = module._trace.Trace
+    original = trace.__init__
+
+    @functools.wraps(original)
+    def begin(
+        self: Any, name: str, logger: Any, request: Any = None, *more: Any, **named: Any
+    ) -> None:
+        original(self, name, logger, request, *more, **named)
+        if name in _PART_OF_STEP:
+            is_tunnel = getattr(request, "method", None) == b"CONNECT"
+            _step(CONNECT if is_tunnel else _PART_OF_STEP[name])
+
+    yield patches.replace(trace, "__init__", begin)
+
+
+def _aiohttp(module: ModuleType) -> Iterator[Undo]:
+    wrapper = _pool_wrapper(lambda _, request: request and request.url.raw_host, is_async=True)
+    yield patches.wrap(module.BaseConnector, "connect", wrapper, _is_in_call)
+    for connector in (module.TCPConnector, module.UnixConnector):
+        yield patches.wrap(connector, "_create_connection", _stepping(CONNECT), _is_in_call)
+
+
+def _urllib3(module: ModuleType) -> Iterator[Undo]:
+    pool, connections = module.HTTPConnectionPool, sys.modules["urllib3.connection"]
+    wrapper = _pool_wrapper(lambda pool, _: pool.host, is_async=False)
+    yield patches.wrap(pool, "urlopen", wrapper, _is_in_call)
+    yield patches.wrap(pool, "_get_conn", _stepping(None, PROVIDER), _is_in_call)
+    for connection in (connections.HTTPConnection, connections.HTTPSConnection):
+        yield patches.wrap(connection, "connect", _stepping(CONNECT, PROVIDER), _is_in_call)
+
+
+_LIBRARIES: dict[str, Callable[[ModuleType], Iterator[Undo]]] = {
+    "httpcore": _httpcore,
+    "httpcore2": _httpcore,
+    "aiohttp.connector": _aiohttp,
+    "urllib3.connectionpool": _urllib3,
+}
+_unwatched = set(_LIBRARIES)
