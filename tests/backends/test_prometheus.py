@@ -205,9 +205,7 @@ def test_every_query_of_the_dashboard_returns_data(service):
 
     queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
     assert len(queries) >= len(DASHBOARD["panels"]) > 0
-    for query in (
-        query for query in queries if not re.search(":wait_s|longest_wait|attempts", query)
-    ):
+    for query in queries:
         values = service.prometheus.values(with_variables(query))
         assert values and all(map(math.isfinite, values)), query
         absent = with_variables(query, model="absent", route="absent")

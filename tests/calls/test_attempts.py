@@ -62,7 +62,11 @@ def test_each_instant_of_the_wait_is_in_one_part(telemetry, monkeypatch):
     after(2048, call.end, "complete")
 
     assert parts(telemetry) == {
-        "sdk": 3, "retries": 60, "pool": 64, "connect": 128,
-        "provider": 1280, "program": 512,
+        "sdk": 3,
+        "retries": 60,
+        "pool": 64,
+        "connect": 128,
+        "provider": 1280,
+        "program": 512,
     }
     assert telemetry.span.attributes["firsttoken.retry_reasons"] == ("OSError",)
