@@ -164,7 +164,7 @@ def skip_unless_runnable(words, variables):
         pytest.skip("it parses, and needs traces of that date to run")
     if words[1] == "demo":
         need("openai")
-    if words[1] in ("report", "compare", "check"):
+    if words[1] in ("report", "compare", "check", "show"):
         need("polars")
     if "prometheus" in variables.values():
         need("opentelemetry.exporter.prometheus")
