@@ -30,6 +30,9 @@ def is_giving_up(reason: str) -> bool:
 class Request:
     """What the program asked for. Never holds a prompt or a key."""
 
+    #: The wait began this long before the call was known of, as at the end of a user's speech.
+    began_ago = 0.0
+
     def __init__(
         self,
         operation: str,
@@ -84,6 +87,10 @@ class Reply:
     is_named = False
     #: The body ran out after `[DONE]`.
     has_end_marker = False
+    #: Only a later silence showed that the stream was over.
+    ended_with_last_output = False
+    #: The usage is of this stream alone, even if its start was not seen.
+    has_own_usage = False
     #: The tools that the provider is running itself.
     running_tools = 0
 

@@ -136,6 +136,8 @@ class Call:
         self._has_faulted = False
         try:
             self._start_ns, start = clock.wall_ns(), clock.now()
+            if ago := request.began_ago:
+                self._start_ns, start = self._start_ns - round(ago * 1e9), start - ago
         except Exception:
             report_fault("reading the clock")
             self._start_ns, start = 0, 0.0
@@ -469,6 +471,8 @@ class Call:
     def _end_time(self, outcome: str) -> float | None:
         if not self._start_ns:
             return None
+        if self.reply.ended_with_last_output:
+            return self.timeline.last_output
         idle = self.timeline.asked is None or self.read is None
         if outcome == semconv.OUTCOME_ABANDONED and idle and self.timeline.trusted:
             # When the object happens to be collected says nothing about the stream.

@@ -107,7 +107,7 @@ class Result:
         reply, content_chunks = self.reply, line.chunks - line.silent_chunks
         reply.drop_placeholders(content_chunks, has_reasoned=line.last_reasoning is not None)
         # The usage of a resumed response covers more than this stream.
-        if reply.output_tokens is not None and not self.request.resumed:
+        if reply.output_tokens is not None and (reply.has_own_usage or not self.request.resumed):
             self.tokens = reply.output_tokens
         elif content_chunks and line.counted_chunks == content_chunks and line.trusted:
             self.tokens = line.counted_tokens

@@ -39,7 +39,7 @@ def parts_of_wait(
     parts = {
         "earlier_calls": busy,
         "program": max(0.0, answering.start - arrival - busy),
-        "first_token": answering.first_token - answering.start,
+        "first_token": answering.first_token - max(answering.start, arrival),
         "reasoning": answering.first_text - answering.first_token,
     }
     if first_word is not None:
