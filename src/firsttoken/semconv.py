@@ -84,6 +84,12 @@ FIRSTTOKEN_CACHE_HIT = "firsttoken.cache_hit"
 FIRSTTOKEN_CONNECTION_REUSED = "firsttoken.connection.reused"
 FIRSTTOKEN_RETRY_REASONS = "firsttoken.retry_reasons"
 FIRSTTOKEN_FALLBACK_FROM = "firsttoken.fallback_from"
+FIRSTTOKEN_TIMED_FROM = "firsttoken.timed_from"
+
+# Values of `firsttoken.timed_from`
+FROM_REQUEST = "request"
+FROM_SPEECH_END = "speech_end"
+FROM_UNKNOWN = "unknown"
 
 # The parts of a stream's wait for its first token
 WAIT_SDK = "firsttoken.wait.sdk"

@@ -6,9 +6,12 @@ from typing import Any
 
 from firsttoken.calls.call import Call
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
+from firsttoken.dialects.gemini_live import GeminiLiveConversation
+from firsttoken.facts import Request
 from firsttoken.http.send_methods import on_repeat, send_wrapper
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
+from firsttoken.starts.connections import session_context
 from firsttoken.starts.functions import streaming_function
 from firsttoken.starts.lazy import lazy_function, tool_loop_function, within_tool_loop
 from firsttoken.starts.plain_calls import named, plain_hook
@@ -42,12 +45,22 @@ def hooks(session: Session) -> Iterator[Hook]:
     yield Hook(_CLIENT, "BaseApiClient._async_request_once", send_wrapper(is_async=True))
     # When aiohttp cannot connect, the SDK makes a new TLS context and tries once more.
     yield Hook(_CLIENT, "BaseApiClient._ensure_aiohttp_ssl_ctx", on_repeat, optional=True)
+    live = session_context(GeminiLiveConversation, session.start_call_until_ended, _describe_live)
+    yield Hook("google.genai.live", "AsyncLive.connect", live, optional=True)
+
+
+def _provider_of(client: Any) -> str:
+    return "gcp.vertex_ai" if client.vertexai else "gcp.gemini"
+
+
+def _describe_live(live: Any, kwargs: Any) -> tuple[Any, Request]:
+    provider = _provider_of(live._api_client)
+    return live._ws, read_gemini_request(provider, kwargs.get("model"), kwargs.get("config"))
 
 
 def _start(session: Session, models: Any, args: Any, kwargs: Any) -> Call | None:
     client = models._api_client
-    provider = "gcp.vertex_ai" if client.vertexai else "gcp.gemini"
-    request = read_gemini_request(provider, kwargs.get("model"), kwargs.get("config"))
+    request = read_gemini_request(_provider_of(client), kwargs.get("model"), kwargs.get("config"))
     call = session.start_call(request, read_gemini_chunk, GeminiReply(request.choices))
     if call is not None:
         call.client_id = id(client)

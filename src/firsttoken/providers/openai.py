@@ -1,15 +1,32 @@
-"""OpenAI's SDK: chat completions, Responses and legacy completions, to any compatible server."""
+"""OpenAI's SDK, to any compatible server: its streams over HTTP, and its WebSockets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from firsttoken.dialects.endpoints import CHAT, COMPLETIONS, RESPONSES, RESUMED_RESPONSE
+from firsttoken.dialects.openai_live import LiveConversation
+from firsttoken.dialects.openai_realtime import RealtimeConversation
+from firsttoken.dialects.openai_responses_socket import ResponsesConversation
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
+from firsttoken.starts.connections import connection_init
 from firsttoken.starts.stainless import stainless_hooks
 
 _ENDPOINTS = (CHAT, COMPLETIONS, RESPONSES, RESUMED_RESPONSE)
 _CLOUD_CLIENTS = (("Azure", "azure.ai.openai"), ("Bedrock", "aws.bedrock"))
+_CONNECTIONS = (
+    ("responses.responses", "ResponsesConnection", ResponsesConversation),
+    ("beta.responses.responses", "ResponsesConnection", ResponsesConversation),
+    ("realtime.realtime", "RealtimeConnection", RealtimeConversation),
+    ("beta.realtime.realtime", "RealtimeConnection", RealtimeConversation),
+    ("live.live", "LiveConnection", LiveConversation),
+    ("live.forks", "ForksConnection", LiveConversation),
+    ("live.sideband", "SidebandConnection", LiveConversation),
+)
 
 
-def hooks(session: Session) -> Iterable[Hook]:
-    return stainless_hooks("openai", session.start_call, _ENDPOINTS, _CLOUD_CLIENTS)
+def hooks(session: Session) -> Iterator[Hook]:
+    yield from stainless_hooks("openai", session.start_call, _ENDPOINTS, _CLOUD_CLIENTS)
+    for module, name, dialect in _CONNECTIONS:
+        init = connection_init(dialect, session.start_call_until_ended, "openai")
+        for form in ("", "Async"):
+            yield Hook(f"openai.resources.{module}", f"{form}{name}.__init__", init, optional=True)

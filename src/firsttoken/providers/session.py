@@ -31,3 +31,7 @@ class Session:
         from firsttoken.calls.call import start_call
 
         return functools.partial(start_call, self.get_pipeline, self._sdk)
+
+    def start_call_until_ended(self, *arguments: Any) -> "Call | None":
+        """For what can go on starting calls after `uninstrument`, as an open socket does."""
+        return None if self.has_ended else self.start_call(*arguments)

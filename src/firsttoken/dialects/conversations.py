@@ -1,0 +1,75 @@
+"""What the dialects of sockets share. A socket carries many responses, and each is a call."""
+
+from typing import NamedTuple, Protocol
+
+from firsttoken.dialects.fields import Fields
+from firsttoken.facts import Reply, Request
+from firsttoken.timing.output import ChunkOutput
+
+
+class Moment(NamedTuple):
+    """A time from which a response may turn out to have been awaited."""
+
+    timed_from: str
+    at: float
+    #: For how long in all the program had not been reading the socket by then.
+    unread: float
+
+
+class Response(Protocol):
+    request: Request
+    reply: Reply
+
+    @property
+    def has_ended(self) -> bool: ...
+
+    @property
+    def silence(self) -> float:
+        """For how long it has surely had no output."""
+
+    def arrive(self, output: ChunkOutput) -> None: ...
+
+    def end(self, outcome: str = ...) -> None: ...
+
+    def forget_start(self) -> None:
+        """What it was timed from has turned out not to be what asked for it."""
+
+
+class Socket(Protocol):
+    #: The session's model, for a response whose request names none.
+    model: str | None
+
+    def moment(self, timed_from: str, ago: float = 0.0) -> Moment:
+        """Now, or that many seconds before."""
+
+    def heard(self, timed_from: str) -> Moment | None:
+        """When the message that is being read came; None if it may have lain unread."""
+
+    def request(self, body: Fields) -> Response:
+        """Starts the response to the message that is being sent."""
+
+    def begin(self, since: Moment | None, body: Fields | None = None) -> Response:
+        """Starts a response that the server has begun by itself."""
+
+
+class Conversation:
+    """Tells which response each message on one socket belongs to."""
+
+    operation = "chat"
+    #: A message to the server that has none of these is not parsed. Most are audio.
+    request_words: tuple[str, ...] = ("response.create",)
+
+    def __init__(self, socket: Socket) -> None:
+        self.socket = socket
+
+    def sent(self, message: Fields) -> None:
+        raise NotImplementedError
+
+    def received(self, message: Fields) -> None:
+        raise NotImplementedError
+
+    def tick(self) -> None:
+        """A message passes, either way, while the program is reading."""
+
+    def closing(self) -> None:
+        """The socket is over. Whatever is open after this ends as the socket did."""

@@ -1,0 +1,90 @@
+"""For an SDK's connection over a WebSocket. Connecting is no call: each response on it is one."""
+
+import contextlib
+import functools
+import inspect
+import weakref
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+from urllib.parse import parse_qsl
+
+from firsttoken.dialects.conversations import Conversation
+from firsttoken.dialects.fields import Fields, label
+from firsttoken.dialects.requests import provider_of_host, read_request
+from firsttoken.facts import Request
+from firsttoken.guard import guarded
+from firsttoken.patching.patches import Wrapper
+from firsttoken.streams.sockets import StartCall, WatchedSocket
+
+#: Gives the socket of a session, and what is known of all its requests.
+Describe = Callable[[Any, dict[str, Any]], tuple[Any, Request]]
+
+
+@guarded("attaching to a socket")
+def _watch(
+    dialect: type[Conversation],
+    start_call: StartCall,
+    known: Request,
+    holder: "weakref.ref[Any]",
+    socket: Any,
+) -> None:
+    protocol = getattr(socket, "protocol", None)
+    # Releases of `websockets` before 15 have the second name.
+    address = getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None)
+    if address is None or not isinstance(address.host, str):  # A test's double of a socket
+        return
+
+    def read(operation: str, body: Fields) -> Request:
+        request = read_request(operation, provider_of_host(address.host) or known.provider, body)
+        request.host, request.port = address.host, address.port
+        request.parameters = known.parameters | request.parameters
+        return request
+
+    query = dict(parse_qsl(address.query))
+    model = known.model or label(query.get("model") or query.get("deployment"))
+    WatchedSocket(dialect, start_call, read, holder, model).watch(socket)
+
+
+def connection_init(dialect: type[Conversation], start_call: StartCall, provider: str) -> Wrapper:
+    """For the `__init__` of a class that is given its socket, and `make_ws` to connect again."""
+
+    def wrapper(wrapped: Any, connection: Any, args: Any, kwargs: Any) -> Any:
+        known = Request(dialect.operation, provider)
+        watch = functools.partial(_watch, dialect, start_call, known, weakref.ref(connection))
+        watch(args[0] if args else kwargs.get("connection"))
+        if (connect := kwargs.get("make_ws")) is not None:
+            kwargs = {**kwargs, "make_ws": _watching_each(connect, watch)}
+        return wrapped(*args, **kwargs)
+
+    return wrapper
+
+
+def _watching_each(connect: Any, watch: Callable[[Any], None]) -> Any:
+    def reconnect(*args: Any, **kwargs: Any) -> Any:
+        watch(socket := connect(*args, **kwargs))
+        return socket
+
+    async def reconnect_async(*args: Any, **kwargs: Any) -> Any:
+        watch(socket := await connect(*args, **kwargs))
+        return socket
+
+    return reconnect_async if inspect.iscoroutinefunction(connect) else reconnect
+
+
+def session_context(
+    dialect: type[Conversation], start_call: StartCall, describe: Describe
+) -> Wrapper:
+    """For a method that returns an async context manager, whose value is a session."""
+
+    @guarded("attaching to a socket")
+    def watch(session: Any, kwargs: Any) -> None:
+        socket, known = describe(session, kwargs)
+        _watch(dialect, start_call, known, weakref.ref(session), socket)
+
+    @contextlib.asynccontextmanager
+    async def within(manager: Any, kwargs: Any) -> AsyncIterator[Any]:
+        async with manager as session:
+            watch(session, kwargs)
+            yield session
+
+    return lambda wrapped, _, args, kwargs: within(wrapped(*args, **kwargs), kwargs)
