@@ -159,10 +159,29 @@ METRIC_TIME_TO_FIRST_WORD = "firsttoken.turn.time_to_first_word"
 METRIC_TURNS = "firsttoken.turns"
 METRIC_TURN_WAIT_TIME = "firsttoken.turn.wait.time"
 
+# The sums that stand in for histograms under FIRSTTOKEN_METRICS=lean
+METRIC_FIGURES_TIME = "firsttoken.figures.time"
+METRIC_FIGURES_SAMPLES = "firsttoken.figures.samples"
+METRIC_TOKENS = "firsttoken.tokens"
+
+# The standard metrics under OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental
+METRIC_INFERENCE_DURATION = "gen_ai.client.inference.duration"
+METRIC_INFERENCE_TIME_TO_FIRST_CHUNK = "gen_ai.client.inference.time_to_first_chunk"
+METRIC_INFERENCE_TIME_PER_OUTPUT_CHUNK = "gen_ai.client.inference.time_per_output_chunk"
+METRIC_INFERENCE_INPUT_TOKENS = "gen_ai.client.inference.operation.input_tokens"
+METRIC_INFERENCE_OUTPUT_TOKENS = "gen_ai.client.inference.operation.output_tokens"
+METRIC_INFERENCE_USAGE_INPUT = "gen_ai.client.inference.usage.input_tokens"
+METRIC_INFERENCE_USAGE_OUTPUT = "gen_ai.client.inference.usage.output_tokens"
+METRIC_INFERENCE_USAGE_CACHE_READ = "gen_ai.client.inference.usage.cache_read.input_tokens"
+METRIC_INFERENCE_USAGE_CACHE_WRITE = "gen_ai.client.inference.usage.cache_write.input_tokens"
+METRIC_INFERENCE_USAGE_REASONING = "gen_ai.client.inference.usage.reasoning.output_tokens"
+
 # Attributes of metrics
 PART = "part"
 REASON = "reason"
+FIGURE = "figure"
 GEN_AI_TOKEN_TYPE = "gen_ai.token.type"
+GEN_AI_TOKEN_MODALITY = "gen_ai.token.modality"
 FIRST_TOKEN = "first_token"
 STATE = "state"
 OTHER = "_OTHER"

@@ -42,7 +42,9 @@ def conventions():
     return constants(gen_ai_attributes, gen_ai_metrics)
 
 
-OURS = set(constants(semconv).values())
+# Neither package has the latest conventions' metrics yet. test_latest_conventions.py holds those.
+LATEST = {name for name in constants(semconv).values() if re.search("inference|modality", name)}
+OURS = set(constants(semconv).values()) - LATEST
 
 
 def test_the_conventions_package_has_our_names():
@@ -58,7 +60,7 @@ def test_util_genai_uses_our_names():
 
 def test_no_name_is_emitted_that_semconv_lacks():
     # The report reads other tools' names, and emits none.
-    assert literals(SOURCE) - literals(SOURCE / "report") <= OURS
+    assert literals(SOURCE) - literals(SOURCE / "report") <= OURS | LATEST
 
 
 def test_the_standard_histograms_have_util_genais_buckets():
