@@ -2,7 +2,7 @@ import pytest
 
 from firsttoken.config import Settings, load_settings
 
-DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False)
+DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False, "full")
 
 
 def test_defaults():
@@ -27,6 +27,7 @@ def test_an_argument_beats_the_variable_which_beats_its_alias(monkeypatch):
         ("FIRSTTOKEN_STALL_SECONDS", "nan"),
         ("FIRSTTOKEN_EVENT_NAMES", "fancy"),
         ("FIRSTTOKEN_ADOPT_SPANS", "maybe"),
+        ("FIRSTTOKEN_METRICS", "thin"),
     ],
 )
 def test_a_bad_value_gives_one_warning_and_the_default(

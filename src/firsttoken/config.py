@@ -16,6 +16,7 @@ class Settings(NamedTuple):
     chunk_metrics: bool
     adopt_spans: bool
     langfuse: bool
+    metrics: str
 
 
 def _switch(text: str) -> bool:
@@ -50,12 +51,19 @@ def _event_style(text: str) -> str:
     return text
 
 
+def _metric_set(text: str) -> str:
+    if text not in ("full", "lean"):
+        raise ValueError
+    return text
+
+
 _EXPECTED: dict[object, str] = {
     _switch: "true or false",
     _positive_integer: "a whole number from 1",
     _positive_number: "a number above 0",
     _seconds_to_wait: "a number from 0 to 3600",
     _event_style: "gen_ai or plain",
+    _metric_set: "full or lean",
 }
 
 
@@ -106,13 +114,21 @@ OPTIONS = {
     "chunk_metrics": Option(_switch, False, "FIRSTTOKEN_CHUNK_METRICS"),
     "adopt_spans": Option(_switch, True, "FIRSTTOKEN_ADOPT_SPANS"),
     "langfuse": Option(_switch, False, "FIRSTTOKEN_LANGFUSE"),
+    "metrics": Option(_metric_set, "full", "FIRSTTOKEN_METRICS"),
 }
 CONFIGURE_SDK = Option(_switch, True, "FIRSTTOKEN_CONFIGURE_SDK")
 EXIT_FLUSH_SECONDS = Option(_seconds_to_wait, 2.0, "FIRSTTOKEN_EXIT_FLUSH_SECONDS")
+CONVENTIONS_VARIABLE = "OTEL_SEMCONV_STABILITY_OPT_IN"
 
 
 def load_settings(arguments: Mapping[str, object]) -> Settings:
     return Settings(**{name: op.read(name, arguments.get(name)) for name, op in OPTIONS.items()})
+
+
+def wants_latest_conventions() -> bool:
+    """The variable is a list that all of OpenTelemetry's instrumentors share."""
+    wanted = os.environ.get(CONVENTIONS_VARIABLE, "").lower().split(",")
+    return "gen_ai_latest_experimental" in map(str.strip, wanted)
 
 
 def sdk_disabled() -> bool:

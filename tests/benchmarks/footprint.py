@@ -65,8 +65,8 @@ def bytes_per_span(length=WORDS, batch=BATCH, **settings):
     return round(len(body) / batch), round(len(gzip.compress(body)) / batch)
 
 
-def _metrics(failing):
-    with _calling() as (telemetry, call):
+def _metrics(failing, **settings):
+    with _calling(**settings) as (telemetry, call):
         steps = (
             Opening(),
             *words(1),
@@ -85,9 +85,9 @@ def _metrics(failing):
         return telemetry.reader.get_metrics_data()
 
 
-def series_per_model(failing=False):
+def series_per_model(failing=False, **settings):
     """By metric. In Prometheus a histogram is its buckets, a sum and a count."""
-    (resource,) = _metrics(failing).resource_metrics
+    (resource,) = _metrics(failing, **settings).resource_metrics
     return {
         metric.name: sum(
             len(point.bucket_counts) + 2 if hasattr(point, "bucket_counts") else 1
@@ -112,6 +112,7 @@ def main():
     total = sum(series.values())
     print(f"one model: {total} series, {bytes_per_metric_export()} bytes an OTLP export")
     print(f"a failure with no first token: {sum(series_per_model(True).values()) - total} more")
+    print(f"one model, lean: {sum(series_per_model(metrics='lean').values())} series")
 
 
 if __name__ == "__main__":

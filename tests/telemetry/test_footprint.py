@@ -36,6 +36,13 @@ def test_a_span_with_all_its_events_is_close_under_the_ceiling():
     assert ceiling * 0.9 < plain < ceiling
 
 
+def test_series_per_model_when_lean():
+    total = sum(footprint.series_per_model(metrics="lean").values())
+
+    assert total <= 154
+    assert f"costs {total} series" in PAGE
+
+
 def test_series_per_model():
     series = footprint.series_per_model()
     total = sum(series.values())

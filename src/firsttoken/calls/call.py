@@ -285,7 +285,7 @@ class Call:
             self.timeline.keep_samples(ChunkSamples(settings.sample_rate, most))
         if settings.chunk_metrics and not self.request.cache_hit:
             left = self._chooser.metrics_of_peers(semconv.OUTCOME_COMPLETE, while_sending=False)
-            if semconv.METRIC_TIME_PER_OUTPUT_CHUNK not in left:
+            if metrics.gap_metric not in left:
                 self.timeline.on_gap = functools.partial(
                     finalizers.run_clear_of_locks, metrics.record_gap, self.request
                 )

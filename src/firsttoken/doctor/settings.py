@@ -23,6 +23,8 @@ def check() -> Section:
     options = [*config.OPTIONS.values(), config.CONFIGURE_SDK, config.EXIT_FLUSH_SECONDS]
     for option in options:
         _check_option(section, option)
+    names = "latest" if config.wants_latest_conventions() else "released"
+    section.show("Standard metrics", f"the {names} names (by {config.CONVENTIONS_VARIABLE})")
     _check_spelling(section, [variable for option in options for variable in option.variables])
     return section
 
@@ -65,6 +67,7 @@ def _read(option: config.Option) -> tuple[object, str]:
 def _check_spelling(section: Section, ours: list[str]) -> None:
     modules = api_variables, sdk_variables, loader_variables
     known = {*ours, *(name for m in modules for name in vars(m) if name.startswith("OTEL_"))}
+    known.add(config.CONVENTIONS_VARIABLE)
     # The values stay unprinted: a variable that we do not know could hold anything.
     for name in sorted(set(os.environ) - known):
         if name.startswith(_RESERVED):

@@ -13,12 +13,30 @@ from firsttoken.stack import is_calling, is_within
 Names = frozenset[str]
 
 NONE: Names = frozenset()
-DURATION = frozenset({semconv.METRIC_OPERATION_DURATION})
-USAGE = frozenset({semconv.METRIC_TOKEN_USAGE})
-FIRST_CHUNK = frozenset({semconv.METRIC_TIME_TO_FIRST_CHUNK})
-CHUNK_TIMES = FIRST_CHUNK | {semconv.METRIC_TIME_PER_OUTPUT_CHUNK}
+# Each figure is here under both of its names. A tool's instruments show which one it records.
+DURATION = frozenset({semconv.METRIC_OPERATION_DURATION, semconv.METRIC_INFERENCE_DURATION})
+USAGE = frozenset(
+    {
+        semconv.METRIC_TOKEN_USAGE,
+        semconv.METRIC_INFERENCE_INPUT_TOKENS,
+        semconv.METRIC_INFERENCE_OUTPUT_TOKENS,
+        semconv.METRIC_INFERENCE_USAGE_INPUT,
+        semconv.METRIC_INFERENCE_USAGE_OUTPUT,
+        semconv.METRIC_INFERENCE_USAGE_CACHE_READ,
+        semconv.METRIC_INFERENCE_USAGE_CACHE_WRITE,
+        semconv.METRIC_INFERENCE_USAGE_REASONING,
+    }
+)
+FIRST_CHUNK = frozenset(
+    {semconv.METRIC_TIME_TO_FIRST_CHUNK, semconv.METRIC_INFERENCE_TIME_TO_FIRST_CHUNK}
+)
+CHUNK_TIMES = FIRST_CHUNK | {
+    semconv.METRIC_TIME_PER_OUTPUT_CHUNK,
+    semconv.METRIC_INFERENCE_TIME_PER_OUTPUT_CHUNK,
+}
 TOTALS = DURATION | USAGE
 ALL = TOTALS | CHUNK_TIMES
+_RELEASED = frozenset(name for name in ALL if ".inference." not in name)
 
 
 @dataclass(frozen=True)
@@ -26,7 +44,7 @@ class Recorder:
     """The standard metrics that a package records however a call ends, and for each ending.
 
     That it is installed proves little: it may not cover this API, or have its metrics off. It must
-    be taking part in this very call, and have the histogram on the provider that we report to.
+    be taking part in this very call, and have the instrument on the provider that we report to.
     """
 
     package: str
@@ -38,8 +56,8 @@ class Recorder:
     takes_part: Callable[[str], bool] = is_calling
     #: Its meters' names, if they are not in its package; None if it has a provider of its own.
     meters: tuple[str, ...] | None = ()
-    #: The histograms that it turns out to have made.
-    made: Names = ALL
+    #: The instruments that it turns out to have made. Unseen, they are taken for the older ones.
+    made: Names = _RELEASED
 
     def records(self, outcome: str, while_sending: bool) -> Names:
         if outcome == semconv.OUTCOME_ERROR:
@@ -51,7 +69,7 @@ class Recorder:
         return (self.always | added) & self.made
 
     def on_provider(self, provider: object) -> "Recorder":
-        """This, cut down to the histograms that it has made on an SDK's meter provider."""
+        """This, cut down to the instruments that it has made on an SDK's meter provider."""
         meters = getattr(provider, "_meters", None)
         if self.meters is None or not isinstance(meters, dict):
             return self

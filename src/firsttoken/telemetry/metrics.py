@@ -2,23 +2,23 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
+from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from opentelemetry.trace import Span, set_span_in_context
 
 from firsttoken import semconv
+from firsttoken.config import wants_latest_conventions
 from firsttoken.facts import Failure, Request
 from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets, open_streams
+from firsttoken.telemetry.instruments import NO_EXEMPLAR, Pairs, histogram
+from firsttoken.telemetry.latest_conventions import LatestConventions
 from firsttoken.timing.measure import Result
 
 MOST_DISTINCT_VALUES = 200
-
-# Not empty, or the SDK would take the current context in its place.
-_NO_EXEMPLAR = Context({"firsttoken-no-exemplar": True})
 
 _KEY_LABELS = (
     semconv.GEN_AI_OPERATION_NAME,
@@ -59,58 +59,138 @@ class _Series:
         self.ended: defaultdict[tuple[str, bool], int] = defaultdict(int)
         #: The seconds of each part of their waits.
         self.waited: defaultdict[str, float] = defaultdict(float)
+        #: What lean metrics keep in place of histograms.
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.samples: defaultdict[str, int] = defaultdict(int)
+        self.tokens: defaultdict[str, int] = defaultdict(int)
+
+    def add_to_sums(self, result: Result) -> None:
+        times, reply = result.times, result.reply
+        for figure, seconds in (
+            ("duration", times.duration),
+            ("longest_gap", times.longest_gap),
+            ("time_per_output_token", times.time_per_output_token),
+        ):
+            if seconds is not None:
+                self.seconds[figure] += seconds
+                self.samples[figure] += 1
+        if reply.input_tokens is not None:
+            self.tokens["input"] += reply.input_tokens
+        if reply.output_tokens is not None:
+            self.tokens["output"] += reply.output_tokens
 
 
-class Metrics:
+class _ReleasedConventions:
+    """The standard metrics of a whole call, under the names that are the default."""
+
     def __init__(self, meter: Meter) -> None:
-        def histogram(name: str, bounds: Sequence[float], about: str, unit: str = "s") -> Histogram:
-            return meter.create_histogram(
-                name, unit, about, explicit_bucket_boundaries_advisory=bounds
-            )
-
-        self._models = CappedValues()
-        self._hosts = CappedValues()
-        self._errors = CappedValues()
-        self._once_open: set[tuple[tuple[str, str], ...]] = set()
-        self._series: dict[tuple[str | None, ...], _Series] = {}
-        self._failed: Counter[tuple[tuple[str, str], ...]] = Counter()
-        self._ended_lock = threading.RLock()
         self._duration = histogram(
+            meter,
             semconv.METRIC_OPERATION_DURATION,
             buckets.STANDARD_SECONDS,
             "From the start of a streaming call to its end",
         )
         self._first_chunk = histogram(
+            meter,
             semconv.METRIC_TIME_TO_FIRST_CHUNK,
             buckets.STANDARD_SECONDS,
             "From the start of a call to its first generated output",
         )
-        self._per_chunk = histogram(
-            semconv.METRIC_TIME_PER_OUTPUT_CHUNK,
-            buckets.STANDARD_SECONDS,
-            "The wait for each content chunk after the first",
-        )
         self._usage = histogram(
+            meter,
             semconv.METRIC_TOKEN_USAGE,
             buckets.STANDARD_TOKENS,
             "Input and output tokens, as the provider counted them",
             "{token}",
         )
+
+    def record(self, result: Result, series: _Series, left_to_peers: Collection[str]) -> None:
+        times, reply, first_token = result.times, result.reply, result.times.time_to_first_token
+        if first_token is not None and semconv.METRIC_TIME_TO_FIRST_CHUNK not in left_to_peers:
+            self._first_chunk.record(first_token, series.labels, NO_EXEMPLAR)
+        if times.duration is not None and semconv.METRIC_OPERATION_DURATION not in left_to_peers:
+            self._duration.record(times.duration, series.labels, NO_EXEMPLAR)
+        if semconv.METRIC_TOKEN_USAGE not in left_to_peers:
+            if reply.input_tokens is not None:
+                self._usage.record(reply.input_tokens, series.input_labels, NO_EXEMPLAR)
+            if reply.output_tokens is not None:
+                self._usage.record(reply.output_tokens, series.output_labels, NO_EXEMPLAR)
+
+
+class Metrics:
+    def __init__(self, meter: Meter, is_lean: bool = False) -> None:
+        self.is_lean = is_lean
+        self._models = CappedValues()
+        self._response_models = CappedValues()
+        self._hosts = CappedValues()
+        self._ports = CappedValues()
+        self._errors = CappedValues()
+        self._once_open: set[Pairs] = set()
+        self._series: dict[tuple[object, ...], _Series] = {}
+        self._failed: Counter[Pairs] = Counter()
+        self._ended_lock = threading.RLock()
+        self._released: _ReleasedConventions | None = None
+        self._latest: LatestConventions | None = None
+        #: The name under which `record_gap` records.
+        self.gap_metric = semconv.METRIC_TIME_PER_OUTPUT_CHUNK
+        if wants_latest_conventions():
+            self._latest = LatestConventions(meter, with_histograms=not is_lean)
+            self.gap_metric = semconv.METRIC_INFERENCE_TIME_PER_OUTPUT_CHUNK
+        elif not is_lean:
+            self._released = _ReleasedConventions(meter)
+        self._per_chunk = histogram(
+            meter,
+            self.gap_metric,
+            buckets.STANDARD_SECONDS,
+            "The wait for each content chunk after the first",
+        )
         self._first_token = histogram(
+            meter,
             semconv.METRIC_TIME_TO_FIRST_TOKEN,
-            buckets.WAIT_SECONDS,
+            buckets.LEAN_WAIT_SECONDS if is_lean else buckets.WAIT_SECONDS,
             "From the start of a call to its first generated output",
         )
+        self._create_counts(meter)
+        if is_lean:
+            self._create_sums(meter)
+        else:
+            self._create_paces(meter)
+
+    def _create_paces(self, meter: Meter) -> None:
         self._per_token = histogram(
+            meter,
             semconv.METRIC_TIME_PER_OUTPUT_TOKEN,
             buckets.TOKEN_SECONDS,
             "A stream's mean time for each token after the first",
         )
         self._longest_gap = histogram(
+            meter,
             semconv.METRIC_LONGEST_GAP,
             buckets.WAIT_SECONDS,
             "A stream's longest wait for the provider after the first token",
         )
+
+    def _create_sums(self, meter: Meter) -> None:
+        meter.create_observable_counter(
+            semconv.METRIC_FIGURES_TIME,
+            [lambda _: self._observe_sums("seconds", semconv.FIGURE)],
+            "s",
+            "The sum of a figure over the streams that had it",
+        )
+        meter.create_observable_counter(
+            semconv.METRIC_FIGURES_SAMPLES,
+            [lambda _: self._observe_sums("samples", semconv.FIGURE)],
+            "{stream}",
+            "The streams that had a figure",
+        )
+        meter.create_observable_counter(
+            semconv.METRIC_TOKENS,
+            [lambda _: self._observe_sums("tokens", semconv.GEN_AI_TOKEN_TYPE)],
+            "{token}",
+            "Input and output tokens, as the provider counted them",
+        )
+
+    def _create_counts(self, meter: Meter) -> None:
         # Counted here and observed: a sample costs the SDK as much as a dozen chunks cost us.
         meter.create_observable_counter(
             semconv.METRIC_STREAMS, [self._observe_ended], "{stream}", "Streams that have ended"
@@ -143,6 +223,8 @@ class Metrics:
         self._series.clear()
         self._once_open.clear()
         self._failed.clear()
+        if self._latest is not None:
+            self._latest.forget_counts()
 
     def _labels(self, request: Request) -> dict[str, Any]:
         labels = {semconv.GEN_AI_OPERATION_NAME: request.operation}
@@ -157,7 +239,7 @@ class Metrics:
     @guarded("recording metrics")
     def record(self, result: Result, left_to_peers: Collection[str], span: Span) -> None:
         """Record a finished call. The first token's exemplar is `span`."""
-        request, times, reply = result.request, result.times, result.reply
+        request, times = result.request, result.times
         key = request.operation, request.provider, request.model, request.host, result.error_type
         series = self._series.get(key) or self._series_of(result)
         labels, first_token = series.labels, times.time_to_first_token
@@ -167,23 +249,30 @@ class Metrics:
                 series.waited[part] += seconds
             for failure in result.failures:
                 self._failed[self._labels_of_failure(request, failure)] += 1
+            if self.is_lean:
+                series.add_to_sums(result)
         if first_token is not None:
             self._first_token.record(first_token, labels, set_span_in_context(span, Context()))
-            if semconv.METRIC_TIME_TO_FIRST_CHUNK not in left_to_peers:
-                self._first_chunk.record(first_token, labels, _NO_EXEMPLAR)
-        if times.time_per_output_token is not None:
-            self._per_token.record(times.time_per_output_token, labels, _NO_EXEMPLAR)
-        if times.longest_gap is not None:
-            self._longest_gap.record(times.longest_gap, labels, _NO_EXEMPLAR)
-        if times.duration is not None and semconv.METRIC_OPERATION_DURATION not in left_to_peers:
-            self._duration.record(times.duration, labels, _NO_EXEMPLAR)
-        if semconv.METRIC_TOKEN_USAGE not in left_to_peers:
-            if reply.input_tokens is not None:
-                self._usage.record(reply.input_tokens, series.input_labels, _NO_EXEMPLAR)
-            if reply.output_tokens is not None:
-                self._usage.record(reply.output_tokens, series.output_labels, _NO_EXEMPLAR)
+        if not self.is_lean:
+            if times.time_per_output_token is not None:
+                self._per_token.record(times.time_per_output_token, labels, NO_EXEMPLAR)
+            if times.longest_gap is not None:
+                self._longest_gap.record(times.longest_gap, labels, NO_EXEMPLAR)
+        if self._released is not None:
+            self._released.record(result, series, left_to_peers)
+        elif self._latest is not None:
+            attributes = labels | self._port_of(request)
+            if model := result.reply.model:
+                attributes[semconv.GEN_AI_RESPONSE_MODEL] = self._response_models.admit(model)
+            self._latest.record(result, tuple(attributes.items()), left_to_peers)
 
-    def _labels_of_failure(self, call: Request, failure: Failure) -> tuple[tuple[str, str], ...]:
+    def _port_of(self, request: Request) -> dict[str, int]:
+        """The latest conventions require it. As a number it cannot be `_OTHER`, and is left out."""
+        if request.port is None or self._ports.admit(str(request.port)) == semconv.OTHER:
+            return {}
+        return {semconv.SERVER_PORT: request.port}
+
+    def _labels_of_failure(self, call: Request, failure: Failure) -> Pairs:
         failed = Request(call.operation, failure.provider, failure.model)
         failed.host = failure.host
         return *self._labels(failed).items(), (semconv.REASON, self._errors.admit(failure.reason))
@@ -197,7 +286,17 @@ class Metrics:
 
     @guarded("recording metrics")
     def record_gap(self, request: Request, gap: float) -> None:
-        self._per_chunk.record(gap, self._labels(request), _NO_EXEMPLAR)
+        labels = self._labels(request)
+        if self._latest is not None:
+            labels |= self._port_of(request)
+        self._per_chunk.record(gap, labels, NO_EXEMPLAR)
+
+    def _observe_sums(self, field: str, by: str) -> Iterable[Observation]:
+        return [
+            Observation(total, {**series.labels, by: key})
+            for series in self._series.copy().values()
+            for key, total in getattr(series, field).copy().items()
+        ]
 
     def _observe_ended(self, _: CallbackOptions) -> Iterable[Observation]:
         return [
@@ -219,7 +318,7 @@ class Metrics:
         return [Observation(count, dict(labels)) for labels, count in dict(self._failed).items()]
 
     @guarded("counting open streams")
-    def _open_streams(self) -> list[tuple[tuple[tuple[str, str], ...], str, float]]:
+    def _open_streams(self) -> list[tuple[Pairs, str, float]]:
         found = [
             (tuple(self._labels(request).items()), state, age)
             for request, state, age in open_streams.states(self)

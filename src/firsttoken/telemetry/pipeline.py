@@ -12,7 +12,7 @@ from opentelemetry.metrics import MeterProvider
 
 from firsttoken import __version__, semconv
 from firsttoken.config import Settings
-from firsttoken.guard import guarded
+from firsttoken.guard import guarded, warn_once
 from firsttoken.stack import callers, module_of
 from firsttoken.telemetry import exits, finalizers, inherited_counts
 from firsttoken.telemetry.events import EVENT_STYLES
@@ -91,7 +91,10 @@ class Pipeline:
     @guarded("creating instruments")
     def _find_metrics(self) -> Metrics | None:
         is_final = not _is_placeholder(_provider_now(self.meter_provider))
-        found = _instruments(self.meter_provider, Metrics)
+        is_lean = self.settings.metrics == "lean"
+        found = _instruments(self.meter_provider, Metrics, is_lean)
+        if found is not None and is_lean and not found.is_lean:
+            warn_once("firsttoken ignores lean metrics: the meter provider has the full ones.")
         if found is not None and is_final:
             self.metrics = found
         return found
@@ -113,7 +116,10 @@ def _provider_now(given: MeterProvider | None) -> MeterProvider:
 
 
 @guarded("creating instruments")
-def _instruments(given: MeterProvider | None, kind: type[InstrumentsT]) -> InstrumentsT | None:
+def _instruments(
+    given: MeterProvider | None, kind: type[InstrumentsT], *arguments: object
+) -> InstrumentsT | None:
+    """The `arguments` of whoever asks first are those that the instruments are made with."""
     provider = _provider_now(given)
 
     def make() -> object:
@@ -122,7 +128,7 @@ def _instruments(given: MeterProvider | None, kind: type[InstrumentsT]) -> Instr
             # Instruments of the placeholder have moved to this provider, with their callbacks.
             if other is not provider and _provider_now(other) is provider and (key, kind) in _made:
                 return _made[key, kind]
-        return kind(provider.get_meter(semconv.SCOPE, __version__))
+        return kind(provider.get_meter(semconv.SCOPE, __version__), *arguments)
 
     found: InstrumentsT | None = _one_for(provider, kind, make)
     return found

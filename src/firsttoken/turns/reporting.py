@@ -12,6 +12,7 @@ from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets
 from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.events import free_event_slots
+from firsttoken.telemetry.instruments import Sums, histogram
 from firsttoken.telemetry.metrics import CappedValues
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.turns.model_calls import ModelCall, StreamedCall
@@ -22,21 +23,28 @@ _MOST_LINKS = 128
 
 
 class _Instruments:
+    _bounds = buckets.WAIT_SECONDS
+
     def __init__(self, meter: metrics.Meter) -> None:
         self.routes = CappedValues()
-        self.first_word = meter.create_histogram(
+        self.first_word = histogram(
+            meter,
             semconv.METRIC_TIME_TO_FIRST_WORD,
-            "s",
+            self._bounds,
             "From the arrival of a user's request until the answer's first word leaves",
-            explicit_bucket_boundaries_advisory=buckets.WAIT_SECONDS,
         )
-        self.turns = meter.create_counter(semconv.METRIC_TURNS, "{turn}", "Turns that have ended")
-        self.wait = meter.create_counter(
-            semconv.METRIC_TURN_WAIT_TIME, "s", "The wait for the first word, in its parts"
+        self.turns = Sums(meter, semconv.METRIC_TURNS, "{turn}", "Turns that have ended")
+        self.wait = Sums(
+            meter, semconv.METRIC_TURN_WAIT_TIME, "s", "The wait for the first word, in its parts"
         )
 
     def forget_counts(self) -> None:
-        """It keeps no counts of its own."""
+        self.turns.forget()
+        self.wait.forget()
+
+
+class _LeanInstruments(_Instruments):
+    _bounds = buckets.LEAN_WAIT_SECONDS
 
 
 def start_span(pipeline: Pipeline, route: str | None, parent: SpanContext, start_ns: int) -> Span:
@@ -53,14 +61,16 @@ def _span_name(route: str | None) -> str:
 
 @guarded("recording a turn's metrics")
 def record_metrics(pipeline: Pipeline, result: TurnResult, span: Span) -> None:
-    instruments = pipeline.instruments(_Instruments)
+    instruments = pipeline.instruments(
+        _LeanInstruments if pipeline.metrics.is_lean else _Instruments
+    )
     labels = {semconv.HTTP_ROUTE: instruments.routes.admit(result.route)} if result.route else {}
-    exemplar = trace.set_span_in_context(span, Context())
-    instruments.turns.add(1, {**labels, semconv.OUTCOME: result.outcome}, exemplar)
+    instruments.turns.add(1, (*labels.items(), (semconv.OUTCOME, result.outcome)))
     if result.time_to_first_word is not None:
+        exemplar = trace.set_span_in_context(span, Context())
         instruments.first_word.record(result.time_to_first_word, labels, exemplar)
         for part, seconds in result.parts.items():
-            instruments.wait.add(seconds, {**labels, semconv.PART: part}, exemplar)
+            instruments.wait.add(seconds, (*labels.items(), (semconv.PART, part)))
 
 
 def finish_span(
