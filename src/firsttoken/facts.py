@@ -6,6 +6,8 @@ from typing import NamedTuple
 from firsttoken import semconv
 
 Attributes = dict[str, str | bool | int | float | tuple[str, ...]]
+#: A program's own labels, in the order of their names.
+Labels = tuple[tuple[str, str], ...]
 
 _ERROR_CODE = re.compile(r"[A-Za-z][A-Za-z_.]{0,63}|\d{3}")
 # The finish reasons, in any case, with which a server or a model gives up. Limits on length,
@@ -29,6 +31,8 @@ def is_giving_up(reason: str) -> bool:
 
 class Request:
     """What the program asked for. Never holds a prompt or a key."""
+
+    labels: Labels = ()
 
     #: The wait began this long before the call was known of, as at the end of a user's speech.
     began_ago = 0.0
