@@ -2,7 +2,7 @@ import pytest
 
 from firsttoken.config import Settings, load_settings
 
-DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False, "full")
+DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False, "full", ())
 
 
 def test_defaults():
@@ -28,6 +28,7 @@ def test_an_argument_beats_the_variable_which_beats_its_alias(monkeypatch):
         ("FIRSTTOKEN_EVENT_NAMES", "fancy"),
         ("FIRSTTOKEN_ADOPT_SPANS", "maybe"),
         ("FIRSTTOKEN_METRICS", "thin"),
+        ("FIRSTTOKEN_BAGGAGE_LABELS", "tenant,outcome"),
     ],
 )
 def test_a_bad_value_gives_one_warning_and_the_default(

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from firsttoken.turns.explicit import WSGITurnMiddleware as WSGITurnMiddleware
     from firsttoken.turns.explicit import record_first_word as record_first_word
     from firsttoken.turns.explicit import start_turn as start_turn
+    from firsttoken.turns.label_blocks import labels as labels
 
 __version__ = "0.1.0"
 
@@ -60,6 +61,7 @@ _MODULE_OF = {
     "add_chunk_received_event": "by_hand.events",
     "add_first_token_event": "by_hand.events",
     "add_stream_complete_event": "by_hand.events",
+    "labels": "turns.label_blocks",
     "observe": "by_hand.observe",
     "record_first_word": "turns.explicit",
     "start_as_current_generation": "by_hand.generations",

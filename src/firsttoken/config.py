@@ -2,10 +2,25 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from firsttoken import semconv
 from firsttoken.guard import raise_if_interruption, warn_once
+
+LABEL_NAME_RULE = "up to 64 letters, digits and _.- that name no attribute of firsttoken's"
+_LABEL_NAME = re.compile(r"(?!firsttoken[._]|otel[._]scope)[A-Za-z][\w.-]{0,63}", re.ASCII)
+_AS_IN_PROMETHEUS = str.maketrans(".-", "__")
+_TAKEN_NAMES = {
+    *(
+        name.translate(_AS_IN_PROMETHEUS)
+        for name in vars(semconv).values()
+        if isinstance(name, str) and "." in name
+    ),
+    *(semconv.OUTCOME, semconv.FIRST_TOKEN, semconv.STATE, semconv.PART, semconv.REASON),
+    *(semconv.FIGURE, "le", "job", "instance"),
+}
 
 
 class Settings(NamedTuple):
@@ -17,6 +32,7 @@ class Settings(NamedTuple):
     adopt_spans: bool
     langfuse: bool
     metrics: str
+    baggage_labels: tuple[str, ...]
 
 
 def _switch(text: str) -> bool:
@@ -57,6 +73,24 @@ def _metric_set(text: str) -> str:
     return text
 
 
+def is_label_name(name: object) -> bool:
+    if not isinstance(name, str) or not _LABEL_NAME.fullmatch(name):
+        return False
+    return name.translate(_AS_IN_PROMETHEUS) not in _TAKEN_NAMES
+
+
+def _label_names(text: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+    if not all(map(is_label_name, names)):
+        raise ValueError
+    return names
+
+
+def as_text(value: object) -> str:
+    """A setting's value as it is shown to people."""
+    return (",".join(value) or "none") if isinstance(value, tuple) else str(value).lower()
+
+
 _EXPECTED: dict[object, str] = {
     _switch: "true or false",
     _positive_integer: "a whole number from 1",
@@ -64,6 +98,7 @@ _EXPECTED: dict[object, str] = {
     _seconds_to_wait: "a number from 0 to 3600",
     _event_style: "gen_ai or plain",
     _metric_set: "full or lean",
+    _label_names: f"names between commas, each {LABEL_NAME_RULE}",
 }
 
 
@@ -77,6 +112,8 @@ class Option:
 
     def read(self, argument: str = "", value: object = None) -> Any:
         """The setting's value, given what was passed for its argument, if anything."""
+        if isinstance(value, (list, tuple, set)):
+            value = ",".join(map(str, value))
         if value is not None:
             return self._parsed(argument, str(value))
         for variable in self.variables:
@@ -86,7 +123,8 @@ class Option:
 
     def _parsed(self, source: str, text: str) -> Any:
         try:
-            return self.parse(text.strip().lower())
+            # Baggage keys are the one value whose case matters.
+            return self.parse(text if self.parse is _label_names else text.strip().lower())
         except ValueError:
             raise_if_interruption()
             warn_once(
@@ -94,7 +132,7 @@ class Option:
                 source,
                 text,
                 _EXPECTED[self.parse],
-                str(self.default).lower(),
+                as_text(self.default),
             )
             return self.default
 
@@ -115,6 +153,7 @@ OPTIONS = {
     "adopt_spans": Option(_switch, True, "FIRSTTOKEN_ADOPT_SPANS"),
     "langfuse": Option(_switch, False, "FIRSTTOKEN_LANGFUSE"),
     "metrics": Option(_metric_set, "full", "FIRSTTOKEN_METRICS"),
+    "baggage_labels": Option(_label_names, (), "FIRSTTOKEN_BAGGAGE_LABELS"),
 }
 CONFIGURE_SDK = Option(_switch, True, "FIRSTTOKEN_CONFIGURE_SDK")
 EXIT_FLUSH_SECONDS = Option(_seconds_to_wait, 2.0, "FIRSTTOKEN_EXIT_FLUSH_SECONDS")

@@ -45,7 +45,7 @@ def _check_option(section: Section, option: config.Option) -> None:
         source = f"from {given[0]}"
     else:
         source = "from the environment" + "".join(f", over {alias}" for alias in given[1:])
-    section.show(option.variables[0], f"{str(value).lower()} ({source})")
+    section.show(option.variables[0], f"{config.as_text(value)} ({source})")
 
 
 def _read(option: config.Option) -> tuple[object, str]:

@@ -15,6 +15,7 @@ from firsttoken.facts import Failure, Request
 from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets, open_streams
 from firsttoken.telemetry.instruments import NO_EXEMPLAR, Pairs, histogram
+from firsttoken.telemetry.labels import CappedLabels
 from firsttoken.telemetry.latest_conventions import LatestConventions
 from firsttoken.timing.measure import Result
 
@@ -125,6 +126,7 @@ class Metrics:
         self._hosts = CappedValues()
         self._ports = CappedValues()
         self._errors = CappedValues()
+        self._own_labels = CappedLabels()
         self._once_open: set[Pairs] = set()
         self._series: dict[tuple[object, ...], _Series] = {}
         self._failed: Counter[Pairs] = Counter()
@@ -234,6 +236,8 @@ class Metrics:
             labels[semconv.GEN_AI_REQUEST_MODEL] = self._models.admit(request.model)
         if request.host:
             labels[semconv.SERVER_ADDRESS] = self._hosts.admit(request.host)
+        if request.labels:
+            labels.update(self._own_labels.admit(request.labels))
         return labels
 
     @guarded("recording metrics")
@@ -241,7 +245,7 @@ class Metrics:
         """Record a finished call. The first token's exemplar is `span`."""
         request, times = result.request, result.times
         key = request.operation, request.provider, request.model, request.host, result.error_type
-        series = self._series.get(key) or self._series_of(result)
+        series = self._series.get((key, request.labels)) or self._series_of(result)
         labels, first_token = series.labels, times.time_to_first_token
         with self._ended_lock:
             series.ended[result.outcome, first_token is not None] += 1
@@ -274,7 +278,7 @@ class Metrics:
 
     def _labels_of_failure(self, call: Request, failure: Failure) -> Pairs:
         failed = Request(call.operation, failure.provider, failure.model)
-        failed.host = failure.host
+        failed.host, failed.labels = failure.host, call.labels
         return *self._labels(failed).items(), (semconv.REASON, self._errors.admit(failure.reason))
 
     def _series_of(self, result: Result) -> _Series:
@@ -282,7 +286,8 @@ class Metrics:
         labels = self._labels(result.request)
         if result.error_type is not None:
             labels[semconv.ERROR_TYPE] = self._errors.admit(result.error_type)
-        return self._series.setdefault(tuple(map(labels.get, _KEY_LABELS)), _Series(labels))
+        own = tuple(pair for pair in labels.items() if pair[0] not in _KEY_LABELS)
+        return self._series.setdefault((tuple(map(labels.get, _KEY_LABELS)), own), _Series(labels))
 
     @guarded("recording metrics")
     def record_gap(self, request: Request, gap: float) -> None:

@@ -9,12 +9,13 @@ import operator
 import traceback
 from collections.abc import Callable
 
-from opentelemetry import context, trace
+from opentelemetry import baggage, context, trace
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
 from firsttoken.telemetry.attributes import reply_attributes, request_attributes, stream_attributes
+from firsttoken.telemetry.labels import IN_CONTEXT, labels_from
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing.measure import Result
 
@@ -39,6 +40,10 @@ class OwnSpan:
         #: The context in which the program made the call, and the span that was current there.
         self.parent = context.get_current()
         self.caller = trace.get_current_span(self.parent)
+        # Labels are taken now, as the stream may be read in another context.
+        keys, of_blocks = pipeline.settings.baggage_labels, self.parent.get(IN_CONTEXT)
+        if of_blocks or (keys and baggage.get_all(self.parent).keys() & keys):
+            request.labels = labels_from(of_blocks, baggage.get_all(self.parent), keys) or ()
         #: None until the span is started, or is known not to be needed.
         self.started: Span | None = None
         self._started_for: object = None

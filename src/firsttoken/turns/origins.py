@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry import trace
+from opentelemetry import baggage, context, trace
 
 from firsttoken import semconv
+from firsttoken.facts import Labels
+from firsttoken.telemetry.labels import IN_CONTEXT, labels_from
 
 if TYPE_CHECKING:
     from firsttoken.telemetry.pipeline import Pipeline
@@ -25,10 +27,20 @@ class Origin:
     def __init__(self, get_pipeline: GetPipeline) -> None:
         self.get_pipeline = get_pipeline
         self.parent = trace.get_current_span()
+        self.note_context()
+
+    def note_context(self) -> None:
+        """The context itself is not kept: it can lead to a stream that the program has dropped."""
+        self._label_sources = context.get_value(IN_CONTEXT), baggage.get_all()
+
+    def labels(self) -> Labels:
+        """Those of the context that was noted last, for a turn with no stream."""
+        return labels_from(*self._label_sources, self.get_pipeline().settings.baggage_labels) or ()
 
     def note_server_span(self, span: trace.Span) -> None:
         if not self._has_server_span:
             self.parent, self._has_server_span = span, True
+            self.note_context()  # The server span's instrumentor has just read the baggage.
 
     def find_route(self) -> str | None:
         return self.route

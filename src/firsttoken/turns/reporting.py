@@ -7,12 +7,13 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanContext, StatusCode
 
 from firsttoken import semconv
-from firsttoken.facts import Attributes
+from firsttoken.facts import Attributes, Labels
 from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets
 from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.events import free_event_slots
 from firsttoken.telemetry.instruments import Sums, histogram
+from firsttoken.telemetry.labels import CappedLabels
 from firsttoken.telemetry.metrics import CappedValues
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.turns.model_calls import ModelCall, StreamedCall
@@ -27,6 +28,7 @@ class _Instruments:
 
     def __init__(self, meter: metrics.Meter) -> None:
         self.routes = CappedValues()
+        self.own_labels = CappedLabels()
         self.first_word = histogram(
             meter,
             semconv.METRIC_TIME_TO_FIRST_WORD,
@@ -60,11 +62,13 @@ def _span_name(route: str | None) -> str:
 
 
 @guarded("recording a turn's metrics")
-def record_metrics(pipeline: Pipeline, result: TurnResult, span: Span) -> None:
+def record_metrics(pipeline: Pipeline, result: TurnResult, own: Labels, span: Span) -> None:
     instruments = pipeline.instruments(
         _LeanInstruments if pipeline.metrics.is_lean else _Instruments
     )
     labels = {semconv.HTTP_ROUTE: instruments.routes.admit(result.route)} if result.route else {}
+    if own:
+        labels.update(instruments.own_labels.admit(own))
     instruments.turns.add(1, (*labels.items(), (semconv.OUTCOME, result.outcome)))
     if result.time_to_first_word is not None:
         exemplar = trace.set_span_in_context(span, Context())
@@ -74,7 +78,12 @@ def record_metrics(pipeline: Pipeline, result: TurnResult, span: Span) -> None:
 
 
 def finish_span(
-    span: Span, result: TurnResult, calls: Sequence[ModelCall], arrival: float, start_ns: int
+    span: Span,
+    result: TurnResult,
+    labels: Labels,
+    calls: Sequence[ModelCall],
+    arrival: float,
+    start_ns: int,
 ) -> None:
     def timestamp(seconds: float) -> int:
         return start_ns + round(seconds * 1e9)
@@ -82,7 +91,7 @@ def finish_span(
     try:
         if span.is_recording():
             span.update_name(_span_name(result.route))
-            span.set_attributes(_attributes(result))
+            span.set_attributes(_attributes(result) | dict(labels))
             if result.error_type is not None:
                 span.set_status(StatusCode.ERROR)
             if result.time_to_first_word is not None:

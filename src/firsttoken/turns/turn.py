@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from opentelemetry.trace import Span
 
 from firsttoken import semconv
-from firsttoken.facts import Request
+from firsttoken.facts import Labels, Request
 from firsttoken.guard import guarded, report_fault
 from firsttoken.starts.plain_calls import running_plain_call
 from firsttoken.telemetry import exits, finalizers
@@ -43,6 +43,8 @@ class Turn:
     _is_marked = _has_lost_calls = False
     _span: Span | None = None
     _start_ns = 0
+    #: Those of the stream that answered, or else of the last. None without a stream.
+    _labels: Labels | None = None
     _delivery: Delivery | None = None
     #: What was written before the first stream. A compressed body can only be read from its start.
     _early_writes = b""
@@ -199,6 +201,8 @@ class Turn:
         was_cut_short = self._left_at is not None or self._error_type is not None
         word = self._deliveries().first_word(self._streams, was_cut_short=was_cut_short)
         speaker = word.call if word else next((c for c in reversed(calls) if c.has_text), None)
+        if labelled := speaker or next(reversed(self._streams), None):
+            self._labels = labelled.request.labels
         outcome, error_type = self._outcome(word, speaker, calls)
         begun = sum(word is None or call.start <= word.at for call in calls)
         result = TurnResult(route, outcome, clock.now() - self._arrival, error_type)
@@ -245,8 +249,9 @@ class Turn:
     @guarded("reporting a turn")
     def _report(self, result: TurnResult, calls: list[ModelCall]) -> None:
         span = self._started_span()
-        reporting.record_metrics(self.origin.get_pipeline(), result, span)
-        reporting.finish_span(span, result, calls, self._arrival, self._start_ns)
+        labels = self.origin.labels() if self._labels is None else self._labels
+        reporting.record_metrics(self.origin.get_pipeline(), result, labels, span)
+        reporting.finish_span(span, result, labels, calls, self._arrival, self._start_ns)
         # The calls refer back to the turn, which would then wait for the garbage collector.
         self._calls, self._streams = [], []
 
