@@ -158,6 +158,8 @@ def complaints(monkeypatch):
             warnings.simplefilter("always")
             # A client that a scene leaves open is collected at no fixed time.
             warnings.simplefilter("ignore", ResourceWarning)
+            # Old releases of LiteLLM give this one from a background thread.
+            warnings.filterwarnings("ignore", "Pydantic serializer warnings")
             yield found
     finally:
         logging.getLogger("asyncio").removeHandler(logged)

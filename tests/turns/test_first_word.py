@@ -147,6 +147,15 @@ ANSWERED = {
     "raw text under the type of events": relayed(str),
     "lines of json": (relayed(lambda w: json.dumps({"t": w}) + "\n"), "application/x-ndjson"),
     "vercel's older protocol": (relayed(lambda w: f"0:{json.dumps(w)}\n"), "text/plain"),
+    "a short key beside a counter": relayed(lambda word: event(t=word, i=0)),
+    "langchain's events": relayed(
+        lambda word: event(event="on_chat_model_stream", data={"chunk": {"content": word}})
+    ),
+    "gemini's own chunks": relayed(
+        lambda word: event(
+            author="search_agent", content={"role": "model", "parts": [{"text": word}]}
+        )
+    ),
     "json inside json": relayed(lambda w: event(payload=json.dumps({"content": w}))),
     "collected": ([*said(), First(json.dumps({"reply": ANSWER}))], AS_JSON),
     "collected after long sources": (
@@ -262,8 +271,16 @@ UNANSWERED = {
         "unseen",
     ),
     "two calls, each quoted once": (
-        [*said(REWRITTEN, "r"), event(a="".join(REWRITTEN)), *said(["Paris."]), event(b="Paris.")],
+        [*said(REWRITTEN, "r"), delta("".join(REWRITTEN)), *said(["Paris."]), delta("Paris.")],
         "unseen",
+    ),
+    "one call quoted as text, and one streamed with no label": (
+        [*said(["France's capital"], "r"), event(text="France's capital"), *relayed(plain)],
+        "unseen",
+    ),
+    "a hidden call quoted, and a hang-up before the answer": (
+        [*said(REWRITTEN, "r"), plain("".join(REWRITTEN)), Says(None), HangsUp()],
+        "left",
     ),
     "a word before the model said it": ([plain(ANSWER), *said()], "unseen"),
     "reasoning that only a closing tag ends, passed on": (

@@ -14,7 +14,7 @@ from firsttoken.dialects.fields import (
     real_label,
     text,
 )
-from firsttoken.dialects.server_account import read_chat_account
+from firsttoken.dialects.server_account import ACCOUNT_FIELDS, note_tier, read_chat_account
 from firsttoken.facts import Reply, is_giving_up
 from firsttoken.timing.output import (
     PROGRESS,
@@ -70,7 +70,9 @@ def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
             output = merge_outputs((output, part)) if output else part
     elif not top.get("usage"):
         _read_bare_error(top, reply)
-    if not (output and reply.is_named) or reply.finish_reasons:
+    if tier := top.get("service_tier"):
+        note_tier(reply, tier)
+    if not ACCOUNT_FIELDS.isdisjoint(top):
         read_chat_account(top, reply)
     if not reply.is_named and (output or not (reply.id and reply.model)):
         reply.id = real_label(top.get("id")) or reply.id
@@ -131,6 +133,8 @@ def _with_running_usage(output: ChunkOutput, usage: Fields, reply: Reply) -> Chu
     """Where every chunk carries the running total, the difference is this chunk's tokens."""
     before = reply.output_tokens
     read_usage(usage, reply)
+    if not ACCOUNT_FIELDS.isdisjoint(usage):
+        read_chat_account(usage, reply)
     reply.expects_text = False
     if output and not usage.get("completion_tokens") and not reply.finish_reasons:
         reply.output_tokens = 0  # A count from before this output is not the total.

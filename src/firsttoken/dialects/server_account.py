@@ -57,6 +57,8 @@ _TIMES = {
         ("service_ttft_ms", semconv.SERVER_PROCESSING_TIME, MILLISECONDS),
     ),
 }
+#: A chunk or a usage with none of these fields gives no account.
+ACCOUNT_FIELDS = frozenset((*_TIMES, "provider", "queue_time"))
 
 
 def note_name(reply: Reply, attribute: str, value: Any) -> None:
@@ -75,12 +77,11 @@ def note_tier(reply: Reply, tier: Any) -> None:
 
 
 def read_chat_account(top: Fields, reply: Reply) -> None:
-    note_tier(reply, top.get("service_tier"))
+    """`top` is a chunk, or its usage, where some servers put the same fields."""
     if "provider" in top:  # OpenRouter
         note_name(reply, semconv.SERVER_UPSTREAM, top["provider"])
-    usage = fields(top.get("usage"))
-    if "queue_time" in usage or "latency_checkpoint" in usage:
-        top = {"x_groq": usage, "latency_checkpoint": usage.get("latency_checkpoint"), **top}
+    if "queue_time" in top:  # Groq's usage
+        top = {"x_groq": top}
     for name in _TIMES.keys() & top.keys():
         times = fields(top[name])
         times = fields(times.get("usage")) or times

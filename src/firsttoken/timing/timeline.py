@@ -283,7 +283,8 @@ class Timeline:
     def _may_hold_tag(self, words: str) -> bool:
         if self.first_text is not None:  # Where reasoning came as such, the text holds none.
             return "<" in words and self.last_reasoning is None
-        return words[0] in FIRST_CHARACTERS or words[0].isspace() or "<" in words
+        first = words.lstrip()[:1]
+        return not first or first in FIRST_CHARACTERS or "<" in words
 
     def _through_tags(self, words: str) -> tuple[str, str]:
         """The part that counts as the answer for now, and the text that is now sure to be it."""

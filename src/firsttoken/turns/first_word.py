@@ -8,7 +8,7 @@ import math
 from typing import TYPE_CHECKING
 
 from firsttoken.turns.answers import Answer, Beginning, shared_length
-from firsttoken.turns.writes import MARKUP, Place, Texts, is_named_as_answer
+from firsttoken.turns.writes import Place, Texts, is_named_as_answer
 
 if TYPE_CHECKING:
     from firsttoken.turns.model_calls import ModelCall
@@ -46,6 +46,15 @@ class Sighting:
     def is_streamed(self) -> bool:
         return self.pieces > 0 or self.repeats > 1
 
+    @property
+    def is_named(self) -> bool:
+        return is_named_as_answer(self.place)
+
+    @property
+    def is_spoken(self) -> bool:
+        """A program streams only what is for the user, and so is a remark before a tool call."""
+        return self.is_streamed or (self.call is not None and self.call.has_tool_calls)
+
 
 class FirstWordFinder:
     def __init__(self) -> None:
@@ -76,27 +85,26 @@ class FirstWordFinder:
 
     def choose(self, *, was_cut_short: bool = False) -> Sighting | None:
         """The first word; None if none was seen, or if two sightings are equally likely."""
-        found = [each for trail in self._trails.values() if (each := trail.best(was_cut_short))]
+        best = (trail.best(was_cut_short) for trail in self._trails.values())
+        found = sorted((each for each in best if each and not _is_aside(each)), key=_earliness)
         if not found:
             return None
-        highest = max(map(_likelihood, found))
-        first, *others = sorted((s for s in found if _likelihood(s) == highest), key=_earliness)
-        rivals = (s for s in others if s.at != first.at and s.call is not first.call)
-        is_in_doubt = not highest[1] and any(
-            {*s.place, MARKUP} != {*first.place, MARKUP} for s in rivals
-        )
-        return None if is_in_doubt else first
+        first = max(found, key=lambda each: (each.is_named, each.is_spoken))
+        rivals = [each for each in found if each.at != first.at and each.call is not first.call]
+        if not first.is_spoken and any(s.is_spoken or s.is_named == first.is_named for s in rivals):
+            return None
+        return first
+
+
+def _is_aside(sighting: Sighting) -> bool:
+    """A hidden call's output, such as a rewritten question, may be quoted once on the way."""
+    is_followed = sighting.call is not None and sighting.call.is_followed
+    return is_followed and not sighting.is_spoken and not sighting.is_named
 
 
 def _earliness(sighting: Sighting) -> tuple[float, int, float]:
     """Where one write fits two calls, it is that of the one it fits further, or else the later."""
     return sighting.at, -sighting.shown, -(sighting.call.start if sighting.call else 0.0)
-
-
-def _likelihood(sighting: Sighting) -> tuple[bool, bool]:
-    """A hidden call's output, such as a rewritten question, is mentioned once at most."""
-    leads_to_tool = sighting.call is not None and sighting.call.has_tool_calls
-    return is_named_as_answer(sighting.place), sighting.is_streamed or leads_to_tool
 
 
 class _Trail:
@@ -189,5 +197,4 @@ class _Trail:
 def _progress(sighting: Sighting) -> tuple[int, int, bool, bool, float]:
     # An answer that leaves in pieces begins only once, so an earlier beginning was something else.
     order = sighting.at if sighting.pieces else -sighting.at
-    is_named = is_named_as_answer(sighting.place)
-    return sighting.shown, sighting.pieces, sighting.goes_on_in_place, is_named, order
+    return sighting.shown, sighting.pieces, sighting.goes_on_in_place, sighting.is_named, order

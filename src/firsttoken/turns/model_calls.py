@@ -24,6 +24,8 @@ class ModelCall:
     first_text: float | None = None
     answer: Answer | None = None
     has_tool_calls = False
+    #: Another stream began after this call had ended.
+    is_followed = False
 
     def __init__(self, request: Request, start: float) -> None:
         self.request, self.start = request, start

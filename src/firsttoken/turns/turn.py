@@ -78,6 +78,8 @@ class Turn:
         self.origin.find_route()  # A framework may forget it before the answer has been read.
         if self._delivery is not None and self._delivery.is_settled:
             streamed.answer = None
+        for earlier in self._streams:
+            earlier.is_followed |= earlier.end is not None
         for older in self._streams[: 1 - _MOST_ANSWERS]:
             older.answer = None
         self._streams = [*self._streams[1 - _MOST_ANSWERS :], streamed]

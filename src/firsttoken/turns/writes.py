@@ -22,15 +22,17 @@ _MOST_OF_MARKUP = 16_384
 Place = tuple[str, ...]
 Texts = dict[Place, list[str]]
 #: Ends the place of the texts that are left when tags are taken out.
-MARKUP = "<>"
+_MARKUP = "<>"
 
-_TYPE_KEYS = frozenset({"type", "event", "kind", "role", "channel", "t", "sender", "author"})
+_TYPE_KEYS = frozenset({"type", "event", "kind", "role", "channel"})
+_SPEAKER_KEYS = ("sender", "author", "from")
 _NOT_THE_ANSWER = re.compile(
     r"\b(reason(ing)?|think(ing)?|thoughts?|status|progress|stage|typing|plan|debug|logs?|errors?"
     r"|quer(y|ies)|questions?|prompt|input|user|human|system|echo|rewrit\w+|search(ing)?"
     r"|tools?|function|arg(ument)?s|sources?|citations?|title|suggestions?|verdict|guard\w*"
-    r"|meta(data)?|ids?|model|object)\b"
+    r"|meta(data)?)\b"
 )
+_KEY_OF_A_NAME = re.compile(r"(.* )?(ids?|model|object|name|reason)")
 _THE_ANSWER = re.compile(r"\b(answer|content|text|delta|token|chunk|reply|response|output)\b")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+")
 # Socket.IO and Vercel's older protocol put a short code before their JSON.
@@ -134,7 +136,7 @@ class _Found:
         elif type(value) is dict and depth < 12:
             named = (value[key] for key in value.keys() & _TYPE_KEYS)
             types += tuple(sorted(name[:64] for name in named if type(name) is str))
-            if value.get("thought") is True:
+            if value.get("thought") is True or "user" in map(value.get, _SPEAKER_KEYS):
                 return
             for key, item in value.items():
                 is_type = key in _TYPE_KEYS and type(item) is str and len(value) > 1
@@ -150,7 +152,7 @@ class _Found:
             self._add_markup(text[:_MOST_OF_MARKUP], place)
 
     def _add_markup(self, text: str, place: Place) -> None:
-        shown = self.texts.setdefault((*place, MARKUP), [])
+        shown = self.texts.setdefault((*place, _MARKUP), [])
         open_elements: list[bool] = []  # Whether each may hold the answer.
         for number, part in enumerate(_TAG.split(text, max(1, self._items_left))):
             if number % 2 == 0:
@@ -166,4 +168,6 @@ class _Found:
 
 @functools.lru_cache(maxsize=1024)
 def _may_hold_the_answer(place: Place) -> bool:
+    if place and _KEY_OF_A_NAME.fullmatch(_words(place[-1])):
+        return False
     return not any(_NOT_THE_ANSWER.search(_words(name)) for name in place)
