@@ -104,6 +104,9 @@ class Call:
     A call without a reader is one whose chunks the program marks by hand.
     """
 
+    #: Reads the pieces of a raw body that is not made of server-sent events, such as audio.
+    read_piece: Callable[[Any, Reply], Iterable[ChunkOutput]] | None = None
+
     def __init__(
         self,
         pipeline: Pipeline,

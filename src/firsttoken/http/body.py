@@ -115,7 +115,7 @@ class _Tap:
             return keep_tail(self._tail, pieces) if self._tail else pieces
         self._is_raw = True
         # The program closes or drops the response after it leaves the loop, which ends the call.
-        read_piece = _RawBody(call, self.package, self._headers).read_piece
+        read_piece = call.read_piece or _RawBody(call, self.package, self._headers).read_piece
         return watch(pieces, Reading(lambda: call, leave=None, read_piece=read_piece))
 
     def close(self) -> None:
