@@ -12,8 +12,12 @@ from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.bedrock_converse import read_converse_event
 from firsttoken.dialects.cohere import read_v1_event, read_v2_event
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk
+from firsttoken.dialects.gemini_interactions import InteractionReply, read_interaction_event
+from firsttoken.dialects.gemini_live import read_live_output
 from firsttoken.dialects.groq import read_groq_chunk
 from firsttoken.dialects.ollama import read_ollama_chunk
+from firsttoken.dialects.openai_media import read_image_event, read_transcription_event
+from firsttoken.dialects.openai_realtime import read_realtime_event
 from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.facts import Reply
 from firsttoken.timing.output import as_output
@@ -184,6 +188,104 @@ FRAMING = classes(
         prompt_eval_duration eval_duration output_text refusal reasoning_text summary_text""",
 )
 
+# Sockets, speech and Interactions. `placed` is read only to tell where a response starts or ends.
+SOCKET_EVENTS = RESPONSES_EVENTS | classes(
+    silent="""response.steer.accepted response.steer.pending response.steer.failed
+        content_part_buffer.created content_part_buffer.appended content_part_buffer.deleted"""
+)
+SOCKET_COMMANDS = classes(
+    placed="response.create",
+    silent="""response.steer content_part_buffer.create content_part_buffer.append
+        content_part_buffer.delete""",
+)
+REALTIME_EVENTS = classes(
+    audio="response.output_audio.delta response.audio.delta output_audio_buffer.started",
+    text="response.output_text.delta response.text.delta",
+    tool_call="response.function_call_arguments.delta response.mcp_call_arguments.delta",
+    work=f"""response.mcp_call_arguments.done
+        {events_of("mcp_call", last="in_progress completed failed")}""",
+    silent=f"""error response.created response.done
+        {events_of("output_item", "content_part", last="added done")}
+        {events_of("output_audio_transcript", "audio_transcript", last="delta done")}
+        {events_of("output_audio", "audio", "output_text", "text", last="done")}
+        response.function_call_arguments.done output_audio_buffer.stopped
+        output_audio_buffer.cleared""",
+)
+REALTIME_SESSION = classes(
+    placed="""session.created session.updated input_audio_buffer.speech_started
+        input_audio_buffer.speech_stopped input_audio_buffer.timeout_triggered""",
+    silent="""conversation.created conversation.item.created conversation.item.added
+        conversation.item.done conversation.item.deleted conversation.item.retrieved
+        conversation.item.truncated conversation.item.input_audio_transcription.completed
+        conversation.item.input_audio_transcription.delta
+        conversation.item.input_audio_transcription.failed
+        conversation.item.input_audio_transcription.segment input_audio_buffer.cleared
+        input_audio_buffer.committed input_audio_buffer.dtmf_event_received rate_limits.updated
+        mcp_list_tools.in_progress mcp_list_tools.completed mcp_list_tools.failed
+        transcription_session.updated""",
+)
+REALTIME_REASONS = classes(
+    cancelled="turn_detected client_cancelled", complete="max_output_tokens content_filter"
+)
+LIVE_EVENTS = classes(
+    audio="session.output_transcript.delta",
+    placed="""session.started session.input_transcript.delta session.delegation.created
+        response.event error""",
+    silent="""session.output_audio.delta session.updated session.closed session.usage.updated
+        session.input_audio.muted session.input_audio.unmuted session.input_audio.append
+        session.output_audio.fixture.playing session.output_audio.fixture.played
+        session.instructions.appended session.thinking.appended session.commentary.appended
+        decision.event decision.item.created decision.item.deleted info transport.dtmf.received
+        transport.dtmf.send transport.dtmf.sent transport.ringing transport.answered
+        transport.failed""",
+)
+TRANSCRIPTION_EVENTS = classes(
+    text="transcript.text.delta transcript.text.segment transcript.text.done"
+)
+IMAGE_EVENTS = classes(
+    image="""image_generation.partial_image image_generation.completed image_edit.partial_image
+        image_edit.completed"""
+)
+GEMINI_LIVE_FIELDS = classes(
+    output="server_content model_turn tool_call",
+    placed="""turn_complete turn_complete_reason generation_complete interrupted usage_metadata
+        tool_call_cancellation voice_activity voice_activity_detection_signal""",
+    silent="""setup_complete go_away session_resumption_update grounding_metadata
+        url_context_metadata input_transcription interim_input_transcription output_transcription
+        waiting_for_input interaction_status""",
+)
+GEMINI_LIVE_PARTS = classes(
+    text="text", image="inlineData", tool_call="executableCode", work="codeExecutionResult"
+)
+INTERACTION_EVENTS = classes(
+    output="step.start step.delta",
+    placed="interaction.created interaction.completed error",
+    silent="interaction.status_update step.stop UNKNOWN",
+)
+INTERACTION_STATUSES = classes(
+    complete="""completed requires_action requires_continuation incomplete budget_exceeded idle
+        in_progress queued""",
+    error="failed cancelled",
+)
+GOOGLES_TOOLS = ["code_execution", "file_search", "google_maps", "google_search", "retrieval"]
+GOOGLES_TOOLS += ["mcp_server_tool", "tool_search", "url_context"]
+TOOL_STEPS = classes(
+    tool_call=" ".join(f"{tool}_call" for tool in GOOGLES_TOOLS),
+    work=" ".join(f"{tool}_result" for tool in [*GOOGLES_TOOLS, "function", "processing"]),
+) | {"processing_call": "work", "UNKNOWN": "silent"}
+INTERACTION_STEPS = TOOL_STEPS | classes(
+    text="model_output", tool_call="function_call", work="thought", silent="user_input system_input"
+)
+INTERACTION_DELTAS = TOOL_STEPS | classes(
+    text="text",
+    reasoning="thought_summary",
+    audio="audio",
+    image="image video document",
+    tool_call="arguments_delta",
+    work="thought_signature",
+    silent="text_annotation_delta image_annotation_delta",
+)
+
 # What each field holds when it holds something
 FUNCTION = {"name": "f", "arguments": "{}"}
 FILLED = {
@@ -237,7 +339,58 @@ def completed(status):
     return {"type": "response.completed", "response": {"status": status}}
 
 
+def interaction_event(name, **fields):
+    return {"event_type": name, **fields}
+
+
+WORDS = {"type": "text", "text": "a"}
+LIVE_PARTS = {"inlineData": {"data": "AAAA"}, "executableCode": {"code": "1"}}
 READ_AS = [
+    (SOCKET_EVENTS, output_of(read_responses_event, lambda name: {**FILLED, "type": name})),
+    (REALTIME_EVENTS, output_of(read_realtime_event, lambda name: {**FILLED, "type": name})),
+    (
+        TRANSCRIPTION_EVENTS,
+        output_of(read_transcription_event, lambda name: {**FILLED, "type": name}),
+    ),
+    (IMAGE_EVENTS, output_of(read_image_event, lambda name: {"type": name, "b64_json": "AAAA"})),
+    (
+        GEMINI_LIVE_PARTS,
+        output_of(
+            read_live_output,
+            lambda name: {
+                "serverContent": {"modelTurn": {"parts": [{name: LIVE_PARTS.get(name, "a")}]}}
+            },
+        ),
+    ),
+    (
+        INTERACTION_STEPS,
+        output_of(
+            read_interaction_event,
+            lambda name: interaction_event(
+                "step.start", step={"type": name, "name": "f", "content": [WORDS]}
+            ),
+            InteractionReply,
+        ),
+    ),
+    (
+        INTERACTION_DELTAS,
+        output_of(
+            read_interaction_event,
+            lambda name: interaction_event(
+                "step.delta", delta={**FILLED, "type": name, "content": WORDS, "arguments": "{}"}
+            ),
+            InteractionReply,
+        ),
+    ),
+    (
+        INTERACTION_STATUSES,
+        ending_of(
+            lambda name, reply: read_interaction_event(
+                interaction_event("interaction.completed", interaction={"status": name}), reply
+            ),
+            InteractionReply,
+        ),
+    ),
     (FINISH_REASONS, ending_of(lambda name, reply: reply.finish(name))),
     (STATUSES, ending_of(lambda name, reply: read_responses_event(completed(name), reply))),
     (
@@ -372,7 +525,32 @@ CONVERSE = {
     "stream.messageStop.stopReason": FINISH_REASONS,
     **usage_at("stream.metadata.usage"),
 }
+REALTIME = {
+    "type": REALTIME_EVENTS | REALTIME_SESSION,
+    "response.status": STATUSES,
+    "response.status_details.reason": REALTIME_REASONS,
+}
+GEMINI_LIVE = dict.fromkeys(("*", "server_content.*"), GEMINI_LIVE_FIELDS)
+INTERACTIONS = {
+    "event_type": INTERACTION_EVENTS,
+    "step.type": INTERACTION_STEPS,
+    "delta.type": INTERACTION_DELTAS,
+    "interaction.status": INTERACTION_STATUSES,
+}
+TYPES_OF_OPENAI = {
+    "openai.types.responses:ResponsesServerEvent": SOCKET_EVENTS,
+    "openai.types.responses:ResponsesClientEvent": SOCKET_COMMANDS,
+    "openai.types.live:ServerEvent": LIVE_EVENTS,
+    "openai.types.audio:TranscriptionStreamEvent": TRANSCRIPTION_EVENTS,
+    "openai.types:ImageGenStreamEvent": IMAGE_EVENTS,
+    "openai.types:ImageEditStreamEvent": IMAGE_EVENTS,
+}
 LISTINGS = [
+    *(Listing("openai", "3.76", root, {"type": table}) for root, table in TYPES_OF_OPENAI.items()),
+    Listing("openai", "3.76", "openai.types.realtime:RealtimeServerEvent", REALTIME),
+    Listing("openai", "3.76", "openai.types.beta.realtime:RealtimeServerEvent", REALTIME),
+    Listing("google-genai", "3.12", "google.genai.types:LiveServerMessage", GEMINI_LIVE),
+    Listing("google-genai", "3.12", "google.genai.interactions:InteractionSSEEvent", INTERACTIONS),
     Listing("openai", "3.76", "openai.types.chat:ChatCompletionChunk", CHAT | DETAILS),
     Listing("openai", "3.76", "openai.types:Completion", {"choices.finish_reason": FINISH_REASONS}),
     Listing("openai", "3.76", "openai.types.responses:ResponseStreamEvent", RESPONSES),

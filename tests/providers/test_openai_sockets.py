@@ -371,8 +371,10 @@ def test_a_long_session_holds_no_more_than_a_short_one(sockets, instrument, api)
             for _ in exchange(n):
                 connection.recv_bytes()
         gc.collect()
-        ours = tracemalloc.Filter(True, f"{firsttoken.__path__[0]}/*")
-        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([ours]).traces)
+        # Only our code parses messages here.
+        places = (f"{firsttoken.__path__[0]}/*", json.decoder.__file__)
+        ours = [tracemalloc.Filter(True, place) for place in places]
+        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(ours).traces)
 
     sockets.queue(*(step for n in range(330) for step in (HEAR, *exchange(n))))
     with manager(sockets, api) as connection:

@@ -1,4 +1,4 @@
-"""Google's Gen AI SDK: `generate_content_stream` and chats, on the Gemini API and on Vertex AI."""
+"""Google's Gen AI SDK: `generate_content_stream`, chats, Interactions and Live, also on Vertex."""
 
 import functools
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.connections import session_context
 from firsttoken.starts.functions import streaming_function
+from firsttoken.starts.interactions import interaction_hooks
 from firsttoken.starts.lazy import lazy_function, tool_loop_function, within_tool_loop
 from firsttoken.starts.plain_calls import named, plain_hook
 
@@ -45,6 +46,7 @@ def hooks(session: Session) -> Iterator[Hook]:
     yield Hook(_CLIENT, "BaseApiClient._async_request_once", send_wrapper(is_async=True))
     # When aiohttp cannot connect, the SDK makes a new TLS context and tries once more.
     yield Hook(_CLIENT, "BaseApiClient._ensure_aiohttp_ssl_ctx", on_repeat, optional=True)
+    yield from interaction_hooks(session.start_call, _provider_of)
     live = session_context(GeminiLiveConversation, session.start_call_until_ended, _describe_live)
     yield Hook("google.genai.live", "AsyncLive.connect", live, optional=True)
 

@@ -1,4 +1,4 @@
-"""Groq's SDK: chat completions."""
+"""Groq's SDK: chat completions, and speech."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,10 @@ from firsttoken.dialects.endpoints import CHAT
 from firsttoken.dialects.groq import read_groq_chunk
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
+from firsttoken.starts.speech import speech_hooks
 from firsttoken.starts.stainless import stainless_hooks
 
 
 def hooks(session: Session) -> Iterable[Hook]:
-    return stainless_hooks("groq", session.start_call, (CHAT._replace(read=read_groq_chunk),))
+    yield from speech_hooks("groq", session.start_call)
+    yield from stainless_hooks("groq", session.start_call, (CHAT._replace(read=read_groq_chunk),))

@@ -26,6 +26,8 @@ def watch_stream(call: Call, stream: Any) -> Any:
         stream = watch_generator(stream, Reading(lambda: call, call.closed))
     elif hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
         _patch(kind, _patch_bases)
+        if inspect.isfunction(own_close := getattr(stream, "__dict__", {}).get("close")):
+            patches.replace(stream, "close", _wrap_own_close(stream, own_close))
     else:
         call.unwatchable()
         return stream
@@ -143,6 +145,16 @@ def _wrap_close(original: Method) -> Method:
 
     # Callers look at whether this is a coroutine function before they await it.
     return aclose if inspect.iscoroutinefunction(original) else close
+
+
+def _wrap_own_close(stream: object, original: Method) -> Method:
+    """An SDK may give one stream a `close` of its own, which hides that of its class."""
+
+    async def aclose(_: object) -> Any:
+        return await original()
+
+    close = aclose if inspect.iscoroutinefunction(original) else lambda _: original()
+    return functools.partial(_wrap_close(close), stream)
 
 
 _WRAPPERS: dict[str, Callable[[Method], Method]] = {
