@@ -162,13 +162,17 @@ SCENES = {
         [CANCELLED, ASKED],
     ),
     "a request in place of another": (
-        [ask, 5, content(), ask, INTERRUPTED, COMPLETED, *ANSWER],
-        [("request", None, "cancelled"), ASKED],
+        [ask, 5, content(), ask, 1, INTERRUPTED, COMPLETED, *ANSWER],
+        [("request", None, "cancelled"), ("request", 1.75, "complete")],
     ),
     "tools": ([ask, 0.75, TOOLS, result("a"), 5, content(), result("b"), *ANSWER], [ASKED] * 2),
     "tools, and a turn that completes late": (
         [ask, 0.75, TOOLS, result("a"), result("b"), COMPLETED, *ANSWER],
         [ASKED] * 2,
+    ),
+    "tools, and no answer to their results": (
+        [ask, 0.75, TOOLS, result("a"), result("b"), 1, COMPLETED, 60, *ANSWER[1:]],
+        [ASKED, ("request", None, "complete"), UNKNOWN],
     ),
     "a program that leaves in the playing": ([ask, *ANSWER[:7]], [ASKED]),
     "a program that leaves early": ([ask, *ANSWER[:4]], [("request", 0.75, "closed")]),

@@ -342,6 +342,15 @@ async def test_a_fault_of_ours_is_one_warning(sockets, telemetry, monkeypatch, w
     assert telemetry.open_streams() == {}
 
 
+@each_api
+async def test_another_tools_span_of_the_whole_session(sockets, clock, telemetry, api):
+    attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt"}
+    with telemetry.tracer.start_as_current_span("session", attributes=attributes):
+        await play(sockets, api, ASK, *answer(api), ASK, *answer(api, "r2"))
+
+    assert summary(telemetry) == [("request", 0.75, "complete")] * 2
+
+
 async def test_a_response_counts_in_a_turn(sockets, clock, telemetry):
     sockets.queue(1, Realtime.speech_stopped, *answer(Realtime))
     async with connected(sockets, Realtime) as connection:

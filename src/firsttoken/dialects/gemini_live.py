@@ -18,6 +18,8 @@ from firsttoken.timing.output import (
 
 _SPEECH_STARTS = ("ACTIVITY_START", "VAD_SIGNAL_TYPE_SOS")
 _SPEECH_ENDS = ("ACTIVITY_END", "VAD_SIGNAL_TYPE_EOS")
+# The end of an earlier turn is on its way already, so it comes sooner than this after a request.
+_OWED_END_SECONDS = 0.2
 
 
 def read_live_output(message: Fields, reply: Reply) -> ChunkOutput:
@@ -144,8 +146,11 @@ class GeminiLiveConversation(Conversation):
     def _start_running(self, content: Fields, *, has_output: bool) -> bool:
         if has_output:
             self._running = self._waiting or self.socket.begin(self._speech_end)
-        elif self._owes_end:
+        elif self._owes_end and not self._may_be_empty_answer(content):
             self._owes_end = not content.get("turnComplete")
+            self._is_interrupted = self._owes_end and bool(
+                self._is_interrupted or content.get("interrupted")
+            )
             return False
         elif content.get("turnComplete") or content.get("interrupted"):
             self._running = self._waiting
@@ -153,6 +158,12 @@ class GeminiLiveConversation(Conversation):
             return False
         self._waiting, self._speech_end, self._owes_end = None, None, False
         return self._running is not None
+
+    def _may_be_empty_answer(self, content: Fields) -> bool:
+        """A request that was answered with nothing must not take the next answer for its own."""
+        is_late = self._waiting is not None and self._waiting.silence > _OWED_END_SECONDS
+        was_interrupted = self._is_interrupted or content.get("interrupted")
+        return is_late and bool(content.get("turnComplete")) and not was_interrupted
 
     def _end(self, reason: str = "") -> None:
         response, self._running = self._running, None
