@@ -46,6 +46,7 @@ def test_every_figure_of_one_stream():
         "buffered": None,
         "app_time": 12,
         "app_time_before_first_token": 4,
+        "wait": (4, 6),
     }
 
 
