@@ -63,7 +63,12 @@ def test_code_inside_the_program_lets_its_interruptions_through():
 
 @pytest.mark.usefixtures("instrumented")
 @pytest.mark.drivers(only=lambda driver: driver.name == "openai-chat")
-async def test_a_warm_chat_stream_runs_code_in_few_files(driver, server, telemetry, monkeypatch):
+async def test_a_warm_chat_stream_runs_code_in_few_files(
+    driver, server, telemetry, instrument, monkeypatch
+):
+    for name in firsttoken.__all__:
+        if name.endswith("Instrumentor"):
+            instrument(name)
     for name in [name for name in sys.modules if name.startswith(("logfire", "openinference"))]:
         monkeypatch.delitem(sys.modules, name)
     files = set()

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     )
     from firsttoken.by_hand.generations import start_generation as start_generation
     from firsttoken.by_hand.observe import observe as observe
+    from firsttoken.providers.instrumentors import AiohttpInstrumentor as AiohttpInstrumentor
     from firsttoken.providers.instrumentors import AnthropicInstrumentor as AnthropicInstrumentor
     from firsttoken.providers.instrumentors import BedrockInstrumentor as BedrockInstrumentor
     from firsttoken.providers.instrumentors import CohereInstrumentor as CohereInstrumentor
@@ -24,14 +25,17 @@ if TYPE_CHECKING:
         GoogleGenAIInstrumentor as GoogleGenAIInstrumentor,
     )
     from firsttoken.providers.instrumentors import GroqInstrumentor as GroqInstrumentor
+    from firsttoken.providers.instrumentors import HttpxInstrumentor as HttpxInstrumentor
     from firsttoken.providers.instrumentors import LiteLLMInstrumentor as LiteLLMInstrumentor
     from firsttoken.providers.instrumentors import MistralInstrumentor as MistralInstrumentor
     from firsttoken.providers.instrumentors import OllamaInstrumentor as OllamaInstrumentor
     from firsttoken.providers.instrumentors import OpenAIInstrumentor as OpenAIInstrumentor
+    from firsttoken.providers.instrumentors import RequestsInstrumentor as RequestsInstrumentor
     from firsttoken.providers.instrumentors import (
         TransformersInstrumentor as TransformersInstrumentor,
     )
     from firsttoken.providers.instrumentors import TurnInstrumentor as TurnInstrumentor
+    from firsttoken.providers.instrumentors import Urllib3Instrumentor as Urllib3Instrumentor
     from firsttoken.providers.instrumentors import WatsonxInstrumentor as WatsonxInstrumentor
     from firsttoken.turns.explicit import ASGITurnMiddleware as ASGITurnMiddleware
     from firsttoken.turns.explicit import WSGITurnMiddleware as WSGITurnMiddleware
@@ -44,18 +48,22 @@ __version__ = "0.1.0"
 # Loaded on first use, so that a program pays only for what it touches.
 _MODULE_OF = {
     "ASGITurnMiddleware": "turns.explicit",
+    "AiohttpInstrumentor": "providers.instrumentors",
     "AnthropicInstrumentor": "providers.instrumentors",
     "BedrockInstrumentor": "providers.instrumentors",
     "CohereInstrumentor": "providers.instrumentors",
     "Generation": "by_hand.generations",
     "GoogleGenAIInstrumentor": "providers.instrumentors",
     "GroqInstrumentor": "providers.instrumentors",
+    "HttpxInstrumentor": "providers.instrumentors",
     "LiteLLMInstrumentor": "providers.instrumentors",
     "MistralInstrumentor": "providers.instrumentors",
     "OllamaInstrumentor": "providers.instrumentors",
     "OpenAIInstrumentor": "providers.instrumentors",
+    "RequestsInstrumentor": "providers.instrumentors",
     "TransformersInstrumentor": "providers.instrumentors",
     "TurnInstrumentor": "providers.instrumentors",
+    "Urllib3Instrumentor": "providers.instrumentors",
     "WSGITurnMiddleware": "turns.explicit",
     "WatsonxInstrumentor": "providers.instrumentors",
     "add_chunk_received_event": "by_hand.events",

@@ -12,6 +12,7 @@ from opentelemetry.trace import Span, TracerProvider
 
 from firsttoken import semconv
 from firsttoken.calls.call import CURRENT_GENERATION, Call
+from firsttoken.calls.current import note_generation
 from firsttoken.calls.endings import outcome_of
 from firsttoken.config import load_settings, sdk_disabled
 from firsttoken.facts import Request, error_type_of
@@ -45,6 +46,7 @@ class Generation:
         call.timeline.counts_chunks = False  # The program may mark only the first token.
         call.prepare_for_chunks(call.choose_span())
         call.ends_with(self)
+        note_generation(call)
 
     @property
     def span(self) -> Span:

@@ -29,4 +29,5 @@ def draws_on_open_call(stream: object) -> bool:
             # What a `for` loop runs over is in no variable.
             parts.extend(gc.get_referents(part))
     calls = filter(None, (call_of_holder.get(id(part)) for part in parts))
-    return any(call.read is not None for call in calls)  # A `Generation` has no reader.
+    # A `Generation` has no reader, and a plain HTTP stream gives way to `observe`.
+    return any(call.read is not None and not call.is_tentative for call in calls)

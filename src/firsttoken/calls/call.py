@@ -4,7 +4,6 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterable
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import create_key, get_current
@@ -13,6 +12,7 @@ from opentelemetry.trace import Span
 
 from firsttoken import semconv
 from firsttoken.calls import endings
+from firsttoken.calls.current import current_call as current_call
 from firsttoken.calls.event_loops import LoopMonitor, monitor_of_gevent, monitor_of_running_task
 from firsttoken.calls.listeners import CallListener, Listener, current_listener
 from firsttoken.calls.phases import (
@@ -45,9 +45,6 @@ if TYPE_CHECKING:
 
 #: The context key of the call whose span `start_as_current_generation` has made current.
 CURRENT_GENERATION = create_key("firsttoken-generation")
-
-#: The call on whose behalf the running code sends or reads. Hooks ask `running_call` instead.
-current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
 
 #: The open call that each holder belongs to, by the holder's `id`.
 call_of_holder: dict[int, "Call"] = {}
@@ -106,6 +103,8 @@ class Call:
 
     #: Reads the pieces of a raw body that is not made of server-sent events, such as audio.
     read_piece: Callable[[Any, Reply], Iterable[ChunkOutput]] | None = None
+    #: It may yet turn out to be no call of ours, so sending its request starts no span.
+    is_tentative = False
 
     def __init__(
         self,
@@ -220,7 +219,7 @@ class Call:
 
     @property
     def has_chosen_span(self) -> bool:
-        return not self.is_sending and not self._chooser.waits_for_first_read
+        return not (self.is_sending or self.is_tentative or self._chooser.waits_for_first_read)
 
     def _adopting(self) -> AdoptingChooser:
         if isinstance(self._chooser, OwnSpan):
@@ -271,7 +270,7 @@ class Call:
         if self.timeline.first_token is not None:
             self.timeline.break_off()
         self.look_for_span()
-        return self._chooser.span_for_request()
+        return None if self.is_tentative else self._chooser.span_for_request()
 
     @guarded("handing a stream over")
     def hand_over(self, *, with_span: bool = True) -> None:
@@ -494,5 +493,6 @@ class Call:
             left = self._chooser.metrics_of_peers(result.outcome, while_sending)
             self._pipeline.metrics.record(result, left, self._chooser.span())
         self._chooser.finish(result, superseded=is_superseded)
+        self.is_tentative = False
         if self._listener is not None:
             self._listener.call_ended(None if is_superseded else result)

@@ -16,11 +16,11 @@ Facts = dict[str, Any]
 TEST_SPAN = "firsttoken doctor"
 
 
-def hooks(facts: Facts, entry_name: str) -> None:
+def hooks(facts: Facts, entry_name: str, module: str = "") -> None:
     """Instrument one SDK, import it, and see which hooks took."""
     instrumentor = entry_points(group="opentelemetry_instrumentor")[entry_name].load()()
     instrumentor.instrument()
-    importlib.import_module(instrumentor._module)
+    importlib.import_module(module or instrumentor._module)
     _note_hooks(facts, instrumentor)
 
 

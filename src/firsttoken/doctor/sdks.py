@@ -17,6 +17,8 @@ from firsttoken.doctor.installed import DISABLED_VARIABLE
 from firsttoken.doctor.isolation import Probed, run_probe
 
 _PREFIX = "firsttoken_"
+# That these are installed does not show that this is the program's environment.
+_COME_WITH_THE_EXPORTER = ("requests", "urllib3")
 
 
 class _Package(NamedTuple):
@@ -50,17 +52,20 @@ def check(pool: Executor) -> Section:
         else:
             (found if sdk.packages else absent).append(sdk)
     enabled = [sdk for sdk in found if not installed.is_disabled(sdk.entry)]
-    probes = {sdk.name: pool.submit(run_probe, "hooks", sdk.entry.name) for sdk in enabled}
+    probes = {
+        sdk.name: pool.submit(run_probe, "hooks", sdk.entry.name, sdk.module) for sdk in enabled
+    }
     for sdk in found:
         _report(section, sdk, probes[sdk.name].result() if sdk.name in probes else None)
     if absent:
         section.show("not installed", ", ".join(sdk.name for sdk in absent))
-    if not found:
+    if all(sdk.name in _COME_WITH_THE_EXPORTER for sdk in found):
         section.flag(
             f"None of the SDKs that firsttoken instruments is installed for {sys.executable}.",
-            "Install firsttoken in the program's own environment, and run the doctor there.",
+            "Install firsttoken in the program's own environment, and run the doctor there. "
+            "A program that asks its model with requests or urllib3 needs no SDK.",
         )
-    elif not enabled:
+    elif all(sdk.name in _COME_WITH_THE_EXPORTER for sdk in enabled):
         section.flag(
             f"{DISABLED_VARIABLE} switches off every SDK that is installed.",
             "Take firsttoken's names, and any *, out of it.",
@@ -73,6 +78,8 @@ def _find(entry: EntryPoint) -> _Sdk:
     kind = entry.load()
     own = canonicalize_name(kind._distribution or kind._module)
     version = installed.version_of(own)
+    if version is None and own == "httpx" and (version := installed.version_of("httpx2")):
+        return _Sdk(entry, "httpx2", [_Package("httpx2", version, SpecifierSet())])
     # A copy with no metadata is instrumented too. Looking for a dotted name would import.
     if version is None and ("." in kind._module or not _is_importable(kind._module)):
         return _Sdk(entry, kind._module, [])

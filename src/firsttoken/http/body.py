@@ -7,12 +7,13 @@ It is there for three things: closing, which every way of closing a stream comes
 import functools
 import re
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
 from firsttoken.calls.call import Call
 from firsttoken.facts import Reply
 from firsttoken.guard import raise_if_interruption
+from firsttoken.http.decoding import Decoder
 from firsttoken.http.sse import EventSplitter, read_event
 from firsttoken.streams.generators import (
     Reading,
@@ -22,9 +23,6 @@ from firsttoken.streams.generators import (
     watch_chunks,
 )
 from firsttoken.timing.output import ChunkOutput
-
-#: Gives the plain bytes of a piece, in parts of a bounded size where the HTTP client does.
-Decoder = Callable[[bytes], Iterable[bytes]]
 
 _DONE = re.compile(rb"(?:^|[\r\n])data: ?\[DONE\]")
 # llama.cpp has sent its errors in a field of this name, which parsers skip.
@@ -71,7 +69,7 @@ def is_success(response: Any) -> bool:
 def listen(call: Call, response: Any, *, marker: bool, relay: bool) -> None:
     """`marker`: the body ends with `[DONE]`. `relay`: the program can read or close it itself."""
     tap = _tap_class(response.__class__)
-    tail = _Tail(_decoder(tap.package, response.headers), call.reply) if marker else None
+    tail = _Tail(content_decoder(tap.package, response.headers), call.reply) if marker else None
     call.ended_cleanly = tail.has_marker if tail else None
     if response.is_stream_consumed:  # A transport that answers from memory
         if tail:
@@ -133,7 +131,7 @@ class _Tap:
             call.closed()
 
 
-def _decoder(package: Any, headers: Any) -> Decoder | None:
+def content_decoder(package: Any, headers: Any) -> Decoder | None:
     """Undoes the body's content encoding as the HTTP client does; None if that leaves it alone."""
     if "content-encoding" not in headers:
         return None
@@ -183,7 +181,7 @@ class _RawBody:
     def __init__(self, call: Call, package: Any, headers: Any) -> None:
         self._call = call
         self._splitter: EventSplitter | None = EventSplitter()
-        self._decode = _decoder(package, headers)
+        self._decode = content_decoder(package, headers)
         is_encoded = headers.get("content-encoding", "").strip().lower() not in ("", "identity")
         is_binary = "amazon.eventstream" in headers.get("content-type", "")
         if is_binary or (is_encoded and self._decode is None):

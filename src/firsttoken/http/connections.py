@@ -140,11 +140,32 @@ def _aiohttp(module: ModuleType) -> Iterator[Undo]:
         yield patches.wrap(connector, "_create_connection", _stepping(CONNECT), _is_in_call)
 
 
+def _on_urllib3_connection(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    attempt = _queue(lambda pool, _: pool.host, pool, None)
+    connection = wrapped(*args, **kwargs)
+    if attempt is not None:
+        attempt.step(PROVIDER)
+    return connection
+
+
+def _on_urllib3_request(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
+    call = current_call.get()
+    if call is None or (attempt := call.attempt) is None or not attempt.is_in_pool:
+        return wrapped(*args, **kwargs)
+    try:
+        response = wrapped(*args, **kwargs)
+    except BaseException as error:
+        attempt.leave_pool(error)
+        raise
+    attempt.leave_pool(response)
+    return response
+
+
 def _urllib3(module: ModuleType) -> Iterator[Undo]:
     pool, connections = module.HTTPConnectionPool, sys.modules["urllib3.connection"]
-    wrapper = _pool_wrapper(lambda pool, _: pool.host, is_async=False)
-    yield patches.wrap(pool, "urlopen", wrapper, _is_in_call)
-    yield patches.wrap(pool, "_get_conn", _stepping(None, PROVIDER), _is_in_call)
+    # `urlopen` calls these two for each try, and a plain request's call starts only inside it.
+    yield patches.wrap(pool, "_get_conn", _on_urllib3_connection, _is_in_call)
+    yield patches.wrap(pool, "_make_request", _on_urllib3_request, _is_in_call)
     for connection in (connections.HTTPConnection, connections.HTTPSConnection):
         yield patches.wrap(connection, "connect", _stepping(CONNECT, PROVIDER), _is_in_call)
 

@@ -51,8 +51,10 @@ class Hook:
 class LateHook(Hook):
     """For an SDK that loads its modules on first use. It warns then if its target is missing."""
 
-    def __init__(self, module: str, name: str, wrapper: Wrapper) -> None:
-        super().__init__(module, name, wrapper, optional=True)
+    def __init__(
+        self, module: str, name: str, wrapper: Wrapper, only_if: KeywordTest | None = None
+    ) -> None:
+        super().__init__(module, name, wrapper, optional=True, only_if=only_if)
 
     def locate(self, module: ModuleType) -> Callable[[], Undo] | None:
         if (apply := super().locate(module)) is None:

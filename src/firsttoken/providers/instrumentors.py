@@ -97,3 +97,28 @@ class WatsonxInstrumentor(Instrumentor):
     _provider = "watsonx"
     _module = "ibm_watsonx_ai"
     _distribution = "ibm-watsonx-ai"
+
+
+class AiohttpInstrumentor(Instrumentor):
+    """Instruments the streams of models that are requested with `aiohttp`, and no SDK."""
+
+    _module = "aiohttp"
+
+
+class HttpxInstrumentor(Instrumentor):
+    """Instruments the streams of models that are requested with `httpx` or `httpx2`, and no SDK."""
+
+    _module = "httpx"
+    _other_modules = ("httpx2",)
+
+
+class RequestsInstrumentor(Instrumentor):
+    """Instruments the streams of models that are requested with `requests`, and no SDK."""
+
+    _module = "requests"
+
+
+class Urllib3Instrumentor(Instrumentor):
+    """Instruments the streams of models that are requested with `urllib3`, and no SDK."""
+
+    _module = "urllib3"

@@ -1,0 +1,27 @@
+"""The calls that the running code works for. Hooks that every request passes load only this."""
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from firsttoken.calls.call import Call
+
+#: The call on whose behalf the running code sends or reads. Hooks ask `running_call` instead.
+current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
+
+_MOST_GENERATIONS = 64
+_generations: ContextVar[tuple["Call", ...]] = ContextVar("firsttoken_generations", default=())
+
+
+def note_generation(call: "Call") -> None:
+    """The program has started a call whose chunks it marks by hand."""
+    still_open = [each for each in _generations.get() if not each.has_ended]
+    _generations.set((*still_open[-_MOST_GENERATIONS:], call))
+
+
+def is_timed_by_hand() -> bool:
+    """Whether the running code is inside an `observe`, or has started a generation that is open."""
+    call = current_call.get()
+    if call is not None and call.on_inner_call is not None and call.is_waiting:
+        return True
+    return any(not each.has_ended for each in _generations.get())

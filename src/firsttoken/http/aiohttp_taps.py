@@ -1,0 +1,119 @@
+"""Shows a watched body what is read from a response of aiohttp.
+
+Its reader takes no attribute and no weak reference, so the methods of its class are patched, once
+a body needs it. Every way of reading waits in one of them, and takes its bytes from another.
+"""
+
+import functools
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from firsttoken.http.decoding import decoder_for
+from firsttoken.http.watched_bodies import WatchedBody
+from firsttoken.patching import on_demand, patches
+from firsttoken.patching.patches import Undo
+
+#: Each watched body by the `id` of its reader, and the reference that takes it out of here.
+_watched: dict[int, tuple[WatchedBody, object]] = {}
+_taking: set[WatchedBody] = set()
+
+
+def tap(response: Any, body: WatchedBody, is_decoded: object) -> None:
+    import aiohttp
+
+    reader = response.content
+    if isinstance(content := getattr(response, "_body", None), bytes):  # Middleware has read it.
+        return body.arrived_unseen(content)
+    if type(reader) is not aiohttp.StreamReader or reader._cursor:
+        return body.leave()
+    if (error := reader.exception()) is not None:
+        return body.failed(error)
+    body.decode = None if is_decoded else decoder_for(response.headers)
+    on_demand.patch_once(aiohttp, _patch)
+    # The reader alone holds its buffer, so the two are collected together.
+    holder = weakref.ref(reader._buffer, functools.partial(_watched.pop, id(reader)))
+    _watched[id(reader)] = body, holder
+    body.ends_with(holder)
+    return reader.on_eof(functools.partial(_on_eof, body, holder))
+
+
+def _on_eof(body: WatchedBody, buffer: Any) -> None:
+    if not buffer() and body not in _taking:
+        body.exhausted()
+
+
+def _body_of(reader: object) -> WatchedBody | None:
+    body, _ = _watched.get(id(reader), (None, None))
+    if body is not None and not body.is_watched:
+        _watched.pop(id(reader), None)
+        return None
+    return body
+
+
+def _patch(aiohttp: Any) -> Iterator[Undo]:
+    for owner, name, make in (
+        (aiohttp.StreamReader, "_wait", _wrap_wait),
+        (aiohttp.StreamReader, "_read_nowait_chunk", _wrap_take),
+        (aiohttp.StreamReader, "set_exception", _wrap_set_exception),
+        (aiohttp.ClientResponse, "close", _wrap_close),
+        (aiohttp.ClientResponse, "release", _wrap_close),
+    ):
+        original = getattr(owner, name)
+        yield patches.replace(owner, name, functools.wraps(original)(make(original)))
+
+
+def _wrap_wait(original: Any) -> Any:
+    async def wait_watched(body: WatchedBody, reader: Any, args: Any, kwargs: Any) -> None:
+        body.ask(on_loop=True)
+        try:
+            await original(reader, *args, **kwargs)
+        except RuntimeError:
+            raise  # Another task is reading, and may go on.
+        except BaseException as error:
+            body.interrupted(error)
+            raise
+
+    def wait(reader: Any, *args: Any, **kwargs: Any) -> Any:
+        if id(reader) in _watched and (body := _body_of(reader)):
+            return wait_watched(body, reader, args, kwargs)
+        return original(reader, *args, **kwargs)
+
+    return wait
+
+
+def _wrap_take(original: Any) -> Any:
+    def take(reader: Any, n: int) -> Any:
+        if id(reader) not in _watched or (body := _body_of(reader)) is None:
+            return original(reader, n)
+        body.ask(on_loop=True)
+        # Taking bytes can make aiohttp parse more, and so reach the end before we have these.
+        _taking.add(body)
+        try:
+            data = original(reader, n)
+        finally:
+            _taking.discard(body)
+        body.arrive(data)
+        if reader.at_eof():
+            body.exhausted()
+        return data
+
+    return take
+
+
+def _wrap_set_exception(original: Any) -> Any:
+    def set_exception(reader: Any, exc: BaseException, *args: Any, **kwargs: Any) -> Any:
+        if body := _body_of(reader):
+            body.failed(exc() if isinstance(exc, type) else exc)
+        return original(reader, exc, *args, **kwargs)
+
+    return set_exception
+
+
+def _wrap_close(original: Any) -> Any:
+    def close(response: Any) -> Any:
+        if _watched and (body := _body_of(getattr(response, "content", None))):
+            body.closed()
+        return original(response)
+
+    return close

@@ -1,0 +1,235 @@
+"""A response body that may be a model's stream, and that no SDK of ours reads.
+
+Each library's tap tells it of the reads and of the ending. Until an event shows a dialect, no span
+starts, so a body that turns out to be something else leaves nothing behind.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from firsttoken import semconv
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import is_timed_by_hand
+from firsttoken.calls.endings import outcome_of
+from firsttoken.dialects.recognition import Dialect, dialect_of_event
+from firsttoken.dialects.requests import provider_of_host
+from firsttoken.facts import error_type_of
+from firsttoken.guard import guarded, raise_if_interruption, report_fault
+from firsttoken.http.decoding import Decoder
+from firsttoken.http.framing import ObjectSplitter, splitter_for
+from firsttoken.http.sse import EventSplitter
+from firsttoken.timing import clock
+
+# The first event of OpenAI's Responses repeats the request's instructions and tools.
+MOST_BYTES_TO_LOOK_AT = 2**20
+MOST_EVENTS_TO_LOOK_AT = 4
+
+
+def withdraw(call: Call) -> None:
+    """End a call that has no span yet, and leave no trace of it."""
+    call.supersede()
+    call.end(semconv.OUTCOME_COMPLETE)
+
+
+class WatchedBody:
+    """None of its methods raises, and it holds nothing that leads to the response."""
+
+    #: Once this is false, the tap has nothing more to tell and should get out of the way.
+    is_watched = True
+    #: Its content type is that of a stream.
+    is_labelled = True
+    decode: Decoder | None = None
+    _splitter: EventSplitter | ObjectSplitter | None = None
+    _holder: Callable[[], object] | None = None
+    _is_recognised, _has_times = False, True
+    #: The outcome and the error's type, should the program close the body and read no more.
+    _interruption: tuple[str, str] | None = None
+    _bytes = _foreign_events = 0
+    _has_loose_text = False
+    # While there is no call: when the present read began, and how long the earlier ones took.
+    _asked: float | None = None
+    _waited = 0.0
+
+    def __init__(self, call: Call | None, start: Callable[[Dialect], Call] | None = None) -> None:
+        """It has a call if the request asked for a stream. Otherwise `start` makes one."""
+        self._call, self._start = call, start
+
+    def ends_with(self, holder: Callable[[], object]) -> None:
+        """The stream is abandoned when the object behind this weak reference is collected."""
+        self._holder = holder
+        if self._call is not None and (alive := holder()) is not None:
+            self._call.ends_with(alive)
+
+    def ask(self, *, on_loop: bool = False) -> None:
+        """The program begins to wait for bytes, unless it is waiting already."""
+        try:
+            call = self._call
+            if not self._is_recognised and is_timed_by_hand():
+                self.leave()
+            elif call is None:
+                if self._asked is None:
+                    self._asked = clock.now()
+            elif call.timeline.asked is None:
+                if on_loop and call.timeline.chunks < 2:
+                    call.watch_event_loop()
+                call.ask()
+        except Exception:
+            self._fault()
+
+    def arrive(self, piece: bytes) -> None:
+        """The wait is over. An event arrives with its last byte."""
+        try:
+            now, self._interruption = clock.now(), None
+            if self._asked is not None:
+                self._waited, self._asked = self._waited + now - self._asked, None
+            for data in self._events_in(piece) if piece and self.is_watched else ():
+                self._read(now, data)
+                if not self.is_watched:
+                    return
+            if (call := self._call) is not None:
+                call.timeline.stop_waiting(now)
+        except Exception:
+            self._fault()
+
+    def _events_in(self, piece: bytes) -> Iterator[bytes]:
+        for plain in self._decoded(bytes(piece)):
+            # A piece can be a whole download.
+            for at in range(0, len(plain), MOST_BYTES_TO_LOOK_AT):
+                part = plain[at : at + MOST_BYTES_TO_LOOK_AT]
+                self._splitter = self._splitter or splitter_for(part)
+                if self._splitter is not None:
+                    yield from self._splitter.feed(part)
+                self._bytes += len(part)
+                if not self._is_recognised and self._bytes >= MOST_BYTES_TO_LOOK_AT:
+                    self.leave()
+                    return
+
+    def _decoded(self, piece: bytes) -> Iterator[bytes]:
+        if self.decode is None:
+            yield piece
+            return
+        try:
+            yield from self.decode(piece)
+        except Exception as error:
+            raise_if_interruption()
+            self.failed(error)  # The library's decoder fails too, and the program sees that.
+
+    def _read(self, now: float, data: bytes) -> None:
+        if data.startswith(b"[DONE]"):
+            if self._call is not None:
+                self._call.reply.finished = True
+            return
+        try:
+            event = json.loads(data)
+        except (ValueError, RecursionError):
+            event, self._has_loose_text = None, True
+        if not self._is_recognised:
+            self._judge(now, event)
+        if (call := self._call) is not None and event is not None and self.is_watched:
+            timeline = call.timeline
+            if timeline.asked is None:
+                timeline.asked = now
+            timeline.arrive(now, call.read(event, call.reply))
+
+    def _judge(self, now: float, event: Any) -> None:
+        dialect = dialect_of_event(event) if isinstance(event, dict) else None
+        if dialect is not None and isinstance(self._splitter, ObjectSplitter):
+            # A whole reply in one object can look like a chunk.
+            is_whole = dialect.provider == "openai" or (event.get("done") and self._call is None)
+            dialect = None if is_whole else dialect
+        if dialect is not None:
+            self._recognise(now, dialect)
+        elif isinstance(event, dict) and "jsonrpc" in event:
+            self.leave()
+        elif self._call is None or not _is_filler(event):
+            self._foreign_events += 1
+            if self._foreign_events >= MOST_EVENTS_TO_LOOK_AT:
+                self.leave()
+
+    def _recognise(self, now: float, dialect: Dialect) -> None:
+        start, self._start, self._is_recognised = self._start, None, True
+        if start is not None:
+            self._call = start(dialect)
+            self._call.ask()
+            self._call.timeline.asked = now - self._waited
+            if self._holder is not None:
+                self.ends_with(self._holder)
+        if (call := self._call) is None:
+            return
+        if call.read is not dialect.read:  # The path misled us.
+            account, provider = call.reply.account, provider_of_host(call.request.host)
+            call.read, call.reply = dialect.read, dialect.new_reply(call.request.choices)
+            call.reply.account = account
+            call.redirect(operation=dialect.operation, provider=provider or dialect.provider)
+        if not self._has_times:
+            call.timeline.distrust()
+        call.is_tentative = False
+        call.choose_span()
+
+    def arrived_unseen(self, content: bytes) -> None:
+        """The library has read the whole body already, so nobody knows when its events came."""
+        self._has_times = False
+        self.ask()
+        self.arrive(content)
+        self.exhausted()
+
+    @guarded("ending a stream")
+    def exhausted(self) -> None:
+        if (call := self._call) is None or self._is_something_else(call):
+            self.leave()
+        elif self._take_call():
+            call.end(semconv.OUTCOME_TRUNCATED)  # It is complete if the reply has its finish.
+
+    def _is_something_else(self, call: Call) -> bool:
+        has_said_something = self._foreign_events or self._has_loose_text
+        is_other = has_said_something or (self._bytes and not self.is_labelled)
+        return bool(is_other) and not self._is_recognised and call.reply.error is None
+
+    @guarded("ending a stream")
+    def failed(self, error: BaseException) -> None:
+        if call := self._take_call():
+            call.failed(error)
+
+    def interrupted(self, error: BaseException) -> None:
+        """A read was cancelled or timed out, in a library that lets the program read on."""
+        if (call := self._call) is not None:
+            self._interruption = outcome_of(error), error_type_of(error)
+            call.stop_waiting()
+
+    @guarded("ending a stream")
+    def closed(self, *, by_collector: bool = False) -> None:
+        if self._call is not None and self._is_something_else(self._call):
+            self.leave()
+        elif (call := self._take_call()) and by_collector:
+            call.end(semconv.OUTCOME_ABANDONED)
+        elif call and self._interruption:
+            call.end(*self._interruption)
+        elif call:
+            call.closed()
+
+    def leave(self) -> None:
+        """This is no model's stream, or not ours to report."""
+        if call := self._take_call():
+            withdraw(call)
+
+    def _take_call(self) -> Call | None:
+        call, self.is_watched = self._call, False
+        self._call = self._start = self._splitter = None
+        return call
+
+    def _fault(self) -> None:
+        if (call := self._call) is None or not self._is_recognised:
+            report_fault("reading a response body")
+            self.leave()
+        else:
+            call.fault("reading a response body")
+            self._take_call()
+            call.unwatchable()
+
+
+def _is_filler(event: object) -> bool:
+    """Whether a model's stream can send this before its first real event."""
+    if not isinstance(event, dict):
+        return True
+    return not event or event.get("type") in ("ping", "keepalive") or event.get("choices") == []

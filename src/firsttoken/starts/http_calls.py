@@ -1,0 +1,151 @@
+"""Makes a call of a plain HTTP request: as it is sent if it asks for a stream, or else later.
+
+The later one is dated back to its request, and is made in the context in which that was sent.
+"""
+
+import contextvars
+import functools
+import importlib
+from typing import Any, NamedTuple
+
+from opentelemetry.instrumentation.utils import is_instrumentation_enabled
+
+from firsttoken import semconv
+from firsttoken.calls.attempts import Attempt, Sending
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import is_timed_by_hand
+from firsttoken.dialects.fields import Fields
+from firsttoken.dialects.recognition import DIALECTS, Dialect, parse_body, read_wire_request
+from firsttoken.dialects.server_account import read_headers
+from firsttoken.dialects.stream_paths import asks_for_stream
+from firsttoken.http.connections import watch_connections
+from firsttoken.http.decoding import UnknownEncodingError
+from firsttoken.http.watched_bodies import WatchedBody, withdraw
+from firsttoken.stack import callers, is_within, module_of
+from firsttoken.starts.http_requests import Library, Sent, is_stream_type, last_tapped
+from firsttoken.timing import clock
+
+# These have instrumentors of their own. One that is switched off is not traced here instead.
+_SDKS = (
+    *("aiobotocore", "anthropic", "botocore", "cohere", "google.genai", "groq", "ibm_watsonx_ai"),
+    *("litellm", "mistralai", "mistralai_azure", "mistralai_gcp", "ollama", "openai"),
+)
+
+
+class _Origin(NamedTuple):
+    """What a call needs of its request. It leads to no client and no response."""
+
+    library: Library
+    at: float
+    url: str
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_anothers(module: str, layers_above: tuple[str, ...]) -> bool:
+    return any(is_within(module, package) for package in (*_SDKS, *layers_above))
+
+
+@functools.cache
+def _taps(name: str) -> Any:
+    return importlib.import_module(f"firsttoken.http.{name}")
+
+
+def _origin_if_ours(sent: Sent) -> _Origin | None:
+    if not is_instrumentation_enabled() or is_timed_by_hand():
+        return None
+    above = sent.library.layers_above
+    for frame in callers():
+        if _is_anothers(module_of(frame), above):
+            return None
+    return _Origin(sent.library, sent.at, str(sent.library.read_url(*sent.arguments)))
+
+
+def _new_call(origin: _Origin, dialect: Dialect, body: Fields, resumed: bool = False) -> Call:
+    request = read_wire_request(dialect, origin.url, body)
+    request.resumed = resumed
+    pipeline, reply = origin.library.get_pipeline(), dialect.new_reply(request.choices)
+    request.began_ago = clock.now() - origin.at
+    call = Call(pipeline, request, dialect.read, reply, origin.library.name)
+    call.is_tentative = True
+    return call
+
+
+class Exchange:
+    """A request that asks for a stream, until its response has come."""
+
+    def __init__(self, sent: Sent, origin: _Origin, call: Call) -> None:
+        self._sent, self.call = sent, call
+        watch_connections()
+        self.sending, self.attempt = Sending(call), Attempt(call, origin)
+
+    def answered(self, response: Any) -> None:
+        try:
+            self._follow(response)
+        except BaseException:
+            withdraw(self.call)
+            raise
+
+    def _follow(self, response: Any) -> None:
+        call, status = self.call, getattr(response, self._sent.library.status, None)
+        if not isinstance(status, int) or 300 <= status < 400:
+            withdraw(call)  # If the redirect is followed, that request is the call.
+        elif status >= 400:
+            self.attempt.refused(int(status), response.headers)
+            call.end(semconv.OUTCOME_ERROR, str(int(status)))
+        else:
+            self.attempt.answered(response.headers)
+            call.hand_over(with_span=False)
+            _tap(self._sent, response, WatchedBody(call))
+
+
+def start_exchange(sent: Sent, name: str) -> Exchange | None:
+    if sent.post is None or (origin := _origin_if_ours(sent)) is None:
+        return None
+    body = parse_body(sent.post[1])
+    # Many an application has a path such as `/api/chat` for a protocol of its own.
+    is_unsure = name.startswith("ollama") and "model" not in body
+    if is_unsure or not body or not asks_for_stream(name, body.get("stream")):
+        return None
+    return Exchange(sent, origin, _new_call(origin, DIALECTS[name], body))
+
+
+def look_at(sent: Sent, response: Any) -> None:
+    """The response's type is one that a model's stream can have."""
+    if last_tapped.get() is not sent.tapped_before or getattr(response, sent.library.status) != 200:
+        return
+    if (origin := _origin_if_ours(sent)) is None:
+        return
+    body = None if sent.post is None else sent.post[1]
+    if isinstance(body, dict):
+        body = dict(body)  # The program may change its own.
+    elif not isinstance(body, (bytes, str)):
+        body = None
+    start = functools.partial(
+        _start_late, origin, body, sent.post is None, response.headers, clock.now()
+    )
+    in_context = functools.partial(contextvars.copy_context().run, start)
+    _tap(sent, response, WatchedBody(None, in_context))
+
+
+def _start_late(
+    origin: _Origin, body: object, is_get: bool, headers: Any, headers_at: float, dialect: Dialect
+) -> Call:
+    resumed = is_get and dialect is DIALECTS["responses"]
+    call = _new_call(origin, dialect, parse_body(body), resumed)
+    read_headers(headers, call.reply)
+    call.timeline.headers = headers_at
+    call.timeline.stop_waiting(headers_at)
+    call.hand_over(with_span=False)
+    return call
+
+
+def _tap(sent: Sent, response: Any, body: WatchedBody) -> None:
+    last_tapped.set(object())
+    try:
+        body.is_labelled = is_stream_type(str(sent.library.read_type(response)))
+        _taps(sent.library.taps).tap(response, body, sent.library.decodes(*sent.arguments))
+    except UnknownEncodingError:
+        body.leave()
+    except BaseException:
+        body.leave()
+        raise

@@ -1,0 +1,148 @@
+"""For an HTTP library, whose every request passes here, and few of which are a model's stream.
+
+It looks at a request's path and at a response's type. The code that follows a stream is loaded
+only when one of those gives reason to.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from firsttoken.calls.current import current_call
+from firsttoken.dialects.stream_paths import dialect_asked_for
+from firsttoken.guard import report_fault
+from firsttoken.patching.patches import Wrapper
+from firsttoken.timing import clock
+
+if TYPE_CHECKING:
+    from firsttoken.starts.http_calls import Exchange
+    from firsttoken.telemetry.pipeline import Pipeline
+
+_STREAM_TYPES = ("text/event-stream", "application/x-ndjson", "application/stream+json")
+_COMMON_TYPES = ("application/json", "application/octet-stream")
+
+#: Changes when a body is tapped. A transport may pass a request on through another client.
+last_tapped: ContextVar[object] = ContextVar("firsttoken_last_tapped", default=None)
+
+
+def _content_type(response: Any) -> object:
+    headers = getattr(response, "headers", None)
+    return None if headers is None else headers.get("content-type", "")
+
+
+class Library(NamedTuple):
+    """The functions that take a client are also given the hooked method's arguments."""
+
+    name: str
+    get_pipeline: Callable[[], "Pipeline"]
+    #: Gives a POST's URL, or at least its path, and its body. None for any other method.
+    read_post: Callable[[Any, Any, Any], tuple[str, object] | None]
+    #: Gives the whole URL.
+    read_url: Callable[[Any, Any, Any], object]
+    #: The name of the response's status.
+    status: str
+    #: The file in `http/` that taps its responses.
+    taps: str
+    #: A request that comes from one of these packages is seen there, or is not to be seen.
+    layers_above: tuple[str, ...] = ()
+    #: Tells whether the tap will see the body decoded.
+    decodes: Callable[[Any, Any, Any], object] = lambda *_: False
+    read_type: Callable[[Any], object] = _content_type
+
+
+class Sent(NamedTuple):
+    """A request on its way."""
+
+    library: Library
+    arguments: tuple[Any, Any, Any]
+    at: float
+    post: tuple[str, object] | None
+    tapped_before: object
+
+
+def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
+    """A wrapper for a method that sends a request, and returns as the headers have come."""
+    read_post, read_type = library.read_post, library.read_type
+
+    # Until there is reason for a `Sent`, its fields are a plain tuple, which costs less.
+    def before(*arguments: Any) -> "tuple[Any, Exchange | None]":
+        if (outer := current_call.get()) is not None and outer.is_waiting:
+            return None, None
+        try:
+            post = read_post(*arguments)
+            sent = library, arguments, clock.now(), post, last_tapped.get()
+            if post is None or (dialect := dialect_asked_for(*post)) is None:
+                return sent, None
+            from firsttoken.starts.http_calls import start_exchange
+
+            return sent, start_exchange(Sent(*sent), dialect)
+        except Exception:
+            report_fault("reading a request")
+            return None, None
+
+    def after(sent: Any, exchange: "Exchange | None", response: Any) -> None:
+        try:
+            if exchange is not None:
+                exchange.answered(response)
+            elif _may_be_stream(read_type(response), response, post=sent[3]):
+                from firsttoken.starts.http_calls import look_at
+
+                look_at(Sent(*sent), response)
+        except Exception:
+            report_fault("attaching to a response")
+
+    def send(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        sent, exchange = before(client, args, kwargs)
+        if exchange is None:
+            response = wrapped(*args, **kwargs)
+        else:
+            with exchange.sending, exchange.attempt:
+                response = wrapped(*args, **kwargs)
+        if sent is not None:
+            after(sent, exchange, response)
+        return response
+
+    async def send_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+        sent, exchange = before(client, args, kwargs)
+        if exchange is None:
+            response = await wrapped(*args, **kwargs)
+        else:
+            exchange.call.watch_event_loop()
+            with exchange.sending, exchange.attempt:
+                response = await wrapped(*args, **kwargs)
+        if sent is not None:
+            after(sent, exchange, response)
+        return response
+
+    return send_async if is_async else send
+
+
+def outside_calls(_: object) -> bool:
+    """For a hook's `only_if`, which also makes its wrapper a plain function that costs less."""
+    return (call := current_call.get()) is None or not call.is_waiting
+
+
+def is_stream_type(content_type: str) -> bool:
+    return content_type.lower().startswith(_STREAM_TYPES)
+
+
+def _may_be_stream(kind: object, response: Any, post: tuple[str, object] | None) -> bool:
+    if kind in _COMMON_TYPES or type(kind) is not str:  # A test's double has no real type.
+        return False
+    kind = kind.lower()
+    if post is None:
+        # With a length or another type, it is a file, though perhaps one of recorded chunks.
+        return kind.startswith(_STREAM_TYPES[0]) and "content-length" not in response.headers
+    if kind.startswith(_STREAM_TYPES):
+        return not _is_json_rpc(post[1])
+    # A relay often forgets to say what it sends.
+    return (not kind or kind.startswith("text/plain")) and "content-length" not in response.headers
+
+
+def _is_json_rpc(body: object) -> bool:
+    """MCP answers each of its requests with an event stream."""
+    if isinstance(body, bytes):
+        return b'"jsonrpc"' in body
+    if isinstance(body, str):
+        return '"jsonrpc"' in body
+    return isinstance(body, dict) and "jsonrpc" in body
