@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import inspect
 import json
+import os
 from typing import ClassVar
 
 import pytest
@@ -13,6 +14,8 @@ from tests.support.must_run import needs_sdk
 from tests.support.script import MODEL
 from tests.support.sdks import _tls
 
+#: Every library meets every recording and every way of reading, which takes a minute longer.
+IN_FULL = bool(os.environ.get("FIRSTTOKEN_TEST_PLAIN_HTTP_IN_FULL"))
 INSTRUMENTORS = [f"{name}Instrumentor" for name in ("Aiohttp", "Httpx", "Requests", "Urllib3")]
 ASKS = {"model": MODEL, "messages": MESSAGES, "stream": True, "temperature": 0.5}
 #: A path that says what the request is, and one that leaves it to the response.
@@ -190,7 +193,8 @@ def each_way():
     cases = [
         pytest.param(each, way, id=f"{each.name}-{way}", marks=needs_sdk(each.package))
         for each in LIBRARIES
-        for way in each.ways
+        # Every way of httpx's draws on the same iterator.
+        for way in (each.ways if IN_FULL or not isinstance(each, Httpx) else ["lines"])
     ]
     return pytest.mark.parametrize(("library", "way"), cases)
 

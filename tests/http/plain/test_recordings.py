@@ -14,7 +14,7 @@ from firsttoken.http.framing import ObjectSplitter
 from tests.contract.drivers import all_drivers
 from tests.dialects.test_more_recordings import hosts
 from tests.support.must_run import need_sdk, why_not
-from tests.support.plain_http import KNOWN, LIBRARIES, UNKNOWN
+from tests.support.plain_http import IN_FULL, KNOWN, LIBRARIES, UNKNOWN
 from tests.support.recordings import recordings
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, FIRST_TOKEN, Telemetry, events, outcome
@@ -68,7 +68,8 @@ async def test_the_same_first_token_usage_and_outcome(path, server, instrument, 
 
     # Over all the recordings, each library meets each form many times.
     forms = [(known, False), (UNKNOWN, False), (known, True), (UNKNOWN, True)]
-    for library in (each for each in LIBRARIES if not why_not(each.package)):
+    installed = [each for each in LIBRARIES if not why_not(each.package)]
+    for library in installed if IN_FULL else [chance.choice(installed)]:
         where, is_compressed = chance.choice(forms)
         headers = {"content-encoding": "gzip"} if is_compressed else {}
         pieces = cut(gzip.compress(body, 1) if is_compressed else body, chance)
