@@ -1,36 +1,49 @@
-# Recording and alert rules for firsttoken's metrics, by job, provider and model, or for turns
-# by job and route.
-# The objective: 99% of streams get a first token within 2 seconds. Two lines marked EDIT set it.
+# Recording and alert rules for firsttoken's metrics, by job, provider, model and server, or for
+# turns by job and route.
 groups:
   - name: firsttoken
     rules:
+      # EDIT: the thresholds. These four hold for every model that has none of its own.
+      # The objective for a first token. It must be a bucket's bound, such as 0.5, 1, 1.5, 2, 3,
+      # 5, 10, 30, 60 or 120.
+      - {record: "firsttoken:slo_objective:seconds", expr: vector(2)}
+      # The share of streams that may miss it.
+      - {record: "firsttoken:slo_budget:ratio", expr: vector(0.01)}
+      # The share of streams that may fail.
+      - {record: "firsttoken:error_limit:ratio", expr: vector(0.05)}
+      # The wait after which a server that answers nobody counts as hanging.
+      - {record: "firsttoken:patience:seconds", expr: vector(60)}
+      # To give a model its own, repeat a line with the model's name:
+      # - {record: "firsttoken:slo_objective:seconds", expr: vector(120), labels: {gen_ai_request_model: o3}}
+      # - {record: "firsttoken:patience:seconds", expr: vector(600), labels: {gen_ai_request_model: o3}}
+
       # Counts over five minutes. A series is born with its first samples already in it, which
       # increase() would miss, and the first failures of an outage are such a series. So one that
       # is younger than five minutes counts in full.
       - record: firsttoken:streams:increase5m
         expr: |
-          sum by (job, gen_ai_provider_name, gen_ai_request_model, outcome, first_token) (
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, outcome, first_token) (
             (firsttoken_streams_total
               unless last_over_time(firsttoken_streams_total[30m] offset 5m))
             or increase(firsttoken_streams_total[5m])
           )
       - record: firsttoken:time_to_first_token_seconds_bucket:increase5m
         expr: |
-          sum by (job, gen_ai_provider_name, gen_ai_request_model, le) (
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, le) (
             (firsttoken_time_to_first_token_seconds_bucket
               unless last_over_time(firsttoken_time_to_first_token_seconds_bucket[30m] offset 5m))
             or increase(firsttoken_time_to_first_token_seconds_bucket[5m])
           )
       - record: firsttoken:wait_seconds:increase5m
         expr: |
-          sum by (job, gen_ai_provider_name, gen_ai_request_model, part) (
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, part) (
             (firsttoken_wait_time_seconds_total
               unless last_over_time(firsttoken_wait_time_seconds_total[30m] offset 5m))
             or increase(firsttoken_wait_time_seconds_total[5m])
           )
       - record: firsttoken:attempts_failed:increase5m
         expr: |
-          sum by (job, gen_ai_provider_name, gen_ai_request_model, reason) (
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, reason) (
             (firsttoken_attempts_failed_total
               unless last_over_time(firsttoken_attempts_failed_total[30m] offset 5m))
             or increase(firsttoken_attempts_failed_total[5m])
@@ -50,14 +63,55 @@ groups:
           firsttoken:errors:increase5m
           / sum without (outcome, first_token) (firsttoken:streams:increase5m)
 
-      # EDIT: the share of streams that may miss the objective.
-      - record: firsttoken:slo_budget:ratio
-        expr: vector(0.01)
-      # EDIT: the threshold. It must be a bucket's bound, such as 0.5, 1, 1.5, 2, 3, 5 or 10.
+      - record: firsttoken:streams_open:sum
+        expr: |
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, state) (
+            firsttoken_streams_open
+          )
+      - record: firsttoken:longest_wait_seconds:max
+        expr: |
+          max by (job, gen_ai_provider_name, gen_ai_request_model, server_address) (
+            firsttoken_streams_longest_wait_seconds
+          )
+
+      # Each model's thresholds: its own, or else the common ones.
+      - record: firsttoken:models:group
+        expr: group by (gen_ai_request_model) (firsttoken:streams:increase5m or firsttoken:streams_open:sum)
+      - record: firsttoken:slo_objective:by_model
+        expr: |
+          firsttoken:slo_objective:seconds{gen_ai_request_model!=""}
+          or firsttoken:models:group * scalar(firsttoken:slo_objective:seconds{gen_ai_request_model=""})
+      - record: firsttoken:slo_budget:by_model
+        expr: |
+          firsttoken:slo_budget:ratio{gen_ai_request_model!=""}
+          or firsttoken:models:group * scalar(firsttoken:slo_budget:ratio{gen_ai_request_model=""})
+      - record: firsttoken:error_limit:by_model
+        expr: |
+          firsttoken:error_limit:ratio{gen_ai_request_model!=""}
+          or firsttoken:models:group * scalar(firsttoken:error_limit:ratio{gen_ai_request_model=""})
+      - record: firsttoken:patience:by_model
+        expr: |
+          firsttoken:patience:seconds{gen_ai_request_model!=""}
+          or firsttoken:models:group * scalar(firsttoken:patience:seconds{gen_ai_request_model=""})
+
+      # What is usual for a model, on all its servers. The comparison drops idle stretches.
+      - record: firsttoken:model_time_to_first_token_seconds:p95_5m
+        expr: |
+          histogram_quantile(0.95, sum without (server_address) (
+            firsttoken:time_to_first_token_seconds_bucket:increase5m
+          )) > 0
+
+      # The objective as a bucket's label. Some versions of Prometheus spell 2 as "2.0".
+      - record: firsttoken:slo_bucket:by_model
+        expr: count_values by (gen_ai_request_model) ("le", firsttoken:slo_objective:by_model)
       - record: firsttoken:slo_hits:increase5m
         expr: |
           sum without (le) (
-            firsttoken:time_to_first_token_seconds_bucket:increase5m{le=~`2(\.0)?`}
+            firsttoken:time_to_first_token_seconds_bucket:increase5m
+            and on (gen_ai_request_model, le) (
+              firsttoken:slo_bucket:by_model
+              or label_replace(firsttoken:slo_bucket:by_model, "le", "${1}.0", "le", "([0-9]+)")
+            )
           )
       # Streams with a first token, and those that failed or were cancelled while waiting for one.
       # A timeout of the SDK's is an error, and one of asyncio's is a cancellation.
@@ -77,62 +131,97 @@ groups:
         expr: |
           firsttoken:slo_misses:increase5m
           / firsttoken:slo_streams:increase5m
-          / scalar(firsttoken:slo_budget:ratio)
+          / on (gen_ai_request_model) group_left () firsttoken:slo_budget:by_model
       - record: firsttoken:slo_burn_rate:30m
         expr: |
           sum_over_time(firsttoken:slo_misses:increase5m[30m])
           / sum_over_time(firsttoken:slo_streams:increase5m[30m])
-          / scalar(firsttoken:slo_budget:ratio)
+          / on (gen_ai_request_model) group_left () firsttoken:slo_budget:by_model
       - record: firsttoken:slo_burn_rate:1h
         expr: |
           sum_over_time(firsttoken:slo_misses:increase5m[1h])
           / sum_over_time(firsttoken:slo_streams:increase5m[1h])
-          / scalar(firsttoken:slo_budget:ratio)
+          / on (gen_ai_request_model) group_left () firsttoken:slo_budget:by_model
       - record: firsttoken:slo_burn_rate:6h
         expr: |
           sum_over_time(firsttoken:slo_misses:increase5m[6h])
           / sum_over_time(firsttoken:slo_streams:increase5m[6h])
-          / scalar(firsttoken:slo_budget:ratio)
+          / on (gen_ai_request_model) group_left () firsttoken:slo_budget:by_model
 
-      - record: firsttoken:streams_open:sum
-        expr: sum by (job, gen_ai_provider_name, gen_ai_request_model, state) (firsttoken_streams_open)
+      # The first tokens that each process has had. The histogram has only those of ended streams.
+      - record: firsttoken:first_tokens:sum
+        expr: |
+          sum by (job, instance, gen_ai_provider_name, gen_ai_request_model, server_address) (
+            firsttoken_time_to_first_token_seconds_count or firsttoken_streams_open{state!="waiting"}
+          )
 
+      # Where a model has several servers, a lone stall on a quiet one is not enough.
       - alert: LLMStreamsStalled
         expr: |
           sum without (state) (firsttoken:streams_open:sum{state="stalled"})
           / sum without (state) (firsttoken:streams_open:sum{state=~"stalled|flowing"})
           >= 0.25
+          and (
+            sum without (state) (firsttoken:streams_open:sum{state="stalled"}) >= 3
+            or sum without (state) (firsttoken:streams_open:sum{state="stalled"})
+            and ignoring (server_address)
+              sum without (state, server_address) (firsttoken:streams_open:sum{state="stalled"})
+              / sum without (state, server_address) (firsttoken:streams_open:sum{state=~"stalled|flowing"})
+              >= 0.25
+          )
         for: 30s
         labels:
           severity: page
         annotations:
-          summary: "{{ $labels.gen_ai_request_model }} in {{ $labels.job }}: streams hang in mid-answer"
+          summary: "{{ $labels.gen_ai_request_model }}{{ with $labels.server_address }} at {{ . }}{{ end }} in {{ $labels.job }}: streams hang in mid-answer"
           description: "{{ $value | humanizePercentage }} of the answers under way are stalled now."
 
+      # A server's oldest stream has waited past the model's patience, and past twice what is usual
+      # for the model: its p95, or the patience if it has never answered. Or, where timeouts come
+      # sooner, streams keep giving up. Three or more wait, and none was answered in the last minute.
       - alert: LLMNoFirstTokens
         expr: |
-          sum without (state) (firsttoken:streams_open:sum{state="waiting"}) > 0
-          unless sum without (state) (firsttoken:streams_open:sum{state="flowing"}) > 0
-          unless sum by (job, gen_ai_provider_name, gen_ai_request_model) (
-            increase(firsttoken_time_to_first_token_seconds_count[2m])
-          ) > 0
-        for: 2m
+          (
+            firsttoken:longest_wait_seconds:max
+              > on (gen_ai_request_model) group_left () firsttoken:patience:by_model
+              > on (gen_ai_request_model) group_left () 2 * (
+                max by (gen_ai_request_model) (
+                  quantile_over_time(0.5, firsttoken:model_time_to_first_token_seconds:p95_5m[1d])
+                )
+                or firsttoken:patience:by_model
+              )
+            or firsttoken:longest_wait_seconds:max
+            and sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address) (
+              increase(firsttoken_streams_total{first_token="false", outcome=~"error|cancelled"}[1m])
+            ) >= 3
+          )
+          and sum without (state) (firsttoken:streams_open:sum{state="waiting"}) >= 3
+          unless sum without (instance) (
+            firsttoken:first_tokens:sum
+            > (firsttoken:first_tokens:sum offset 1m or 0 * firsttoken:first_tokens:sum)
+          )
+        for: 30s
         labels:
           severity: page
         annotations:
-          summary: "{{ $labels.gen_ai_request_model }} in {{ $labels.job }}: no stream gets a first token"
-          description: "{{ $value }} are waiting, and none has been answered for minutes."
+          summary: "{{ $labels.gen_ai_request_model }}{{ with $labels.server_address }} at {{ . }}{{ end }} in {{ $labels.job }}: no stream gets a first token"
+          description: 'The oldest has waited {{ printf "%.0f" $value }} s, and none was answered in the last minute.'
 
+      # A model that always takes over 10 s needs an objective of its own. The ticket below says so.
       - alert: LLMFirstTokenBudgetBurningFast
         expr: |
           firsttoken:slo_burn_rate:1h > 14.4
           and firsttoken:slo_burn_rate:5m > 14.4
           and firsttoken:slo_misses:increase5m >= 5
+          unless ignoring (server_address) (
+            quantile_over_time(0.1, firsttoken:model_time_to_first_token_seconds:p95_5m[1d]) > 10
+            and on (gen_ai_request_model) firsttoken:slo_objective:by_model < 10
+          )
         for: 2m
         labels:
           severity: page
         annotations:
-          summary: "{{ $labels.gen_ai_request_model }} in {{ $labels.job }}: first tokens are late or missing"
+          summary: "{{ $labels.gen_ai_request_model }}{{ with $labels.server_address }} at {{ . }}{{ end }} in {{ $labels.job }}: first tokens are late or missing"
           description: 'The last hour spent the budget {{ printf "%.0f" $value }} times too fast.'
 
       - alert: LLMFirstTokenBudgetBurning
@@ -141,16 +230,19 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "{{ $labels.gen_ai_request_model }} in {{ $labels.job }}: first tokens are often late or missing"
+          summary: "{{ $labels.gen_ai_request_model }}{{ with $labels.server_address }} at {{ . }}{{ end }} in {{ $labels.job }}: first tokens are often late or missing"
           description: 'The last six hours spent the budget {{ printf "%.0f" $value }} times too fast.'
 
       - alert: LLMStreamsFailing
-        expr: firsttoken:error_share:ratio5m > 0.05 and firsttoken:errors:increase5m >= 5
+        expr: |
+          firsttoken:error_share:ratio5m
+            > on (gen_ai_request_model) group_left () firsttoken:error_limit:by_model
+          and firsttoken:errors:increase5m >= 5
         for: 2m
         labels:
           severity: page
         annotations:
-          summary: "{{ $labels.gen_ai_request_model }} in {{ $labels.job }}: streams fail"
+          summary: "{{ $labels.gen_ai_request_model }}{{ with $labels.server_address }} at {{ . }}{{ end }} in {{ $labels.job }}: streams fail"
           description: "{{ $value | humanizePercentage }} ended in an error or were cut short."
 
   - name: firsttoken-turns

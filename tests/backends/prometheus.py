@@ -38,9 +38,9 @@ class Prometheus:
 
 
 @contextlib.contextmanager
-def scraping(folder, service_port, alertmanager_port=None):
+def scraping(folder, service_port, alertmanager_port=None, pace="1s"):
     alertmanagers = f'["127.0.0.1:{alertmanager_port}"]' if alertmanager_port else "[]"
-    changes = {"15s": "1s", "localhost:9464": f"127.0.0.1:{service_port}"}
+    changes = {"15s": pace, "localhost:9464": f"127.0.0.1:{service_port}"}
     copy_with("prometheus.yml", folder, {**changes, '["localhost:9093"]': alertmanagers})
     shutil.copy(MONITORING / "rules.yml", folder)
     address = f"127.0.0.1:{free_port()}"

@@ -169,34 +169,22 @@ tests:
               description: 50% of the answers under way are stalled now.
       - {eval_time: 5m, alertname: LLMStreamsStalled}
 
-  - name: streams that hang before their first token page before any times out
+  - name: the only server of a model that has never answered pages before any stream times out
     interval: 1m
     input_series:
       - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="waiting"}'
         values: 4x6
-      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="flowing"}'
-        values: 1 0x5
+      - series: 'firsttoken_streams_longest_wait_seconds{job="j", gen_ai_request_model="m"}'
+        values: 1+60x6
     alert_rule_test:
       - {eval_time: 2m, alertname: LLMNoFirstTokens}
-      - eval_time: 4m
+      - eval_time: 3m
         alertname: LLMNoFirstTokens
         exp_alerts:
           - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
             exp_annotations:
               summary: "m in j: no stream gets a first token"
-              description: 4 are waiting, and none has been answered for minutes.
-
-  - name: answers too short to be seen flowing still count as answers
-    interval: 1m
-    input_series:
-      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="waiting"}'
-        values: 4x6
-      - series: 'firsttoken_streams_open{job="j", gen_ai_request_model="m", state="flowing"}'
-        values: 0x6
-      - series: 'firsttoken_time_to_first_token_seconds_count{job="j", gen_ai_request_model="m"}'
-        values: 0+10x6
-    alert_rule_test:
-      - {eval_time: 5m, alertname: LLMNoFirstTokens}
+              description: The oldest has waited 181 s, and none was answered in the last minute.
 
   - name: late first words are a ticket, on a route with enough turns to tell
     interval: 1m

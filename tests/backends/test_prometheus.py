@@ -1,5 +1,6 @@
 """The shipped rules and dashboard, on a real Prometheus that scrapes an instrumented service."""
 
+import contextlib
 import json
 import math
 import random
@@ -190,8 +191,8 @@ def test_the_burn_rate_is_the_spans_share_of_misses_over_the_budget(service):
     assert service.recorded("firsttoken:error_share:ratio5m", "mixed", 10) == pytest.approx(0.3)
 
 
-def with_variables(query, job="llm-service", model="shown", route="/chat"):
-    query = query.replace("$route", route)
+def with_variables(query, job="llm-service", model="shown", route="/chat", server=".*"):
+    query = query.replace("$route", route).replace("$server", server)
     query = query.replace("$job", job).replace("$model", model).replace("$__rate_interval", "5m")
     assert "$" not in query
     return query
@@ -210,6 +211,8 @@ def test_every_query_of_the_dashboard_returns_data(service):
         assert values and all(map(math.isfinite, values)), query
         absent = with_variables(query, model="absent", route="absent")
         assert service.prometheus.values(absent) == [], query
+        elsewhere = with_variables(query, server="absent", route="absent")
+        assert service.prometheus.values(elsewhere) == [], query
     offered = {}
     for variable in DASHBOARD["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
@@ -217,6 +220,7 @@ def test_every_query_of_the_dashboard_returns_data(service):
         offered[variable["name"]] = service.prometheus.api(f"label/{label}/values", matching)
     assert offered["job"] == ["llm-service"]
     assert "shown" in offered["model"]
+    assert offered["server"] == ["127.0.0.1"]
     assert offered["route"] == ["/chat"]
     rules = [rule for group in service.prometheus.api("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
@@ -231,26 +235,49 @@ def test_prometheus_stores_as_many_series_as_the_manual_plans_with(service):
     assert service.prometheus.values(query) == [sum(footprint.series_per_model().values())]
 
 
-def test_the_drill_pages_while_its_stream_still_hangs(server, tmp_path):
+@contextlib.contextmanager
+def drilling(server, folder, *arguments, pace):
+    """Gives the first page of the drill, and the Prometheus that sent it."""
     packages("prometheus", *NEEDED)
     alertmanager = program("prometheus", "alertmanager", "prometheus-alertmanager")
     server.queue(Response([]))
-    changes = {"http://localhost:5001": server.url, "group_wait: 10s": "group_wait: 1s"}
-    prometheus.copy_with("alertmanager.yml", tmp_path, changes)
+    prometheus.copy_with("alertmanager.yml", folder, {"http://localhost:5001": server.url})
     port, alert_port = free_port(), free_port()
     routing = [alertmanager, "--config.file=alertmanager.yml", "--cluster.listen-address="]
-    routing += [f"--web.listen-address=127.0.0.1:{alert_port}", f"--storage.path={tmp_path}"]
-    drill = [*INSTRUMENT, sys.executable, MONITORING / "drill.py"]
+    routing += [f"--web.listen-address=127.0.0.1:{alert_port}", f"--storage.path={folder}"]
+    drill = [*INSTRUMENT, sys.executable, MONITORING / "drill.py", *arguments]
+    environment = prometheus.scraped_on(port) | {"FIRSTTOKEN_METRICS": "lean"}
     with (
-        running(routing, tmp_path / "alertmanager.log") as router,
-        prometheus.scraping(tmp_path, port, alert_port) as monitor,
-        running(drill, tmp_path / "drill.log", prometheus.scraped_on(port)) as hanging,
+        running(routing, folder / "alertmanager.log") as router,
+        prometheus.scraping(folder, port, alert_port, pace) as monitor,
+        running(drill, folder / "drill.log", environment) as hanging,
     ):
         eventually(lambda: fetch(f"http://127.0.0.1:{alert_port}/-/ready"), router)
         (alert,) = json.loads(eventually(lambda: server.requests, hanging)[0].body)["alerts"]
+        assert alert["status"] == "firing"
+        yield alert, monitor
+        assert hanging.poll() is None
 
-        assert (alert["status"], alert["labels"]["alertname"]) == ("firing", "LLMStreamsStalled")
-        assert alert["annotations"]["summary"] == "drill in llm-service: streams hang in mid-answer"
+
+def test_the_drill_pages_while_its_stream_still_hangs(server, tmp_path):
+    with drilling(server, tmp_path, pace="1s") as (alert, monitor):
+        assert alert["labels"]["alertname"] == "LLMStreamsStalled"
+        summary = "drill at 127.0.0.1 in llm-service: streams hang in mid-answer"
+        assert alert["annotations"]["summary"] == summary
         assert monitor.values('firsttoken_streams_open{state="stalled"}') == [1]
         assert monitor.values("firsttoken_streams_total") == []
-        assert hanging.poll() is None
+
+
+def test_the_drill_of_a_dead_region_pages_in_three_minutes_and_names_it(server, tmp_path):
+    with drilling(server, tmp_path, "region", pace="15s") as (alert, monitor):
+        dead = 'firsttoken_streams_longest_wait_seconds{server_address="localhost"}'
+        (waited,) = monitor.values(f"{dead} + time() - timestamp({dead})")
+        print(f"paged {waited:.0f} s after the first request hung")
+
+        summary = "drill at localhost in llm-service: no stream gets a first token"
+        assert alert["annotations"]["summary"] == summary
+        assert waited < 180
+        assert monitor.values('ALERTS{server_address!="localhost"}') == []
+        (hanging,) = monitor.values('sum(firsttoken_streams_open{server_address="localhost"})')
+        (ended,) = monitor.values("sum(firsttoken_streams_total)")
+        assert hanging / (hanging + ended) == pytest.approx(0.1, abs=0.03)

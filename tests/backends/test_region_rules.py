@@ -1,0 +1,159 @@
+"""Who is paged, by `promtool test rules` on the series that made-up requests would leave."""
+
+import json
+import math
+import re
+from typing import NamedTuple
+
+import pytest
+
+from tests.backends.programs import MONITORING, program
+from tests.support.program import run
+
+STEP, END, DEATH = 15, 1500, 600
+BOUNDS = (0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, math.inf)
+RULES = (MONITORING / "rules.yml").read_text()
+# With the examples of a model's own thresholds switched on.
+OWN_THRESHOLDS = re.sub(r"# (- {record)", r"\1", RULES)
+
+
+class Asked(NamedTuple):
+    start: float
+    wait: float = 0.4
+    length: float = 20
+    timeout: float = math.inf
+    is_stalled: bool = False
+
+
+def every(seconds, since=0, until=END, **how):
+    return [Asked(start, **how) for start in range(since, until, seconds)]
+
+
+def scrape(requests, now):
+    """One server's samples, by metric and labels."""
+    begun = [each for each in requests if each.start <= now]
+    given_up = [each for each in begun if each.timeout < min(each.wait, now - each.start)]
+    ages = [now - r.start for r in begun if now - r.start < r.wait and r not in given_up]
+    answered = [each for each in begun if each.start + each.wait <= now]
+    ended = [each for each in answered if each.start + each.wait + each.length <= now]
+    stalled = sum(each.is_stalled for each in answered)
+    samples = {
+        ("streams_open", 'state="waiting"'): len(ages),
+        ("streams_open", 'state="flowing"'): len(answered) - len(ended) - stalled,
+        ("streams_open", 'state="stalled"'): stalled,
+        ("streams_longest_wait_seconds", ""): max(ages, default=0),
+        ("streams_total", 'outcome="complete",first_token="true"'): len(ended),
+        ("streams_total", 'outcome="cancelled",first_token="false"'): len(given_up),
+        ("time_to_first_token_seconds_count", ""): len(ended),
+    }
+    for bound in BOUNDS:
+        label = f'le="{bound}"'.replace("inf", "+Inf")
+        samples["time_to_first_token_seconds_bucket", label] = sum(r.wait <= bound for r in ended)
+    return samples
+
+
+@pytest.fixture
+def check_pages(tmp_path):
+    """Holds the pages that have fired by each moment to the alerts and servers that are given."""
+    promtool = program("prometheus", "promtool")
+
+    def check(servers, pages_by, model="m", rules=RULES):
+        series = []
+        for server, requests in servers.items():
+            scrapes = [scrape(requests, now) for now in range(0, END + 1, STEP)]
+            common = f'job="j",gen_ai_request_model="{model}",server_address="{server}"'
+            for name, labels in scrapes[0]:
+                values = " ".join(str(each[name, labels]) for each in scrapes)
+                series.append(
+                    {"series": f"firsttoken_{name}{{{common},{labels}}}", "values": values}
+                )
+        fired = 'max_over_time(ALERTS{severity="page",alertstate="firing"}[1h])'
+        expectations = [
+            {
+                "expr": f"group by (alertname, server_address) ({fired})",
+                "eval_time": f"{moment}s",
+                "exp_samples": [
+                    {"labels": f'{{alertname="{alert}",server_address="{server}"}}', "value": 1}
+                    for alert, server in pages
+                ],
+            }
+            for moment, pages in pages_by.items()
+        ]
+        test = {"interval": f"{STEP}s", "input_series": series, "promql_expr_test": expectations}
+        suite = {"rule_files": ["rules.yml"], "evaluation_interval": f"{STEP}s", "tests": [test]}
+        (tmp_path / "rules.yml").write_text(rules)
+        (tmp_path / "test.yml").write_text(json.dumps(suite))
+        done = run([promtool, "test", "rules", "test.yml"], tmp_path)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({}, {}), ({"length": 200}, {}), ({}, {"timeout": 40}), (None, {})],
+    ids=["never ends", "old answers still flow", "callers give up", "never answered"],
+)
+def test_a_dead_region_with_a_tenth_of_the_traffic_pages_in_time(check_pages, before, after):
+    small = [] if before is None else every(9, until=DEATH, **before)
+    small += every(9, DEATH, wait=math.inf, **after)
+
+    # Half a minute is left for the scrape and Alertmanager.
+    pages = {DEATH: [], DEATH + 150: [("LLMNoFirstTokens", "small")]}
+    check_pages({"large": every(1), "small": small}, pages)
+
+
+@pytest.mark.parametrize(
+    "servers",
+    [
+        {"only": [Asked(60, wait=math.inf)]},
+        {"only": [*every(5, wait=1.9), Asked(DEATH, wait=math.inf)]},
+        {"large": every(1), "small": [*every(200), Asked(DEATH, wait=400)]},
+        {"large": every(1), "small": [*every(9), Asked(DEATH, length=math.inf, is_stalled=True)]},
+    ],
+    ids=["alone", "among others", "on a quiet server", "stalled on a quiet server"],
+)
+def test_one_slow_request_pages_nobody(check_pages, servers):
+    check_pages(servers, {END: []})
+
+
+@pytest.mark.parametrize(
+    "requests",
+    [every(5, wait=25), every(5, wait=110), every(400, wait=110) * 6],
+    ids=["25 s", "110 s", "in batches"],
+)
+def test_a_reasoning_model_pages_nobody_as_shipped(check_pages, requests):
+    check_pages({"only": requests}, {END: []})
+
+
+def test_a_reasoning_model_that_dies_pages(check_pages):
+    requests = every(5, until=DEATH, wait=25) + every(5, DEATH, wait=math.inf)
+
+    check_pages({"only": requests}, {DEATH: [], DEATH + 150: [("LLMNoFirstTokens", "only")]})
+
+
+def test_a_model_that_turns_very_slow_pages(check_pages):
+    requests = every(5, until=DEATH) + every(5, DEATH, wait=25)
+
+    check_pages({"only": requests}, {END: [("LLMFirstTokenBudgetBurningFast", "only")]})
+
+
+def test_stalls_on_a_small_server_page(check_pages):
+    small = every(9, until=DEATH) + every(9, DEATH, length=math.inf, is_stalled=True)
+
+    check_pages({"large": every(1), "small": small}, {DEATH + 75: [("LLMStreamsStalled", "small")]})
+
+
+@pytest.mark.parametrize(
+    ("model", "wait", "alert"),
+    [
+        ("o3", 4, None),
+        ("other", 4, "LLMFirstTokenBudgetBurningFast"),
+        ("o3", 280, "LLMFirstTokenBudgetBurningFast"),
+        ("other", 280, "LLMNoFirstTokens"),
+    ],
+)
+def test_a_models_own_thresholds_hold_for_it_alone(check_pages, model, wait, alert):
+    pages = {END: [(alert, "only")] if alert else []}
+
+    check_pages({"only": every(5, wait=wait)}, pages, model, OWN_THRESHOLDS)
