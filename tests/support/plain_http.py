@@ -142,7 +142,8 @@ class Urllib3(Library):
     ways: ClassVar = {
         "pieces": lambda r: r.stream(None, decode_content=True),
         "lines": iter,
-        "read1": lambda r: _until_empty(r.read1),
+        # Release 1 has no `read1`.
+        "read1": lambda r: _until_empty(getattr(r, "read1", r.read), 4096),
         "whole": lambda r: r.read(),
     }
 

@@ -35,6 +35,8 @@ def dialect_asked_for(url: str, body: object) -> str | None:
         flag = (in_text := _STREAM_FLAG_IN_TEXT.search(body)) and in_text[1] == "true"
     else:
         return None
+    if not flag and path.endswith(("/completions", "/responses", "/messages")):
+        return None  # The usual call that does not stream
     for end, name in _DIALECT_OF_PATH.items():
         if path.endswith(end):
             return name if asks_for_stream(name, flag) else None

@@ -20,6 +20,10 @@ _PART_OF_STEP = {
     "connect_tcp": CONNECT,
     "connect_unix_socket": CONNECT,
     "send_request_headers": PROVIDER,
+    # As old releases of httpcore name them
+    "connection.connect_tcp": CONNECT,
+    "http11.send_request_headers": PROVIDER,
+    "http2.send_request_headers": PROVIDER,
 }
 
 
@@ -126,7 +130,7 @@ def _httpcore(module: ModuleType) -> Iterator[Undo]:
         self: Any, name: str, logger: Any, request: Any = None, *more: Any, **named: Any
     ) -> None:
         original(self, name, logger, request, *more, **named)
-        if name in _PART_OF_STEP:
+        if name in _PART_OF_STEP and current_call.get() is not None:
             is_tunnel = getattr(request, "method", None) == b"CONNECT"
             _step(CONNECT if is_tunnel else _PART_OF_STEP[name])
 

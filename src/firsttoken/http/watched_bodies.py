@@ -71,7 +71,7 @@ class WatchedBody:
                 if self._asked is None:
                     self._asked = clock.now()
             elif call.timeline.asked is None:
-                if on_loop and call.timeline.chunks < 2:
+                if on_loop and call.timeline.loop is None:
                     call.watch_event_loop()
                 call.ask()
         except Exception:

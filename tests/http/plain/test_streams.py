@@ -4,7 +4,6 @@ import asyncio
 import gzip
 import json
 import time
-import zlib
 
 import pytest
 
@@ -22,6 +21,7 @@ from tests.support.plain_http import (
     each_way,
     either_path,
     pieces_of,
+    read_past,
 )
 from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
 from tests.support.script import MODEL, Failure, Finish, Opening, Text, Usage, answer
@@ -134,6 +134,22 @@ def test_a_retry_of_the_librarys_own(package, server, telemetry):
     assert found["firsttoken.wait.retries"] >= 0.1
 
 
+@uses_real_pauses
+@either_path
+@each_library(lambda library: library.is_async)
+async def test_a_blocked_loop_is_no_gap(library, path, server, telemetry):
+    start = b"".join(ChatWire.response(Opening(), Text("w0")).body)
+    server.queue(ChatWire.response(start, Pause(0.05), Text("w1"), Finish(Usage())))
+    async with library.client() as client:
+        pieces = library.pieces(await library.send(client, server.url + path))
+        await read_past(pieces, b"w0")
+        asyncio.get_running_loop().call_soon(time.sleep, 0.25)
+        await pieces_of(pieces)
+
+    assert telemetry.span.attributes["firsttoken.loop_blocked"] > 0.15
+    assert telemetry.span.attributes["firsttoken.longest_gap"] < 0.1
+
+
 DIALECTS = [
     (ChatWire, KNOWN, "chat", "openai"),
     (CompletionsWire, "/v1/completions", "text_completion", "openai"),
@@ -178,28 +194,37 @@ async def test_gemini_as_one_json_array(library, server, telemetry):
 
 
 @each_library()
-@pytest.mark.parametrize("encoding", ["gzip", "deflate"])
+@pytest.mark.parametrize("encoding", ["gzip", "deflate", "br"])
 async def test_a_compressed_body(library, encoding, server, telemetry):
     plain = b"".join(ChatWire.response(*answer()).body)
-    body = (gzip if encoding == "gzip" else zlib).compress(plain)
+    body = need_sdk({"gzip": "gzip", "deflate": "zlib", "br": "brotli"}[encoding]).compress(plain)
     server.queue(Response([body[:9], body[9:]], headers={"content-encoding": encoding}))
 
     assert b"".join(await library.run(server.url + UNKNOWN)) == plain
     assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
 
 
-@each_library(lambda library: not library.is_async)
-async def test_a_request_body_that_is_not_in_memory_is_left_unread(library, server, telemetry):
-    sent, reads = json.dumps(ASKS).encode(), []
-
-    def parts():
-        reads.append(1)
-        yield sent
-
+@each_library(lambda library: library.name in ("httpx", "httpx2", "requests", "aiohttp"))
+async def test_a_request_body_that_is_not_in_memory_is_left_unread(
+    library, server, telemetry, tmp_path
+):
+    (path := tmp_path / "request.json").write_text(json.dumps(ASKS))
     server.queue(ChatWire.response(*answer()))
-    await library.run(server.url + KNOWN, parts())
+    with path.open("rb") as file:
+        await library.run(server.url + KNOWN, file)
 
-    assert (reads, telemetry.span.name, outcome(telemetry.span)) == ([1], "chat", "complete")
+    assert json.loads(server.requests[0].body) == ASKS
+    assert (telemetry.span.name, outcome(telemetry.span)) == ("chat", "complete")
+
+
+async def test_aiohttp_with_a_base_url_and_no_decompression(server, telemetry):
+    body = gzip.compress(b"".join(ChatWire.response(*answer()).body))
+    server.queue(Response([body], headers={"content-encoding": "gzip"}))
+    async with need_sdk("aiohttp").ClientSession(server.url, auto_decompress=False) as client:
+        assert await (await client.post(KNOWN, json=ASKS)).read() == body
+
+    assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
+    assert telemetry.span.attributes["server.port"] == server.server_port
 
 
 @each_library()
