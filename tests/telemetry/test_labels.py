@@ -14,6 +14,10 @@ from firsttoken import labels
 from firsttoken.cli.main import main
 from firsttoken.config import load_settings
 from firsttoken.distro.trace_file import TraceFile
+from tests.contract.drivers import ollama
+from tests.support.must_run import need_sdk
+from tests.support.ollama_wire import OllamaChatWire
+from tests.support.script import answer
 from tests.support.server import refusal
 
 
@@ -63,6 +67,19 @@ def test_they_are_on_every_span_and_metric_wherever_the_stream_is_read(
     for name, metric in found.items():
         assert all(own(point.attributes) == expected for point in metric.data.data_points), name
     assert "acme" not in repr(vars(server.requests[-1]))
+
+
+def test_they_follow_a_stream_that_starts_at_its_first_read(server, instrument, telemetry):
+    need_sdk("ollama")
+    instrument("OllamaInstrumentor")
+    server.queue(OllamaChatWire.response(*answer()))
+    with labels(tenant="acme"):
+        stream = ollama.chat(False, server.url)
+    with telemetry.tracer.start_as_current_span("reader") as reader:
+        list(stream)
+
+    assert own(telemetry.span.attributes) == {"tenant": "acme"}
+    assert telemetry.span.parent.span_id == reader.get_span_context().span_id
 
 
 def test_blocks_nest_and_end(generate, telemetry):

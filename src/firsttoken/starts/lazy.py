@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextvars import ContextVar, Token
 from typing import Any
 
-from opentelemetry import context, trace
+from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
@@ -22,6 +22,7 @@ from firsttoken.guard import guarded
 from firsttoken.patching.patches import Wrapper
 from firsttoken.starts.functions import start_safely
 from firsttoken.streams.generators import GENERATORS, Reading, watch_generator
+from firsttoken.telemetry.labels import IN_CONTEXT
 
 _current_loop: ContextVar["_ToolLoop | None"] = ContextVar("firsttoken_loop", default=None)
 #: True inside a read of a generator that was to have no call, so that other hooks start none.
@@ -82,6 +83,10 @@ def _loop_between_requests() -> "_ToolLoop | None":
     return loop
 
 
+def _has_span(within: Context | None) -> bool:
+    return trace.get_current_span(within).get_span_context().is_valid
+
+
 class _LazyGenerator:
     """One generator of the SDK's. As a context manager, it is one stretch of the SDK's work."""
 
@@ -90,8 +95,8 @@ class _LazyGenerator:
     _token: Token[Any]
 
     def __init__(self) -> None:
-        # The context matters if it has a span, or suppresses instrumentation.
-        matters = trace.get_current_span().get_span_context().is_valid
+        # The context matters if it has a span or labels, or suppresses instrumentation.
+        matters = _has_span(None) or context.get_value(IN_CONTEXT) or baggage.get_all()
         self.made_in = (
             context.get_current() if matters or not is_instrumentation_enabled() else None
         )
@@ -104,6 +109,8 @@ class _LazyGenerator:
         return watched
 
     def start_call(self, begin: Callable[[], Call | None], parent: Context | None) -> Call | None:
+        if parent and not _has_span(parent):
+            parent = trace.set_span_in_context(trace.get_current_span(), parent)
         token = context.attach(parent) if parent and is_instrumentation_enabled() else None
         try:
             self.call = begin()
