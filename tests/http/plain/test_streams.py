@@ -305,5 +305,5 @@ def test_an_unchanged_program(server, tmp_path):
     done = run([*FIRSTTOKEN, "run", "--out", "t.jsonl", *program, server.url + KNOWN], tmp_path)
 
     assert done.returncode == 0, done.stderr
-    (span,) = spans_in(tmp_path / "t.jsonl")
+    (span,) = [each for each in spans_in(tmp_path / "t.jsonl") if each["scope"] == "firsttoken"]
     assert span["events"]["gen_ai.stream_complete"]["total_tokens"] == 7
