@@ -190,10 +190,13 @@ class Turn:
         _unfinished.discard(self)
         route = self.origin.find_route()
         key = self.origin.method, route or ""
-        if self._streams and route and len(_asking_routes) < _MOST_KNOWN_ROUTES:
+        calls = [call for call in self._calls if not call.is_duplicate]
+        has_streamed = any(call.is_streamed for call in calls)
+        if has_streamed and route and len(_asking_routes) < _MOST_KNOWN_ROUTES:
             _asking_routes.add(key)
-        if self._streams or self._is_marked or key in _asking_routes:
-            calls = [call for call in self._calls if not call.is_duplicate]
+        is_left = self._left_at is not None and key in _asking_routes
+        # A span that has started is the parent of another, and so has to end.
+        if has_streamed or self._is_marked or is_left or self._span is not None:
             finalizers.run_clear_of_locks(self._report, self._measure(route, calls), calls)
 
     def _measure(self, route: str | None, calls: list[ModelCall]) -> TurnResult:
