@@ -54,6 +54,7 @@ def _handle(arguments: argparse.Namespace) -> int:
     selection = reading.selection_of(arguments, sources)
     of_streams = not all(condition.figure.is_of_turns for condition in conditions)
     with reading.reading(sources, selection, arguments.table, needs_streams=of_streams) as read:
+        reading.check_grouping(selection, read)
         source, summary = read
         verdicts = judge(source, summary, conditions, each_group=bool(arguments.by))
         holds = all(verdict.holds for verdict in verdicts)

@@ -78,6 +78,7 @@ def _handle(arguments: argparse.Namespace) -> int:
         reading.reading([first], before, arguments.table) as old,
         reading.reading([second], after, arguments.table) as new,
     ):
+        reading.check_grouping(before, old, new)
         sources, summaries = (old[0], new[0]), (old[1], new[1])
         changes = comparison.compare(sources, summaries, arguments.confidence / 100)
         changes = with_parts(changes, sources, summaries)

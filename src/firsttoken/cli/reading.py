@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import difflib
 import importlib.util
 import io
 import os
@@ -15,7 +16,7 @@ from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import printable
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import plural
-from firsttoken.report.model import Selection, Skipped, Source, Summary
+from firsttoken.report.model import GROUPINGS, Selection, Skipped, Source, Summary
 from firsttoken.report.moments import parse_moment
 from firsttoken.report.sources import is_url, open_source
 from firsttoken.report.tables import cache_notes
@@ -117,6 +118,30 @@ def reading(
             advice = next(cache_notes(summary), advice)
             raise CommandError(f"no streams in {source.label}. {advice}")
         yield source, summary
+
+
+def check_grouping(selection: Selection, *read: tuple[Source, Summary]) -> None:
+    """Refuses a `--by` that no span has, which would put everything in one group."""
+    groups = [
+        group.name
+        for _, summary in read
+        for of_a_kind in (summary.groups, summary.turns.groups if summary.turns else ())
+        for group in of_a_kind
+    ]
+    if not selection.by_attribute or any(groups):
+        return
+    by, names = selection.by, {name for source, _ in read for name in source.attribute_names()}
+    if by not in names:
+
+        def likeness(name: str) -> tuple[bool, float]:
+            ratio = difflib.SequenceMatcher(None, by.lower()[:200], name.lower()[:200]).ratio()
+            # A slip of the hand, or a name without its prefix, comes before all others.
+            return ratio >= 0.8 or name.endswith(f".{by}"), ratio
+
+        nearest = max([*GROUPINGS, *sorted(names)], key=likeness)
+        raise CommandError(
+            printable(f"--by {by}: no span has this attribute. The nearest name is {nearest}.")
+        )
 
 
 def say_skipped(skipped: Skipped) -> None:

@@ -65,6 +65,7 @@ def _handle(arguments: argparse.Namespace) -> int:
         timelines=_SLOWEST if arguments.html else 0,
         needs_streams=arguments.csv,
     ) as (source, summary):
+        reading.check_grouping(selection, (source, summary))
         concluded = conclusion.conclude(source, summary)
         if arguments.json:
             record = {

@@ -39,6 +39,9 @@ SHORTEST_BINNED = 1e-4
 # A percentile is flagged unless this many streams lie beyond it.
 _FEWEST_BEYOND = 5
 _MOST_DESCRIBED = 10
+#: The groupings that are not the name of an attribute.
+GROUPINGS = ("model", "provider", "service")
+MOST_NAMES = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Selection:
     by: str = "model"
     since_ns: int = 0
     until_ns: int = 2**63 - 1
+
+    @property
+    def by_attribute(self) -> bool:
+        return self.by not in ("", *GROUPINGS)
 
     @property
     def turns_by_route(self) -> bool:
@@ -289,6 +296,9 @@ class Source(Protocol):
 
     def summarize(self, slowest: int) -> Summary:
         """With so many of the slowest streams, and of the slowest turns."""
+
+    def attribute_names(self) -> set[str]:
+        """Of spans and resources: the one to group by if any has it, and else those they have."""
 
     def sample_streams(self, cuts: Cuts) -> Rows:
         """By group, the `sampling.STREAM_COLUMNS` of streams that had a first token."""

@@ -117,6 +117,9 @@ class ClickHouseSource:
         total = next(TurnGroup.of(None, row) for row in rows if row["is_total"])
         return TurnSummary(self._selection.turns_by, total, groups, list(map(Turn.of, top)))
 
+    def attribute_names(self) -> set[str]:
+        return {row["key"] for row in self._connection.rows(sql.ATTRIBUTE_NAMES, self._parameters)}
+
     def sample_streams(self, cuts: Cuts) -> Rows:
         found = self._ask(sql.SAMPLE, names=list(cuts), cuts=list(cuts.values()))
         return {row["name"]: row["taken"] for row in found}

@@ -68,6 +68,11 @@ _IN_PERIOD = """Timestamp >= fromUnixTimestamp64Nano({since:Int64})
 # This needs only the map's keys, on which the exporter's table has an index.
 _IS_TURN = f"mapContains(SpanAttributes, '{semconv.TURN_OUTCOME}')"
 TURN_SPANS = f"FROM {TABLE} WHERE {_IN_PERIOD} AND {_IS_TURN}"
+ATTRIBUTE_NAMES = f"""
+    WITH arrayConcat(mapKeys(SpanAttributes), mapKeys(ResourceAttributes)) AS names
+    SELECT DISTINCT arrayJoin(names) AS key
+    FROM {TABLE} WHERE {_IN_PERIOD}
+    ORDER BY key != {{by:String}} LIMIT {model.MOST_NAMES}"""
 
 
 def name_by(by: str) -> str:

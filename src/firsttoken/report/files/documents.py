@@ -8,21 +8,23 @@ import functools
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from firsttoken.report.files.inputs import BAD_GZIP
 from firsttoken.report.files.otlp import UNDECODABLE, Document, decode_document
+from firsttoken.report.files.packing import MOST_BYTES, CutOff, OnSkip
 from firsttoken.report.files.respell import as_otlp
 
-MOST_BYTES = 64 << 20
 _TOO_LONG = f"longer than {MOST_BYTES >> 20} MiB"
-_DAMAGED = "damaged or half-written"
+HALF_A_LINE = "damaged or half-written"
+_DAMAGED = "part of a damaged or half-written document"
 _SEARCH_EVERY = 1 << 16
 _MOST_FAILURES_A_LINE = 4
 
 _FOUND = re.compile(
     r"""
       \{\s*(?: (?P<spans> "resource(?:Spans|_spans)" | "name"\s*:\s*"[^\n]{0,500}?",\s*"context" )
+             | (?P<export> "batches"\s*:\s*\[\s*\{\s*"resource" | "traceID"\s*:\s*"\w+",\s*"spans" )
+             | (?P<wrapper> "(?:batches|traceID|processes|spans)" )
              | "resource_?(?:[Mm]etrics|[Ll]ogs)"
              | "(?:name|context|kind|parent_id|(?:start|end)_time|status|attributes|events|links)" )
     | (?P<remains> "endTimeUnixNano" | ^[ ]{4}"parent_id": | ^\{"r[esourcSpan]*\r?$ )
@@ -33,9 +35,6 @@ _FOUND = re.compile(
 _CUT_OPENING = re.compile(r"\{\s*\Z")
 # NaN and its like become the strings that protobuf's JSON has for them.
 _parse_at = json.JSONDecoder(parse_constant=str).raw_decode
-
-#: Told a line's number, and why it was skipped.
-OnSkip = Callable[[int, str], None]
 
 
 class Documents:
@@ -71,10 +70,16 @@ class Documents:
                     if others.text:
                         yield from others.search(final=True)
                     yield number, document
-        except BAD_GZIP:
+        except CutOff:
             on_skip(number + 1, "the compressed data is damaged or cut off from here on")
         yield from others.search(final=True)
         self.lines = number
+
+
+def _ends_early(text: str, start: int, error: Exception) -> bool:
+    """Whether all is well until the last token of the line, which may be a cut escape."""
+    end = text.find("\n", start) % (len(text) + 1)
+    return str(error).startswith("Unterminated") or getattr(error, "pos", 0) >= end - len(r"\u0000")
 
 
 class _OtherLines:
@@ -107,7 +112,7 @@ class _OtherLines:
             counted = start
             if match["remains"]:
                 if line > self._damaged_until or match[0].startswith("{"):
-                    self._skip(line, line, _DAMAGED)
+                    self._skip(line, line, HALF_A_LINE if match[0].startswith("{") else _DAMAGED)
                 continue
             try:
                 found, position = _parse_at(text, start)
@@ -119,10 +124,12 @@ class _OtherLines:
                     self._skip(line, float("inf"), _TOO_LONG)
                     break
                 too_deep = isinstance(error, RecursionError)
-                if match["spans"]:
+                if match["spans"] or match["export"]:
                     # The remains of a document over many lines run until the next one.
                     until = float("inf") if "\n" in match[0] else line
-                    self._skip(line, until, "nested too deeply" if too_deep else _DAMAGED)
+                    is_half = match["spans"] and until == line and _ends_early(text, start, error)
+                    why = HALF_A_LINE if is_half else _DAMAGED
+                    self._skip(line, until, "nested too deeply" if too_deep else why)
                 failures += 1
                 if too_deep or failures >= _MOST_FAILURES_A_LINE:
                     position = text.find("\n", position) % (len(text) + 1)
@@ -133,7 +140,7 @@ class _OtherLines:
                     encoded = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
                     yield line, decode_document(encoded)
                     self._damaged_until = 0
-                elif match["unknown"]:
+                elif match["unknown"] or match["wrapper"]:
                     position = match.end()  # It may wrap a document.
             except (*UNDECODABLE, LookupError, TypeError, AttributeError, OverflowError) as error:
                 why = "nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]

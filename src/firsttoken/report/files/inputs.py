@@ -1,35 +1,32 @@
-"""Names on a command line to streams of UTF-8, whatever their compression and encoding."""
+"""Names on a command line to files, and files to their unpacked bytes."""
 
-import codecs
 import glob
-import gzip
-import io
 import itertools
 import os
 import re
 import sys
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 from firsttoken.report.errors import ReportError
+from firsttoken.report.files import packing
 
 STDIN = "-"
-_BLOCK = 1 << 17
-_GZIP = b"\x1f\x8b"
-BAD_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+_HEAD = 512
 # Where a document surely starts: an OTLP line, or a span of the console exporter.
 _DOCUMENT_START = re.compile(rb'\n\{(?:"resourceSpans"|\r?\n {4}"name":)')
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".log", ".txt", ".out", ".gz"}
-_UNREAD_FORMATS = {
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"PK\x03\x04": "zip",
-    b"\xfd7zXZ": "xz",
-    b"BZh91AY": "bzip2",
-}
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".log", ".txt", ".out", ".gz", ".zst", ".pb", ".binpb"}
+# How the JSON of the Collector, Tempo and Jaeger begins.
+_EXPORT_START = re.compile(
+    rb"""
+    \{\s* (?: "(?:trace|result)":\s*\{\s* )?
+    (?: "resource(?:Spans|Metrics|Logs)" | "(?:batches|data)":\s*\[\s*\{\s*"(?:resource|traceID)" )
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,8 @@ def split(file: str, size: int) -> list[Piece]:
     """Pieces of about `size` bytes that hold whole documents. Only plain UTF-8 can be split."""
     starts = [0]
     with suppress(OSError), open(file, "rb") as raw:  # Reading it will say what is wrong.
-        if not raw.read(2).startswith(_GZIP):
+        head = raw.read(packing.BLOCK)
+        if not packing.compression_of(head) and not packing.is_framed(head):
             for position in range(size, os.path.getsize(file), size):
                 raw.seek(position)
                 if found := _DOCUMENT_START.search(raw.read(min(size, 4 << 20))):
@@ -84,8 +82,23 @@ def _inside(folder: str) -> Iterator[str]:
             path = Path(parent, name)
             # Any suffix, since rotation makes names such as traces.jsonl.1.
             wanted = _SUFFIXES.intersection(Path(name.lower()).suffixes)
-            if wanted and not name.startswith(".") and path.is_file():
+            if not name.startswith(".") and path.is_file() and (wanted or _is_export(path)):
                 yield str(path)
+
+
+def _is_export(path: Path) -> bool:
+    """Whether it begins as another tool's export does. Those can have any name."""
+    if path.suffix == ".html":
+        return False
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_HEAD)
+            if compression := packing.compression_of(head):
+                file.seek(0)
+                head = packing.start_of(file, compression, _HEAD)
+    except OSError as error:
+        raise ReportError(f"cannot read {path}: {error.strerror or error}.") from error
+    return packing.is_framed(head) or bool(_EXPORT_START.match(head))
 
 
 def total_size(files: Sequence[str]) -> int | None:
@@ -93,69 +106,31 @@ def total_size(files: Sequence[str]) -> int | None:
     return sum(map(os.path.getsize, files)) if known else None
 
 
-class _Blocks(io.RawIOBase):
-    """Blocks of bytes as a file."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = filter(None, blocks)
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._blocks, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size
-
-
 @contextmanager
-def open_utf8(piece: Piece, on_read: Callable[[int], None]) -> Iterator[io.BufferedIOBase]:
-    file = piece.file
-    with ExitStack() as stack:
-        raw = sys.stdin.buffer if file == STDIN else stack.enter_context(open(file, "rb"))
+def open_unpacked(
+    piece: Piece, on_read: Callable[[int], None]
+) -> Iterator[tuple[bytes, Iterator[bytes]]]:
+    """The first block, and all of them."""
+    name = name_of(piece.file)
+
+    def counted(raw: BinaryIO) -> Iterator[bytes]:
         if piece.start:
             raw.seek(piece.start)
+        left = piece.end - piece.start
+        while block := raw.read(min(packing.BLOCK, left)):
+            left -= len(block)
+            on_read(len(block))
+            yield block
 
-        def counted() -> Iterator[bytes]:
-            left = piece.end - piece.start
-            while block := raw.read(min(_BLOCK, left)):
-                left -= len(block)
-                on_read(len(block))
-                yield block
-
-        head, blocks = _peek(counted())
-        for magic, name in _UNREAD_FORMATS.items():
-            if head.startswith(magic):
-                raise ReportError(f"{file} is compressed with {name}. Unpack it, or use gzip.")
-        if head.startswith(_GZIP):
-            unzipped = gzip.GzipFile(fileobj=io.BufferedReader(_Blocks(blocks)))
-            try:
-                head, blocks = _peek(iter(lambda: unzipped.read1(_BLOCK), b""))
-            except BAD_GZIP as error:
-                raise ReportError(f"cannot unpack {name_of(file)}: {error}.") from error
-        if encoding := _wide_encoding(head):
-            blocks = map(str.encode, codecs.iterdecode(blocks, encoding, "replace"))
-        yield io.BufferedReader(_Blocks(blocks), _BLOCK)
-
-
-def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    head = next(blocks, b"")
-
-    def again() -> Iterator[bytes]:
-        yield head
-        yield from blocks
-
-    return head, again()
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if head.startswith("\ufeff".encode(encoding)):
-            return encoding
-    # With no mark, ASCII shows as a zero in every other byte.
-    even, odd = head[:64:2], head[1:64:2]
-    if all(even) and not any(odd):
-        return "utf-16-le"
-    return "utf-16-be" if all(odd) and not any(even) else None
+    try:
+        with (
+            nullcontext(sys.stdin.buffer) if piece.file == STDIN else open(piece.file, "rb") as raw
+        ):
+            head, blocks = packing.peek(counted(raw))
+            if head.startswith(b"PK\x03\x04"):
+                raise ReportError(f"{name} is compressed with zip. Unpack it, or use gzip.")
+            if compression := packing.compression_of(head):
+                head, blocks = packing.peek(packing.unpacked(name, compression, blocks))
+            yield head, blocks
+    except OSError as error:
+        raise ReportError(f"cannot read {name}: {error.strerror or error}.") from error

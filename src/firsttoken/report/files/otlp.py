@@ -67,6 +67,8 @@ class ScopeSpans(Struct, gc=False):
 class ResourceSpans(Struct, rename="camel", gc=False):
     resource: Raw = _EMPTY_OBJECT
     scope_spans: tuple[ScopeSpans, ...] = ()
+    #: The name before OTLP 0.15, which Tempo 1 and Grafana's downloads have.
+    instrumentation_library_spans: tuple[ScopeSpans, ...] = ()
 
 
 class Document(Struct, rename="camel", gc=False):

@@ -1,6 +1,7 @@
 """Reads files piece by piece: in worker processes, where there is enough to pay for them."""
 
 import functools
+import itertools
 import multiprocessing
 import os
 import signal
@@ -12,9 +13,9 @@ import polars as pl
 
 from firsttoken.report.errors import ReportError
 from firsttoken.report.files import inputs
-from firsttoken.report.files.documents import Documents
 from firsttoken.report.files.inputs import Piece
 from firsttoken.report.files.otlp import UNDECODABLE
+from firsttoken.report.files.reader import Reader
 from firsttoken.report.files.rows import STREAM_SCHEMA, TURN_SCHEMA, Row, RowReader, to_frame
 from firsttoken.report.files.streams import derive
 from firsttoken.report.files.timelines import Timelines
@@ -32,12 +33,16 @@ _BATCH = 5_000
 class Part:
     """What one piece held. Its lines are counted from the piece's start."""
 
+    file: str
     timelines: Timelines
     frames: list[pl.DataFrame] = field(default_factory=list)
     turns: list[pl.DataFrame] = field(default_factory=list)
     skipped: Skipped = field(default_factory=Skipped)
     lines: int = 0
     size: int = 0
+    names: set[str] = field(default_factory=set)
+    found_any: bool = False
+    refusal: ReportError | None = None
 
 
 def read_files(
@@ -54,8 +59,19 @@ def read_files(
     if not offset and workers > 1 and size >= _FEWEST_PIECES * PIECE_BYTES:
         pieces = [piece for file in files for piece in inputs.split(file, PIECE_BYTES)]
         if len(pieces) > 1 and (pool := _pool(min(workers, len(pieces)))):
-            return _in_workers(pool, read, pieces, on_read)
-    return (read(Piece(file, offset), on_read) for file in files)
+            return _all_read(_in_workers(pool, read, pieces, on_read))
+    return _all_read(read(Piece(file, offset), on_read) for file in files)
+
+
+def _all_read(parts: Iterator[Part]) -> Iterator[Part]:
+    """Refuses a file of which no piece could be read."""
+    for _, of_file in itertools.groupby(parts, lambda part: part.file):
+        found_any, refusal = False, None
+        for part in of_file:
+            found_any, refusal = found_any or part.found_any, refusal or part.refusal
+            yield part
+        if refusal and not found_any:
+            raise refusal
 
 
 def _cores() -> int:
@@ -103,10 +119,8 @@ def _read_piece(
     piece: Piece,
     on_read: Callable[[int], None] | None = None,
 ) -> Part:
-    part = Part(Timelines(timelines))
-    name = inputs.name_of(piece.file)
-    skip = functools.partial(part.skipped.add, name)
-    reader = RowReader(selection, part.timelines.note if timelines else None)
+    part = Part(piece.file, Timelines(timelines))
+    row_reader = RowReader(selection, part.timelines.note if timelines else None)
     rows: list[Row] = []
     turns: list[Row] = []
 
@@ -124,20 +138,17 @@ def _read_piece(
         if timelines:
             part.timelines.prune(part.frames[-1])
 
-    try:
-        with inputs.open_utf8(piece, count) as stream:
-            documents = Documents(stream, skip)
-            for line, document in documents:
-                try:
-                    more_rows, more_turns = reader.rows(document)
-                    rows += more_rows
-                    turns += more_turns
-                except (*UNDECODABLE, OverflowError) as error:
-                    skip(line, f"not a valid span ({error})")
-                if len(rows) + len(turns) >= _BATCH:
-                    store()
-            part.lines = documents.lines
-    except OSError as error:
-        raise ReportError(f"cannot read {name}: {error.strerror or error}.") from error
+    reader = Reader(piece, functools.partial(part.skipped.add, inputs.name_of(piece.file)), count)
+    for line, document in reader:
+        try:
+            more_rows, more_turns = row_reader.rows(document)
+            rows += more_rows
+            turns += more_turns
+        except (*UNDECODABLE, OverflowError) as error:
+            reader.reject(line, error)
+        if len(rows) + len(turns) >= _BATCH:
+            store()
     store()
+    part.lines, part.names = reader.lines, row_reader.names
+    part.found_any, part.refusal = reader.found_any, reader.refusal()
     return part

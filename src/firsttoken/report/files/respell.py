@@ -1,8 +1,10 @@
-"""Other spellings of spans, as plain OTLP JSON: the console exporter's, and protobuf's variants."""
+"""Other spellings of spans, as plain OTLP JSON: the console's, Tempo's, Jaeger's, protobuf's."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.report import vocabulary
 from firsttoken.report.moments import iso_to_ns
 
 
@@ -10,9 +12,28 @@ def as_otlp(found: dict[str, Any]) -> dict[str, Any] | None:
     """None for an object that holds no spans."""
     if "resourceSpans" in found or "resource_spans" in found:
         return {"resourceSpans": [], **_tidy(found)}
-    if "context" in found and "start_time" in found:
+    if _holds(found.get("batches"), "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
+        return {"resourceSpans": _tidy(found["batches"])}
+    traces = found["data"] if _holds(found.get("data"), "spans") else [found]
+    if any(_holds(trace.get("spans"), "spanID") and "processes" in trace for trace in traces):
+        return {"resourceSpans": [each for trace in traces for each in _from_jaeger(trace)]}
+    # A program's own log may have the first two.
+    if (
+        "context" in found
+        and "start_time" in found
+        and ("attributes" in found or "events" in found)
+    ):
         return _from_console(found)
     return None
+
+
+def _holds(items: object, *keys: str) -> bool:
+    """Whether it is a list of objects, of which some have one of these keys."""
+    return (
+        isinstance(items, list)
+        and all(isinstance(item, dict) for item in items)
+        and any(key in item for item in items for key in keys)
+    )
 
 
 def _tidy(item: Any) -> Any:
@@ -59,9 +80,59 @@ def _from_console(span: dict[str, Any]) -> dict[str, Any]:
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [converted]}]}]}
 
 
+def _from_jaeger(trace: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for span in trace["spans"] or ():
+        process = span.get("process") or trace["processes"][span["processID"]]
+        resource = _tags(process.get("tags")) | {vocabulary.SERVICE: process.get("serviceName")}
+        yield {
+            "resource": {"attributes": _pairs(resource)},
+            "scopeSpans": [{"spans": [_jaeger_span(span)]}],
+        }
+
+
+def _jaeger_span(span: dict[str, Any]) -> dict[str, Any]:
+    """Jaeger counts microseconds, and may leave out an id's leading zeros."""
+    tags, links = _tags(span.get("tags")), list(span.get("references") or ())
+    parent_id = span.get("parentSpanID")
+    for link in links:
+        if link["refType"] == "CHILD_OF" and link["traceID"] == span["traceID"]:
+            parent_id = link["spanID"]
+            links.remove(link)
+            break
+    failed = tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR"
+    start = int(span["startTime"])
+    return {
+        "traceId": span["traceID"].zfill(32),
+        "spanId": span["spanID"].zfill(16),
+        "parentSpanId": parent_id.zfill(16) if parent_id else "",
+        "startTimeUnixNano": start * 1000,
+        "endTimeUnixNano": (start + int(span["duration"])) * 1000,
+        "name": span.get("operationName"),
+        "links": [{"traceId": link["traceID"].zfill(32)} for link in links],
+        "status": {"code": 2 if failed else 0},
+        "attributes": _pairs(tags),
+        "events": [_jaeger_event(log) for log in span.get("logs") or ()],
+    }
+
+
+def _jaeger_event(log: dict[str, Any]) -> dict[str, Any]:
+    fields = _tags(log.get("fields"))
+    # Older Collectors put the event's name under "message".
+    name = fields.pop("event" if "event" in fields else "message", "")
+    time = int(log["timestamp"]) * 1000
+    return {"name": str(name), "timeUnixNano": time, "attributes": _pairs(fields)}
+
+
+def _tags(tags: list[dict[str, Any]] | None) -> dict[str, Any]:
+    return {tag["key"]: tag.get("value") for tag in tags or ()}
+
+
 def _attributes(holder: dict[str, Any]) -> list[dict[str, Any]]:
-    pairs = (holder.get("attributes") or {}).items()
-    return [{"key": key, "value": _value(value)} for key, value in pairs]
+    return _pairs(holder.get("attributes") or {})
+
+
+def _pairs(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"key": key, "value": _value(value)} for key, value in attributes.items()]
 
 
 _KINDS = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}

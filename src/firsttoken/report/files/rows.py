@@ -11,7 +11,7 @@ from firsttoken import semconv
 from firsttoken.report import vocabulary
 from firsttoken.report.files import otlp
 from firsttoken.report.files.otlp import Attributes, Document, Span, number, text
-from firsttoken.report.model import Selection
+from firsttoken.report.model import MOST_NAMES, Selection
 
 _TEXTS = ("trace_id", "span_id", "parent_id", "process", "model", "name", "outcome")
 _TIMES = ("start_ns", "end_ns", "ours_ns", "theirs_ns")
@@ -65,6 +65,9 @@ class RowReader:
     def __init__(self, selection: Selection, on_stream: Callable[[Span], None] | None) -> None:
         self._selection = selection
         self._on_stream = on_stream
+        #: The names of attributes, gathered only until the one to group by is among them.
+        self.names: set[str] = set()
+        self._gathering = selection.by_attribute
         self._resource = functools.lru_cache(maxsize=1024)(self._read_resource)
 
     def rows(self, document: Document) -> tuple[list[Row], list[Row]]:
@@ -73,19 +76,32 @@ class RowReader:
         since_ns, until_ns = self._selection.since_ns, self._selection.until_ns
         for resource_spans in document.resource_spans:
             process, name = self._resource(bytes(resource_spans.resource))
-            for scope_spans in resource_spans.scope_spans:
+            for scope_spans in (
+                resource_spans.scope_spans or resource_spans.instrumentation_library_spans
+            ):
                 for span in scope_spans.spans:
                     if not since_ns <= span.start_time_unix_nano < until_ns:
                         continue
                     attributes = {pair.key: pair.value for pair in span.attributes}
+                    if self._gathering:
+                        self._gather(attributes)
                     if semconv.TURN_OUTCOME in attributes:
                         turns.append(self._turn(span, attributes, name))
                     elif row := self._row(span, attributes, process, name):
                         streams.append(row)
         return streams, turns
 
+    def _gather(self, attributes: Attributes) -> None:
+        if self._selection.by in attributes:
+            self.names, self._gathering = {self._selection.by}, False
+        elif len(self.names) < MOST_NAMES:
+            self.names.update(attributes)
+
     def _read_resource(self, raw: bytes) -> tuple[str, str]:
-        get, by = otlp.resource_attributes(raw).get, self._selection.by
+        attributes = otlp.resource_attributes(raw)
+        if self._gathering:
+            self._gather(attributes)
+        get, by = attributes.get, self._selection.by
         key = vocabulary.SERVICE if by == "service" else by
         return text(get(vocabulary.PROCESS)), "" if by == "provider" else text(get(key))
 

@@ -31,6 +31,7 @@ class FileSource:
         self.label = ", ".join(map(inputs.name_of, locations))
         self.skipped = Skipped()
         self._chunks: dict[tuple[str, str], list[float]] = {}
+        self._names: set[str] = set()
         files = inputs.expand(locations)
         size, done = inputs.total_size(files), 0
 
@@ -45,6 +46,7 @@ class FileSource:
             frames += part.frames
             turns += part.turns
             self._chunks |= part.timelines.chunks
+            self._names |= part.names
             self.skipped.include(part.skipped)
         self._turns_by = selection.turns_by
         self._turns = Turns(turns) if turns else None
@@ -68,6 +70,9 @@ class FileSource:
             turns,
             self._cache_hits,
         )
+
+    def attribute_names(self) -> set[str]:
+        return self._names
 
     def sample_streams(self, cuts: Cuts) -> Rows:
         return sample(self._streams, col("ttft").is_not_null(), sampling.STREAM_COLUMNS, cuts)

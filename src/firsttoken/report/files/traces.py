@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from firsttoken import semconv
-from firsttoken.report.errors import ReportError
 from firsttoken.report.files import inputs, otlp
-from firsttoken.report.files.documents import Documents
+from firsttoken.report.files.reader import Reader
 from firsttoken.report.model import Selection, Skipped
 from firsttoken.report.traces import MOST_SPANS, Event, Span
 
@@ -25,19 +24,21 @@ class FileTraces:
         return list(itertools.islice(found, MOST_SPANS + 1))
 
     def _search(self, file: str, prefixes: tuple[str, ...]) -> Iterator[Span]:
-        skip = functools.partial(self.skipped.add, file)
-        try:
-            with inputs.open_utf8(inputs.Piece(file), lambda _: None) as stream:
-                for line, document in Documents(stream, skip):
-                    try:
-                        yield from self._wanted(document, prefixes)
-                    except otlp.UNDECODABLE as error:
-                        skip(line, f"not a valid span ({error})")
-        except OSError as error:
-            raise ReportError(f"cannot read {file}: {error.strerror or error}.") from error
+        reader = Reader(inputs.Piece(file), functools.partial(self.skipped.add, file))
+        for line, document in reader:
+            try:
+                yield from self._wanted(document, prefixes)
+            except otlp.UNDECODABLE as error:
+                reader.reject(line, error)
+        if refusal := reader.refusal():
+            raise refusal
 
     def _wanted(self, document: otlp.Document, prefixes: tuple[str, ...]) -> Iterator[Span]:
-        scopes = (scope for resource in document.resource_spans for scope in resource.scope_spans)
+        scopes = (
+            scope
+            for each in document.resource_spans
+            for scope in each.scope_spans or each.instrumentation_library_spans
+        )
         for span in (span for scope in scopes for span in scope.spans):
             linked = [_id(link.trace_id) for link in otlp.decode_links(span.links) or ()]
             if linked and all(pair.key != semconv.TURN_OUTCOME for pair in span.attributes):

@@ -1,0 +1,115 @@
+"""The documents of one file in any form, and whether it was read at all."""
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Iterator
+
+from firsttoken import semconv
+from firsttoken.report import vocabulary
+from firsttoken.report.errors import ReportError
+from firsttoken.report.files import inputs, packing
+from firsttoken.report.files.documents import HALF_A_LINE, Documents
+from firsttoken.report.files.otlp import Document
+
+# UTF-32 counts only with its mark, since a log that was emptied in place also begins with zeros.
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Text has next to none of these bytes, and compressed data has one in eleven.
+_CONTROLS = bytes([*range(0x01, 0x07), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
+_MOST_CONTROLS = 0.02
+_MARKERS = (
+    *(
+        name
+        for name in (*vocabulary.FIRST_TOKEN_EVENTS, *vocabulary.COMPLETE_EVENTS)
+        if "." in name
+    ),
+    vocabulary.OPENINFERENCE_EVENT,
+    semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK,
+    semconv.TURN_TIME_TO_LEAVE,
+    semconv.EVENT_FIRST_WORD,
+)
+# In data a name ends with a quote or with protobuf's next field. In a log's sentence it does not.
+_MARKER = re.compile(rf"""(?:{"|".join(map(re.escape, _MARKERS))})["'\\\x12\x1a]""".encode())
+_ID = re.compile(rb"[0-9a-fA-F]{16}|[\w+/]{22}==|\n\x10")
+
+
+class Reader:
+    """Each document of a piece, with the number of its line or message."""
+
+    def __init__(
+        self,
+        piece: inputs.Piece,
+        on_skip: packing.OnSkip,
+        on_read: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        self._piece, self._on_skip, self._on_read = piece, on_skip, on_read
+        self._name = inputs.name_of(piece.file)
+        self._is_binary = self._tells_of_streams = False
+        self._documents = self._skips = 0
+        self._first_skip = (0, "")
+        #: How many lines there were, once all have been read.
+        self.lines = 0
+
+    def __iter__(self) -> Iterator[tuple[int, Document]]:
+        with inputs.open_unpacked(self._piece, self._on_read) as (head, blocks):
+            if packing.is_framed(head):
+                blocks = packing.messages_as_lines(self._name, blocks, self._skip)
+            else:
+                encoding = json.detect_encoding(head)
+                self._is_binary = encoding not in ("utf-16", "utf-32") and _is_binary(head)
+                blocks = self._watched(blocks)
+                if encoding in _WIDE:
+                    blocks = map(str.encode, codecs.iterdecode(blocks, encoding, "replace"))
+            documents = Documents(packing.as_file(blocks), self._skip)
+            for found in documents:
+                self._documents += 1
+                yield found
+            self.lines = documents.lines
+
+    def reject(self, line: int, error: Exception) -> None:
+        """The last document turned out not to be valid."""
+        self._documents -= 1
+        self._skip(line, f"not a valid span ({error})")
+
+    @property
+    def found_any(self) -> bool:
+        return self._documents > 0
+
+    def refusal(self) -> ReportError | None:
+        """None if something was read, or if there was nothing to read, as in a program's log."""
+        line, why = self._first_skip
+        if self.found_any:
+            return None
+        if self._is_binary:
+            why = "it is binary, and in no form that firsttoken knows"
+        elif self._skips == 1 and why == HALF_A_LINE:
+            return None  # Its writer has only just begun.
+        elif self._skips:
+            why = f"no span in it can be read (line {line}: {why})"
+        elif self._tells_of_streams:
+            why = "it holds spans in a form that firsttoken does not know"
+        else:
+            return None
+        return ReportError(
+            f"cannot read {self._name}: {why}. Export it as OTLP, or name only the other files."
+        )
+
+    def _skip(self, line: int, why: str) -> None:
+        if not self._skips:
+            self._first_skip = line, why
+        self._skips += 1
+        self._on_skip(line, why)
+
+    def _watched(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            yield block
+            if not self._documents and not self._tells_of_streams:
+                narrow = block.replace(b"\0", b"")
+                self._tells_of_streams = bool(_MARKER.search(narrow) and _ID.search(narrow))
+
+
+def _is_binary(head: bytes) -> bool:
+    # Zeros say little: wide text has them, and so has a log after a crash.
+    if not (rest := head[: packing.BLOCK].replace(b"\0", b"")):
+        return 0 < len(head) < packing.BLOCK
+    return len(rest.translate(None, _CONTROLS)) < len(rest) * (1 - _MOST_CONTROLS)

@@ -1,0 +1,244 @@
+"""Other tools' exports give the same answers, and one that cannot be read is refused."""
+
+import bz2
+import gzip
+import json
+import lzma
+import random
+
+import pytest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+
+from tests.report import spans
+from tests.report.exports import compact, framed, jaeger, protobuf, tempo, zstd
+from tests.report.spans import document, lines, openinference, ours, parted, span, turn
+
+SERVER = span({}, lasts=9.0) | {"name": "POST /chat", "traceId": "0" * 16 + "12ab" * 4}
+OUTER = openinference(0.125, "modèle")
+RETRIED = {"firsttoken.retries": 1, "firsttoken.retry_reasons": ["429"], "app.tenant": "a"}
+ELSEWHERE = parted({"retries": 5.0, "provider": 1.0}, at=1, more=RETRIED, chunks=[6.5])
+LINKS = [{key: ELSEWHERE[key] for key in ("traceId", "spanId")}]
+DOCUMENTS = [
+    document(SERVER, turn(7.0, parent=SERVER) | {"links": LINKS}, ours(0.25, parent=SERVER)),
+    document(ELSEWHERE, turn(2.0, outcome="left"), resource={"service.name": "worker"}),
+    document(OUTER, ours(0.5, "modèle", parent=OUTER), openinference(None, failed=True)),
+]
+CLEAN = lines(DOCUMENTS).encode()
+JSON, PROTOBUF = list(map(compact, DOCUMENTS)), list(map(protobuf, DOCUMENTS))
+NOISE = random.Random(1).randbytes(3000)
+
+
+def other_signals():
+    metrics, logs = MetricsData(), LogsData()
+    scope = metrics.resource_metrics.add().scope_metrics.add()
+    scope.metrics.add(name="a").sum.data_points.add(as_int=1, time_unix_nano=spans.START)
+    scope.metrics.add(name="b").histogram.data_points.add(count=1, time_unix_nano=spans.START)
+    record = logs.resource_logs.add().scope_logs.add().log_records.add(time_unix_nano=spans.START)
+    record.body.string_value = "hello"
+    return [b"", metrics.SerializeToString(), logs.SerializeToString()]
+
+
+FORMS = {
+    "JSON": lambda: CLEAN,
+    "JSON, each message in zstd": lambda: framed(map(zstd, JSON)),
+    "JSON with lengths": lambda: framed(JSON),
+    "protobuf": lambda: framed(PROTOBUF),
+    "protobuf, each message in zstd": lambda: framed(map(zstd, PROTOBUF)),
+    "protobuf, all in zstd": lambda: zstd(framed(PROTOBUF)),
+    "protobuf among metrics and logs": lambda: framed([*other_signals(), *PROTOBUF]),
+    "zstd": lambda: zstd(CLEAN),
+    "joined zstd": lambda: b"".join(map(zstd, CLEAN.splitlines(keepends=True))),
+    "bzip2": lambda: bz2.compress(CLEAN),
+    "xz": lambda: lzma.compress(CLEAN),
+    "Tempo": lambda: compact(tempo(DOCUMENTS)),
+    "Tempo, indented": lambda: json.dumps(tempo(DOCUMENTS), indent=2).encode(),
+    "Tempo 1": lambda: compact(tempo(DOCUMENTS)).replace(b"scopeS", b"instrumentationLibraryS"),
+    "Tempo's second API": lambda: compact(
+        {"trace": {"resourceSpans": tempo(DOCUMENTS)["batches"]}}
+    ),
+    "Jaeger": lambda: compact(jaeger(DOCUMENTS)),
+    "Jaeger, indented and older": lambda: json.dumps(
+        jaeger(DOCUMENTS, "message"), indent=4
+    ).encode(),
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Puts a file in a folder of fast streams."""
+    spans.write(tmp_path / "fast.jsonl", [ours(0.125)])
+
+    def put(content, name="slow.jsonl"):
+        (tmp_path / name).write_bytes(content)
+        return tmp_path
+
+    return put
+
+
+def answers(cli, source):
+    found = [cli("report", source, "--json", "--by", "service")]
+    found.append(cli("show", source, SERVER["traceId"], "--json"))
+    assert [done.err for done in found] == ["", ""]
+    return [done.json for done in found]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_answers_under_any_name(cli, folder, form):
+    report, shown = expected = answers(cli, folder(CLEAN, "spans"))
+    assert (report["total"]["streams"], report["turns"]["total"]["turns"]) == (5, 2)
+    assert "retries" in [row["name"] for row in shown["waterfalls"][0]["rows"]]
+
+    assert answers(cli, folder(FORMS[form](), "spans")) == expected
+
+
+def test_a_gate_sees_the_slow_file(cli, folder):
+    source = folder(framed(map(zstd, PROTOBUF)), "traces-2026-03-01T09-00-00.000")
+    done = cli("check", source, "ttft.p50<200ms", "--json")
+
+    assert (done.code, done.json["checks"][0]["value"]) == (1, 0.375)
+
+
+def test_jaegers_traces_with_sorted_keys_or_by_themselves(cli, folder):
+    expected, made = answers(cli, folder(CLEAN)), jaeger(DOCUMENTS)
+
+    for each in (made, made["data"]):
+        assert answers(cli, folder(json.dumps(each, sort_keys=True).encode())) == expected
+
+
+ZIPKIN = {"traceId": "ab" * 16, "annotations": [{"timestamp": 1, "value": "gen_ai.first_token"}]}
+UNREADABLE = {
+    "noise": (lambda: NOISE, "binary"),
+    "zeros": (lambda: bytes(4096), "binary"),
+    "noise that begins as UTF-16": (lambda: b"x\0y\0" + NOISE, "binary"),
+    "protobuf with no length": (lambda: PROTOBUF[0], "binary"),
+    "packed twice": (lambda: gzip.compress(bz2.compress(CLEAN)), "binary"),
+    "a cut zstd": (lambda: zstd(CLEAN)[:99], "cannot unpack"),
+    "a cut bzip2": (lambda: bz2.compress(CLEAN)[:99], "cannot unpack"),
+    "damaged messages": (lambda: framed([PROTOBUF[0][:-9]] * 2), "line 1: a message that is dam"),
+    "Zipkin": (lambda: compact([ZIPKIN]), "does not know"),
+    "CSV": (lambda: f"id,events\n{'ab' * 16},['gen_ai.first_token']\n".encode(), "does not know"),
+    "lines inside strings": (lambda: compact({"log": CLEAN.decode()}), "does not know"),
+    "bare spans": (lambda: compact([SERVER]), "no span in it"),
+    "half of Tempo's": (lambda: compact(tempo(DOCUMENTS))[:999], "no span in it"),
+    "half of Jaeger's": (lambda: compact(jaeger(DOCUMENTS))[:999], "no span in it"),
+    "one document, damaged": (lambda: JSON[0].replace(b'"kind":', b"kind:"), "no span in it"),
+    "no valid span": (lambda: b'{"resourceSpans":7}\n', "not a valid span"),
+}
+
+
+@pytest.mark.parametrize("kind", UNREADABLE)
+def test_a_file_that_cannot_be_read_is_named_by_every_command(cli, folder, kind):
+    make, words = UNREADABLE[kind]
+    source = folder(make(), "slow.jsonl.x")
+
+    for command, *rest in (
+        ["check", "ttft.p50<1s"],
+        ["compare", source],
+        ["report"],
+        ["show", "ab12"],
+    ):
+        done = cli(command, source, *rest)
+        assert (done.code, done.out) == (2, "")
+        assert "slow.jsonl.x" in done.err
+        assert words in done.err
+
+
+def test_a_file_whose_every_document_is_rejected_late(cli, folder):
+    done = cli("check", folder(b'{"resourceSpans":[{"resource":7}]}\n' * 2), "ttft.p50<1s")
+
+    assert done.code == 2
+    assert "slow.jsonl: no span in it can be read (line 1: not a valid span" in done.err
+
+
+HARMLESS = {
+    "empty.jsonl": b"",
+    "app.log": b"\x1b[32mINFO\x1b[0m caf\xe9 saw gen_ai.first_token in " + b"ab" * 16 + b"\n",
+    "wide.log": "服务已启动，正在监听端口\r\n".encode("utf-16"),  # noqa: RUF001
+    "emptied.log": bytes(5000) + b"started\n",
+    "json.log": b'{"batches": 3}\n{"data": [{"spans": 1}]}\n{"context": "x", "start_time": 5}\n',
+    "older.log.zst": None,
+    "metrics.pb": framed(other_signals()),
+    "picture.png": b"\x89PNG\r\n\x1a\n" + NOISE,
+    "package.bz2": bz2.compress(NOISE),
+}
+
+
+def test_what_holds_no_spans_is_passed_over(cli, folder):
+    for name, content in HARMLESS.items():
+        source = folder(zstd(b"started\n") if content is None else content, name)
+    done = cli("check", source, "ttft.p50<200ms")
+
+    assert (done.code, done.err) == (0, "")
+
+
+def test_a_file_whose_first_line_is_half_written_is_skipped_aloud(cli, folder):
+    for size in (3, *(JSON[2].index(cut) + 3 for cut in (b"true", b":0.5", b"u00e8", b'":{'))):
+        done = cli("check", folder(JSON[2][:size]), "ttft.p50<200ms", "--json")
+        assert (done.code, done.json["skipped_lines"]) == (0, 1)
+
+
+@pytest.mark.parametrize("pack", [bytes, zstd])
+def test_a_damaged_message_costs_only_itself(cli, folder, pack):
+    expected = cli("report", folder(CLEAN), "--json").json
+    first, *rest = map(pack, PROTOBUF)
+    done = cli("report", folder(framed([first, first[:-9], *rest, first])[:-1]), "--json")
+
+    assert done.json == expected | {"skipped_lines": 2}
+    assert "line 2: a message" in done.err
+    assert "line 5: a half-written message" in done.err
+
+
+def test_spans_that_are_not_utf8_are_not_taken_for_logs(cli, folder):
+    broken = PROTOBUF[0].replace(b"gen_ai", b"gen\xffai")
+
+    assert cli("report", folder(framed([broken, PROTOBUF[1]])), "--json").json["skipped_lines"] == 1
+
+
+MEBIBYTE = b"\n" * (1 << 20)
+TOO_MUCH = {
+    "gzip": lambda: gzip.compress(MEBIBYTE) * 1000,
+    "zstd": lambda: zstd(MEBIBYTE) * 10_000,
+    "a message": lambda: framed([zstd(MEBIBYTE) * 10_000]),
+    "many messages": lambda: framed([zstd(bytes(1 << 20))] * 10_000),
+    "the first length": lambda: b"\xff\xff\xff\xff" + PROTOBUF[0],
+    "a later length": lambda: framed(PROTOBUF) + b"\x04\0\0\x01",
+}
+
+
+@pytest.mark.parametrize("kind", TOO_MUCH)
+def test_what_would_expand_past_the_limit_is_refused(cli, folder, kind):
+    done = cli("check", folder(TOO_MUCH[kind]()), "ttft.p50<1s")
+
+    assert done.code == 2
+    assert "slow.jsonl" in done.err
+    assert "64 MiB" in done.err
+
+
+def test_the_limit_is_not_on_the_size_of_a_file(cli, folder, monkeypatch):
+    monkeypatch.setattr("firsttoken.report.files.packing.MOST_BYTES", 1 << 19)
+    chatter = random.Random(1).randbytes(1 << 19).hex("\n", 40).encode()
+    source = folder(zstd(chatter + b"\n" + CLEAN))
+
+    assert cli("report", source, "--json").json["total"]["streams"] == 5
+
+
+def test_a_name_to_group_by_that_no_span_has(cli, store):
+    source = store(DOCUMENTS)
+
+    for command, by, nearest in (
+        (["check", source, "ttft.p50<9s"], "app.tennant", "app.tenant"),
+        (["compare", source, source], "tenant", "app.tenant"),
+        (["report", source], "modle", "model"),
+        (["report", source], "telemetry.sdk.lang", "telemetry.sdk.language"),
+    ):
+        done = cli(*command, "--by", by)
+        assert (done.code, done.out) == (2, "")
+        assert f"--by {by}: no span has this attribute. The nearest name is {nearest}." in done.err
+
+
+def test_a_name_that_only_other_spans_or_one_side_has(cli, store):
+    plain, labelled = store([ours(1.0)]), store([ours(1.0), span({"app.tenant": "a"})])
+
+    assert cli("report", labelled, "--by", "app.tenant").code == 0
+    assert cli("compare", plain, labelled, "--by", "app.tenant").code == 0
