@@ -308,4 +308,4 @@ def test_a_server_stopped_by_sigterm(tmp_path, collector, server, options, statu
                 process.terminate()
 
     assert process.returncode == status
-    collector.assert_has(m=3)
+    collector.assert_has(turns=3, m=3)

@@ -9,6 +9,7 @@ import logging
 import sys
 import time
 import warnings
+import weakref
 
 import pytest
 
@@ -167,13 +168,31 @@ def complaints(monkeypatch):
     found.extend({(each.category, plain(str(each.message)), each.filename) for each in caught})
 
 
+class InOrder(weakref.WeakKeyDictionary):
+    """For a loop's open generators, which it would close in an order that changes by chance.
+
+    In some orders, OpenAI's SDK logs an error, with us or without.
+    """
+
+    def add(self, generator):
+        self[generator] = None
+
+    def discard(self, generator):
+        self.pop(generator, None)
+
+
+async def with_generators_in_order(scene):
+    asyncio.get_running_loop()._asyncgens = InOrder()
+    await scene
+
+
 def play(scene, driver, server, monkeypatch):
     program = Program(driver, server)
     gc.collect()
     gc.disable()  # A collection at a chance moment would close what a scene has dropped.
     try:
         with complaints(monkeypatch) as found:
-            asyncio.run(scene(program))
+            asyncio.run(with_generators_in_order(scene(program)))
             gc.collect()
     finally:
         gc.enable()

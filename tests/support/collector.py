@@ -67,10 +67,10 @@ class Collector(ThreadingHTTPServer):
                         totals[_text(point, "gen_ai.request.model")] += point.count
         return dict(totals)
 
-    def assert_has(self, **counts):
+    def assert_has(self, turns=0, **counts):
         """Just these finished streams of each model, as spans and in both kinds of metric."""
         expected = [(f"chat {model}", "complete") for model in Counter(counts).elements()]
-        assert self.outcomes() == sorted(expected), self.outcomes()
+        assert self.outcomes() == sorted(expected + [("turn", None)] * turns), self.outcomes()
         for name in ("firsttoken.time_to_first_token", "firsttoken.streams"):
             assert self.totals(name) == counts, (name, self.totals(name))
 

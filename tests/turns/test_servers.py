@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.must_run import does_not_apply, need_sdk
+from tests.support.program import NO_EXPORT, run
 from tests.turns.model_server import DELAY
 from tests.turns.running import at_best, check_wait, figures, running
 
@@ -153,3 +154,24 @@ def test_other_servers_and_frameworks(server, framework, model, tmp_path):
         service.hang_up(path, after=2.5 * D)
         assert figures(*service.turns(route))["outcome"] == "left"
         assert not [span for span in service.spans() if span["name"].startswith("turn /health")]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "gunicorn.workers.sync:SyncWorker.run",
+        "gunicorn.workers.gthread:ThreadWorker.run",
+        "django.core.handlers.wsgi:WSGIHandler.__call__",
+        "django.core.handlers.asgi:ASGIHandler.__call__",
+    ],
+)
+def test_a_module_that_imports_another_of_ours_is_hooked_once(method):
+    need_sdk(method.partition(".")[0])
+    source = f"""
+import firsttoken, pkgutil
+firsttoken.TurnInstrumentor().instrument()
+method = pkgutil.resolve_name("{method}")
+print(hasattr(method, "__wrapped__"), hasattr(method.__wrapped__, "__wrapped__"))
+"""
+
+    assert run([sys.executable, "-c", source], None, NO_EXPORT).stdout == "True False\n"

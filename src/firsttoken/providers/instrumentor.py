@@ -39,6 +39,7 @@ class Instrumentor(BaseInstrumentor):
     _session: Session | None = None
     _patched_for: Session | None = None
     _applied: list[tuple[Hook, Undo]]
+    _optional: list[Hook]
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
         """Called once the SDK is imported."""
@@ -55,7 +56,7 @@ class Instrumentor(BaseInstrumentor):
     @guarded("instrumenting")
     def _instrument(self, **arguments: Any) -> None:
         forget_warnings()
-        self._applied = []
+        self._applied, self._optional = [], []
         if config.sdk_disabled():
             return
         _active.add(self)
@@ -80,8 +81,13 @@ class Instrumentor(BaseInstrumentor):
     def _patch(self, session: Session, sdk: ModuleType) -> None:
         from firsttoken.peers import tools
 
-        if session is not self._session or session is self._patched_for:
+        if session is not self._session:
             return  # wrapt cannot cancel an import hook.
+        if session is self._patched_for:
+            # This module may have been half imported as the hooks went in, by importing another.
+            for hook in (hook for hook in self._optional if hook.module == sdk.__name__):
+                self._patch_optional(session, hook, sdk)
+            return
         self._patched_for = session
         tools.prepare()
         hooks = list(self._hooks(session))
@@ -94,13 +100,15 @@ class Instrumentor(BaseInstrumentor):
                 return
             required.append((hook, apply))
         self._applied.extend((hook, apply()) for hook, apply in required)
-        for hook in (hook for hook in hooks if hook.optional):
+        self._optional = [hook for hook in hooks if hook.optional]
+        for hook in self._optional:
             patch = functools.partial(self._patch_optional, session, hook)
             wrapt.register_post_import_hook(patch, hook.module)
 
     @guarded("patching an SDK")
     def _patch_optional(self, session: Session, hook: Hook, module: ModuleType) -> None:
-        if session is self._session and (apply := hook.locate(module)):
+        is_new = all(hook is not applied for applied, _ in self._applied)
+        if session is self._session and is_new and (apply := hook.locate(module)):
             self._applied.append((hook, apply()))
 
     def _warn_unsupported(self, sdk: ModuleType, missing: Hook) -> None:

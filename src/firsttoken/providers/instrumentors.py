@@ -86,8 +86,9 @@ class TurnInstrumentor(Instrumentor):
     _provider = "web_servers"
     _module = "uvicorn.server"
     _other_modules = (
-        *("gunicorn.workers.base", "starlette.applications", "flask.app", "quart.app"),
-        *("django.core.handlers.base", "litestar.app"),
+        *(f"gunicorn.workers.{x}" for x in ("sync", "gthread", "ggevent", "geventlet", "gasgi")),
+        *(f"django.core.handlers.{x}" for x in ("base", "asgi", "wsgi")),
+        *("starlette.applications", "flask.app", "quart.app", "litestar.app"),
     )
 
 

@@ -20,6 +20,8 @@ _NO_ROUTINE = -math.inf
 _MOST_RECORDS = 32
 # No SDK takes this long to parse a chunk, so the chunk was not there when the program asked.
 _SURE_WAIT_SECONDS = 0.05
+# A shorter wait than this is the SDK's parsing of a chunk that was there, on a blocked loop too.
+_PARSING_SECONDS = 0.005
 # How much longer than a stall the provider's own tool may be silent, before it shows as one.
 _TOOL_PATIENCE_SECONDS = 60.0
 
@@ -334,7 +336,9 @@ class Timeline:
         self.asked = asked
 
     def _less_blocked_time(self, now: float, wait: float) -> float:
-        blocked = 0.0 if self.loop is None else self.loop.time_blocked(now - wait, now)
+        if self.loop is None or wait < _PARSING_SECONDS:
+            return wait
+        blocked = self.loop.time_blocked(now - wait, now)
         self.loop_blocked += blocked
         return wait - blocked
 

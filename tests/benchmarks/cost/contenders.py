@@ -7,6 +7,7 @@ BARE = "bare SDK"
 OURS = "firsttoken"
 WITH_CHUNK_EVENTS = "firsttoken, chunk events"
 UNSAMPLED = "firsttoken, unsampled"
+LEAN = "firsttoken, lean"
 EARLIER = "firsttoken, earlier commit"
 FLOOR = "the floor"
 FLOOR_WITH_CHUNK_EVENTS = "the floor, chunk events"
@@ -19,6 +20,8 @@ class Contender:
     #: For each SDK that it covers, the module and the class of its instrumentor.
     instrumentors: dict = field(default_factory=dict)
     options: dict = field(default_factory=dict)
+    #: The names of our other instrumentors that are on too.
+    beside: tuple = ()
     sampled: bool = True
     is_peer: bool = False
     is_floor: bool = False
@@ -51,6 +54,8 @@ class Contender:
         metrics.set_meter_provider(MeterProvider([METRICS]))
         if self.instrumentors:
             self.instrumentor(sdk).instrument(**self.options)
+        for name in self.beside:
+            getattr(importlib.import_module("firsttoken"), name)().instrument(**self.options)
 
     def instrumentor(self, sdk):
         module, name = self.instrumentors[sdk]
@@ -72,12 +77,20 @@ def _peer(environment, package, *sdks):
     return Contender(environment, _in(package, *sdks), is_peer=True)
 
 
+def _ours(options=None, **more):
+    """With turns and plain HTTP on, as under `opentelemetry-instrument`."""
+    names = ("Turn", "Httpx", "Requests", "Urllib3", "Aiohttp")
+    beside = tuple(f"{name}Instrumentor" for name in names)
+    return Contender("firsttoken", _in("firsttoken"), options or {}, beside, **more)
+
+
 CONTENDERS = {
     BARE: Contender("firsttoken"),
     BARE_UNSAMPLED: Contender("firsttoken", sampled=False),
-    OURS: Contender("firsttoken", _in("firsttoken")),
-    WITH_CHUNK_EVENTS: Contender("firsttoken", _in("firsttoken"), {"trace_chunks": True}),
-    UNSAMPLED: Contender("firsttoken", _in("firsttoken"), sampled=False),
+    OURS: _ours(),
+    LEAN: _ours({"metrics": "lean"}),
+    WITH_CHUNK_EVENTS: _ours({"trace_chunks": True}),
+    UNSAMPLED: _ours(sampled=False),
     EARLIER: Contender("earlier", _in("firsttoken")),
     FLOOR: Contender("firsttoken", _in("firsttoken"), is_floor=True),
     FLOOR_WITH_CHUNK_EVENTS: Contender(
