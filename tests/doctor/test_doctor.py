@@ -1,8 +1,11 @@
 """The doctor, as a user runs it, in environments that are broken in one way or another."""
 
 import importlib
+import os
 import re
 import socket
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -13,7 +16,7 @@ from firsttoken import config
 from firsttoken.cli.main import main
 from firsttoken.doctor import export, installed, isolation, settings
 from firsttoken.doctor.masking import header_names, mask_url, scrub
-from tests.support.must_run import need_sdk, why_not
+from tests.support.must_run import does_not_apply, need_sdk, why_not
 from tests.support.server import Response
 
 DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
@@ -124,6 +127,29 @@ def test_it_lists_an_http_library(doctor, library):
     assert found.code == (library == "urllib3")
 
 
+@pytest.mark.parametrize(
+    ("module", "transports"),
+    [
+        ("openai", "Live, Realtime, Responses over a WebSocket, speech"),
+        ("google.genai", "Interactions, Live"),
+    ],
+)
+def test_sockets_and_speech_are_listed(doctor, module, transports):
+    if need_sdk(module).__version__.startswith("1."):
+        pytest.skip(does_not_apply("this release of the SDK lacks some of these APIs"))
+
+    assert f"They also cover {transports}" in doctor(sdk=module.replace(".", "_")).text
+
+
+def test_a_reader_that_has_gone_gets_no_traceback():
+    command = [sys.executable, "-m", "firsttoken", "doctor"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | {DISABLED: "*"}, **pipes) as process:
+        process.stdout.close()
+
+        assert process.stderr.read() == b""
+
+
 def test_an_old_sdk_with_nowhere_to_hook(doctor, install):
     install("openai", "0.28.1", "print('noise')")
     found = doctor(sdk="openai")
@@ -179,6 +205,9 @@ def test_other_instrumentors_and_another_distro(doctor, install):
     install("their_openai", "1", INSTRUMENTOR.format("pass"), group + "openai = their_openai:It")
     install("their_db", "1", INSTRUMENTOR.format("pass"), group + "db = their_db:It")
     install(
+        "web", "1", INSTRUMENTOR.format("pass"), "[opentelemetry_instrumentor]\nhttpx_2 = web:It"
+    )
+    install(
         "vendor",
         "1",
         "import os\nfrom opentelemetry.instrumentation.distro import BaseDistro\n"
@@ -190,7 +219,7 @@ def test_other_instrumentors_and_another_distro(doctor, install):
 
     assert "vendor sets the defaults; firsttoken's distro stands aside" in found.text
     assert re.search(r"their_openai[^:]*: where a stream has their LLM span", found.text)
-    assert re.search(r"left alone [^:]*\bdb\b", found.text)
+    assert re.search(r"left alone [^:]*\bdb\b[^:]*\bhttpx_2\b", found.text)
     assert "traces console metrics not exported" in found.text
 
 

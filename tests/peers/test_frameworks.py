@@ -184,11 +184,11 @@ def test_closing_early(framework, server, telemetry):
 @both_ways
 async def test_concurrent_calls_each_find_their_own(framework, server, telemetry, is_async):
     """All are open at once, and the server's token count tells which prompt it answered."""
-    prompts, gate = [f"prompt-{number}" for number in range(1, 6)], Gate()
+    prompts, gate = [f"prompt-{number}" for number in range(3, 8)], Gate()
 
     def reply(request):
         server.requests.append(request)
-        (number,) = [n for n, prompt in enumerate(prompts, 1) if prompt.encode() in request.body]
+        (number,) = [n for n, prompt in enumerate(prompts, 3) if prompt.encode() in request.body]
         steps = Opening(), *words(), Finish(Usage(output=number))
         return framework.wire.response(*steps, before_headers=gate)
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import sys
+import traceback
 from collections import Counter
 
 from opentelemetry.sdk.metrics import MeterProvider
@@ -10,6 +11,8 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from firsttoken.telemetry import finalizers
 
 FIRST_TOKEN = "gen_ai.first_token"
 CHUNK = "gen_ai.chunk_received"
@@ -86,6 +89,14 @@ async def collect_garbage():
     for _ in range(3):
         gc.collect()
         await asyncio.sleep(0.005)
+    await until(lambda: not _is_reporting())
+
+
+def _is_reporting():
+    """A collected stream is reported by another thread, which a busy machine can hold up."""
+    stacks = (traceback.walk_stack(frame) for frame in sys._current_frames().values())
+    running = {frame.f_code for stack in stacks for frame, _ in stack}
+    return bool(finalizers._pending) or finalizers.run_pending.__code__ in running
 
 
 async def until(condition):

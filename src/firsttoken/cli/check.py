@@ -9,7 +9,7 @@ from typing import Any
 
 from firsttoken.cli import findings, formats, reading
 from firsttoken.cli.errors import CommandError
-from firsttoken.cli.terminal import table
+from firsttoken.cli.terminal import emit, table
 from firsttoken.report import tables
 from firsttoken.report.conditions import KNOWN_FIGURES, parse_condition
 from firsttoken.report.figures import finite, group_name
@@ -67,9 +67,9 @@ def _handle(arguments: argparse.Namespace) -> int:
     if arguments.json:
         record = {"holds": holds, "checks": results, "skipped_lines": source.skipped.count}
         more = {"cache_hits": summary.cache_hits, "findings": list(map(conclusion.record, found))}
-        reading.emit(formats.as_json(record | more))
+        emit(formats.as_json(record | more))
     elif arguments.csv:
-        reading.emit(formats.as_csv(results))
+        emit(formats.as_csv(results))
     else:
         notes = [tables.headline(summary), *_sample_notes(verdicts)]
         if of_streams:
@@ -85,7 +85,7 @@ def _handle(arguments: argparse.Namespace) -> int:
             findings.describe(found, findings.show_command(sources, arguments.table)),
             "\n".join(map(reading.paragraph, notes)),
         ]
-        reading.emit("\n\n".join(filter(None, blocks)))
+        emit("\n\n".join(filter(None, blocks)))
     return 0 if holds else 1
 
 

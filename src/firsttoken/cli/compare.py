@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from firsttoken.cli import formats, reading
 from firsttoken.cli.errors import CommandError
-from firsttoken.cli.terminal import printable, table
+from firsttoken.cli.terminal import emit, printable, table
 from firsttoken.report import tables, vocabulary
 from firsttoken.report.figures import NEVER, Figure, finite, group_name, part_name, plural
 from firsttoken.report.model import Selection, Summary
@@ -100,12 +100,12 @@ def _handle(arguments: argparse.Namespace) -> int:
         if any(summary.turns for summary in summaries):
             of_turns = _changes_record(changes, summaries, "turn")
             record["turns"] = {"by": before.turns_by or None, **of_turns}
-        reading.emit(formats.as_json(record))
+        emit(formats.as_json(record))
     elif arguments.csv:
-        reading.emit(formats.as_csv([_record(change) for change in changes]))
+        emit(formats.as_csv([_record(change) for change in changes]))
     else:
         notes = map(reading.paragraph, _notes(summaries, arguments.confidence, worse))
-        reading.emit("\n\n".join([*_tables(changes, summaries, before.by), "\n".join(notes)]))
+        emit("\n\n".join([*_tables(changes, summaries, before.by), "\n".join(notes)]))
     return 1 if worse and arguments.fail_if_worse else 0
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from firsttoken import __version__
-from firsttoken.cli.terminal import printable
+from firsttoken.cli.terminal import emit, printable
 
 if TYPE_CHECKING:
     from firsttoken.doctor.findings import Section
@@ -32,11 +32,9 @@ def _handle(arguments: argparse.Namespace) -> int:
     from firsttoken.doctor.examination import examine
 
     title = f"firsttoken {__version__} on Python {platform.python_version()} ({sys.executable})"
-    print(printable(title), flush=True)
+    emit(printable(title))
     sections = examine(send=arguments.send)
-    text = "\n".join(_lines(sections))
-    encoding = sys.stdout.encoding or "ascii"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    emit("\n".join(_lines(sections)))
     return int(any(section.problems for section in sections))
 
 

@@ -4,8 +4,6 @@ import argparse
 import contextlib
 import difflib
 import importlib.util
-import io
-import os
 import shutil
 import sys
 import textwrap
@@ -192,14 +190,3 @@ def text_width() -> int:
 
 def paragraph(text: str) -> str:
     return textwrap.fill(printable(text), text_width())
-
-
-def emit(text: str) -> None:
-    """Print the result, to a terminal of any encoding or to a reader that has gone."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        print(text, flush=True)
-    except BrokenPipeError:
-        # Python would otherwise fail again as it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from firsttoken.cli import findings, formats, reading
 from firsttoken.cli.errors import CommandError
-from firsttoken.cli.terminal import printable, table
+from firsttoken.cli.terminal import emit, printable, table
 from firsttoken.report import records, tables
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import STREAMS, plural
@@ -73,12 +73,12 @@ def _handle(arguments: argparse.Namespace) -> int:
                 "limits": concluded.limits,
                 **records.summary_record(summary, selection.by, source.skipped),
             }
-            reading.emit(formats.as_json(record))
+            emit(formats.as_json(record))
         elif arguments.csv:
-            reading.emit(formats.as_csv(records.group_records(summary)))
+            emit(formats.as_csv(records.group_records(summary)))
         else:
             asked = {"everything": arguments.all, "slowest": arguments.lists_slowest}
-            reading.emit(_text(summary, concluded, selection.by, show, **asked))
+            emit(_text(summary, concluded, selection.by, show, **asked))
         if arguments.html:
             from firsttoken.report.page import render
 

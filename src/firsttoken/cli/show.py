@@ -13,7 +13,7 @@ from typing import Any
 
 from firsttoken.cli import formats, reading
 from firsttoken.cli.errors import CommandError
-from firsttoken.cli.terminal import printable, shorten, width
+from firsttoken.cli.terminal import emit, printable, shorten, width
 from firsttoken.report import traces, waterfall
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import duration
@@ -69,10 +69,10 @@ def _handle(arguments: argparse.Namespace) -> int:
     sections = [(f"{to_datetime(each.start_ns):%Y-%m-%d %H:%M:%S} UTC", each) for each in drawn]
     if arguments.json:
         record = {"trace_id": trace_id, "turns": turns, "waterfalls": list(map(_record, drawn))}
-        reading.emit(formats.as_json(record))
+        emit(formats.as_json(record))
     else:
         blocks = ["\n".join(_lines(title, each)) for title, each in sections]
-        reading.emit("\n\n".join([printable(about), *blocks]))
+        emit("\n\n".join([printable(about), *blocks]))
     if arguments.html:
         from firsttoken.report.waterfall_page import render
 

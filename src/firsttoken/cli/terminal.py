@@ -1,5 +1,8 @@
 """Text for a terminal."""
 
+import io
+import os
+import sys
 import unicodedata
 from collections.abc import Collection, Sequence
 
@@ -48,3 +51,14 @@ def table(
     return "\n".join(
         "  ".join(padded(index, cell) for index, cell in enumerate(row)).rstrip() for row in cells
     )
+
+
+def emit(text: str) -> None:
+    """Print the result, to a terminal of any encoding or to a reader that has gone."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # Python would otherwise fail again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

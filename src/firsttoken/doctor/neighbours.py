@@ -14,6 +14,7 @@ _INSTRUMENTORS = "opentelemetry_instrumentor"
 # Tools that trace LLM calls once the program starts them, and so have no entry point to find.
 _STARTED_IN_CODE = ("ddtrace", "langfuse", "logfire", "openlit", "sentry-sdk", "traceloop-sdk")
 _LLM_WORDS = ("openinference", "genai", "langchain", "llama", "vertexai")
+_NO_SDKS = {"aiohttp", "httpx", "requests", "turns", "urllib3"}
 
 
 def check(start_up: Probed) -> Section:
@@ -74,10 +75,9 @@ def _origins(entries: list[EntryPoint]) -> str:
 
 
 def _traces_llm_calls(entry: EntryPoint) -> bool:
-    ours = (
-        e.name.removeprefix("firsttoken_") for e in installed.entries(_INSTRUMENTORS, ours=True)
-    )
-    return any(word in f"{entry.name} {entry.module}" for word in (*ours, *_LLM_WORDS))
+    ours = installed.entries(_INSTRUMENTORS, ours=True)
+    sdks = {each.name.removeprefix("firsttoken_") for each in ours} - _NO_SDKS
+    return any(word in f"{entry.name} {entry.module}" for word in (*sdks, *_LLM_WORDS))
 
 
 def _check_loading(section: Section, start_up: Probed) -> None:

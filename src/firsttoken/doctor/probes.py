@@ -39,6 +39,7 @@ def _note_hooks(facts: Facts, instrumentor: Any) -> None:
             with contextlib.suppress(Exception):
                 importlib.import_module(hook.module)
     facts["hooks"] = [hook.name for hook, _ in instrumentor._applied]
+    facts["transports"] = sorted({hook.transport for hook, _ in instrumentor._applied} - {""})
     facts["packages"] = sorted({hook.module.split(".")[0] for hook, _ in instrumentor._applied})
 
 

@@ -57,6 +57,8 @@ def check(pool: Executor) -> Section:
     }
     for sdk in found:
         _report(section, sdk, probes[sdk.name].result() if sdk.name in probes else None)
+    if len(enabled) < len(found):
+        section.show("switched off", f"by {DISABLED_VARIABLE}")
     if absent:
         section.show("not installed", ", ".join(sdk.name for sdk in absent))
     if all(sdk.name in _COME_WITH_THE_EXPORTER for sdk in found):
@@ -103,7 +105,7 @@ def _report(section: Section, sdk: _Sdk, probed: Probed | None) -> None:
     for hooked in probed.facts.get("packages", ()) if probed else ():
         packages |= _pinned_by(hooked)
     versions = "; ".join(_judge(section, package) for package in packages.values())
-    hooks = _judge_hooks(section, sdk, probed) if probed else f"off, by {DISABLED_VARIABLE}"
+    hooks = _judge_hooks(section, sdk, probed) if probed else "switched off"
     section.show(sdk.name, f"{versions}. {hooks[0].upper()}{hooks[1:]}")
 
 
@@ -150,7 +152,9 @@ def _judge_hooks(section: Section, sdk: _Sdk, probed: Probed) -> str:
     if not hooks:
         return "no hooks took"
     names = dict.fromkeys(name.rpartition(".")[2] for name in hooks)
-    return f"{len(hooks)} hook{'s' * (len(hooks) > 1)} took: {', '.join(names)}"
+    took = f"{len(hooks)} hook{'s' * (len(hooks) > 1)} took: {', '.join(names)}"
+    transports = ", ".join(probed.facts["transports"])
+    return f"{took}. They also cover {transports}" if transports else took
 
 
 def _check_disabled_names(section: Section, known: list[str]) -> None:

@@ -14,6 +14,8 @@ from firsttoken.patching.patches import KeywordTest, Undo, Wrapper
 class Hook:
     """A wrapper for `name`, a function or a `Class.method`, in `module`."""
 
+    transport = ""
+
     def __init__(
         self,
         module: str,
@@ -23,6 +25,7 @@ class Hook:
         optional: bool = False,
         inside: str = "",
         only_if: KeywordTest | None = None,
+        transport: str = "",
     ) -> None:
         self.module = module
         self.name = name
@@ -34,6 +37,8 @@ class Hook:
         self.inside = inside
         #: A call whose keyword arguments fail this test skips the wrapper, and so costs less.
         self.only_if = only_if
+        #: What the doctor calls the API that it covers, if that is not the SDK's usual one.
+        self.transport = transport
 
     def locate(self, module: ModuleType) -> Callable[[], Undo] | None:
         """What applies the hook, or None if its target is not there."""

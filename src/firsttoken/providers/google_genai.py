@@ -48,7 +48,7 @@ def hooks(session: Session) -> Iterator[Hook]:
     yield Hook(_CLIENT, "BaseApiClient._ensure_aiohttp_ssl_ctx", on_repeat, optional=True)
     yield from interaction_hooks(session.start_call, _provider_of)
     live = session_context(GeminiLiveConversation, session.start_call_until_ended, _describe_live)
-    yield Hook("google.genai.live", "AsyncLive.connect", live, optional=True)
+    yield Hook("google.genai.live", "AsyncLive.connect", live, optional=True, transport="Live")
 
 
 def _provider_of(client: Any) -> str:

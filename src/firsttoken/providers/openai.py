@@ -24,6 +24,11 @@ _CONNECTIONS = (
     ("live.forks", "ForksConnection", LiveConversation),
     ("live.sideband", "SidebandConnection", LiveConversation),
 )
+_TRANSPORTS = {
+    ResponsesConversation: "Responses over a WebSocket",
+    RealtimeConversation: "Realtime",
+    LiveConversation: "Live",
+}
 
 
 def hooks(session: Session) -> Iterator[Hook]:
@@ -32,4 +37,5 @@ def hooks(session: Session) -> Iterator[Hook]:
     for module, name, dialect in _CONNECTIONS:
         init = connection_init(dialect, session.start_call_until_ended, "openai")
         for form in ("", "Async"):
-            yield Hook(f"openai.resources.{module}", f"{form}{name}.__init__", init, optional=True)
+            where = f"openai.resources.{module}", f"{form}{name}.__init__"
+            yield Hook(*where, init, optional=True, transport=_TRANSPORTS[dialect])

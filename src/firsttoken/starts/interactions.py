@@ -44,9 +44,8 @@ def interaction_hooks(
     for form, run in (("", send), ("Async", send_async)):
         for method in ("create", "get"):
             name = f"{form}GeminiNextGenInteractions.{method}"
-            yield Hook(
-                _MODULE, name, functools.partial(wrapper, run, method == "get"), optional=True
-            )
+            hooked = functools.partial(wrapper, run, method == "get")
+            yield Hook(_MODULE, name, hooked, optional=True, transport="Interactions")
 
 
 def _body_of(kwargs: Any) -> Fields:

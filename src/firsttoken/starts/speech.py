@@ -32,9 +32,8 @@ def speech_hooks(
 
     for form, run in (("", send), ("Async", send_async)):
         wrapper = functools.partial(run, functools.partial(start_safely, start), _watch)
-        yield Hook(
-            f"{package}.resources.audio.speech", f"{form}Speech.create", wrapper, optional=True
-        )
+        where = f"{package}.resources.audio.speech", f"{form}Speech.create"
+        yield Hook(*where, wrapper, optional=True, transport="speech")
 
 
 def _watch(call: Call, answer: Any) -> Any:

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import SpanLimits
 from firsttoken.http.framing import ObjectSplitter
 from tests.contract.drivers import all_drivers
 from tests.dialects.test_more_recordings import hosts
-from tests.support.must_run import need_sdk, why_not
+from tests.support.must_run import does_not_apply, need_sdk, why_not
 from tests.support.plain_http import IN_FULL, KNOWN, LIBRARIES, UNKNOWN
 from tests.support.recordings import recordings
 from tests.support.server import Response
@@ -54,7 +54,10 @@ def cut(body, chance):
 async def test_the_same_first_token_usage_and_outcome(path, server, instrument, switch_on):
     name, known = DRIVER_AND_PATH[path.parent.name]
     name = "groq" if hosts()[path.name] == "groq.com" and name == "openai-chat" else name
-    (sdk,) = [each for each in all_drivers() if each.name == name and not each.is_async]
+    drivers = [each for each in all_drivers() if each.name == name and not each.is_async]
+    if not drivers and name == "openai-responses":
+        pytest.skip(does_not_apply("no Responses API yet"))
+    (sdk,) = drivers
     need_sdk(sdk.sdk)
     telemetry = Telemetry(span_limits=SpanLimits(max_events=100_000))
     options = {**telemetry.providers, "trace_chunks": True, "sample_rate": 1}
