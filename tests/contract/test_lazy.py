@@ -1,6 +1,8 @@
 """A generator that sends nothing until it is read: the call starts when the request does."""
 
 import asyncio
+import contextlib
+import gc
 import time
 
 import pytest
@@ -85,11 +87,23 @@ async def test_suppression_holds_for_a_generator_that_is_read_later(driver, serv
 
 
 # Cohere's sync generator catches it, with or without us.
+@contextlib.contextmanager
+def collecting_at_every_chance():
+    thresholds = gc.get_threshold()
+    gc.collect()
+    gc.set_threshold(1)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 @pytest.mark.drivers(only=lambda driver: driver.is_async or driver.sdk != "cohere")
 async def test_an_exception_thrown_in_comes_out_and_ends_the_call(driver, server, telemetry):
     reader = await driver.open(server, Opening(), Text("w0"), Gate())
     await reader.read_past("w0")
-    with pytest.raises(ZeroDivisionError):
+    # A collection while the SDK unwinds must not make the stream look abandoned.
+    with collecting_at_every_chance(), pytest.raises(ZeroDivisionError):
         if driver.is_async:
             await reader.stream.athrow(ZeroDivisionError())
         else:

@@ -204,6 +204,9 @@ def test_spans_side_by_side_count_once_only_if_they_are_one_call(report):
     }
 
 
+LIKE_SQL = "'; DROP TABLE otel_traces; --"
+
+
 @pytest.mark.parametrize(
     ("by", "expected"),
     [
@@ -213,11 +216,12 @@ def test_spans_side_by_side_count_once_only_if_they_are_one_call(report):
         ("gen_ai.request.stream", {"true": 2, None: 1}),
         ("gen_ai.response.finish_reasons", {'["stop"]': 1, None: 2}),
         ("region", {"span's": 1, "resource's": 1, None: 1}),
-        ("'; DROP TABLE otel_traces; --", {None: 3}),
+        (LIKE_SQL, {"text": 1, None: 2}),
     ],
 )
 def test_grouping(report, by, expected):
-    search = document(ours(1, more={"region": "span's"}), resource={"service.name": "search"})
+    more = {"region": "span's", LIKE_SQL: "text"}
+    search = document(ours(1, more=more), resource={"service.name": "search"})
     regional = document(openinference(1), resource={"region": "resource's"})
 
     assert counts(report([search, regional, attribute_only(1)], "--by", by)) == expected

@@ -78,6 +78,8 @@ def watch_chunks(chunks: Iterator[T], reading: Reading) -> Generator[T, None, No
         _end_by(error, call)
         if getattr(chunks, "gi_frame", None) is None:
             raise
+        if reading.leave is not None:
+            reading.leave()  # Now, as the SDK drops its inner generators when it unwinds.
         with suppress(StopIteration):  # The program threw it in, and the SDK may catch it.
             yield chunks.throw(error)  # type: ignore[attr-defined]
             yield from chunks
@@ -131,6 +133,8 @@ async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> Asyn
         _end_by(error, call)
         if getattr(chunks, "ag_frame", None) is None:
             raise
+        if reading.leave is not None:
+            reading.leave()
         with suppress(StopAsyncIteration):
             yield await _throw_into(chunks, error)
             async for chunk in chunks:
