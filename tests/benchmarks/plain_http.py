@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import importlib
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -139,7 +140,7 @@ async def work(library, contender, count):
     os._exit(0)
 
 
-def compare(library, rounds, count):
+def time_rounds(library, rounds, count):
     command = [sys.executable, "-m", __spec__.name, "--count", str(count), "--work", library]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     workers = [subprocess.Popen([*command, who], **pipes) for who in ("none", "ours", "theirs")]
@@ -150,6 +151,13 @@ def compare(library, rounds, count):
             own.append(json.loads(worker.stdout.readline()))
     for worker in workers:
         worker.communicate()
+    return times
+
+
+def compare(library, options):
+    # New processes each time: where one's memory lies is worth tens of microseconds.
+    runs = [time_rounds(library, options.rounds, options.count) for _ in range(options.processes)]
+    times = [list(itertools.chain(*own)) for own in zip(*runs, strict=True)]
     for index, scene in enumerate(SCENES):
         none, ours, theirs = (min(each[index] for each in own) * 1e6 for own in times)
         added = f"{ours - none:.0f} | {theirs - none:.0f} | {(ours - none) / (theirs - none):.2f}"
@@ -158,15 +166,16 @@ def compare(library, rounds, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=60)
-    parser.add_argument("--count", type=int, default=20, help="requests in a round")
+    parser.add_argument("--processes", type=int, default=6, help="for each contender")
+    parser.add_argument("--rounds", type=int, default=100, help="in each process")
+    parser.add_argument("--count", type=int, default=10, help="requests in a round")
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:
         asyncio.run(work(*options.work, options.count))
     print("| library | request | alone, µs | we add | OpenTelemetry adds | ratio |")
     for library in THEIRS:
-        compare(library, options.rounds, options.count)
+        compare(library, options)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,12 @@ from firsttoken.timing.output import ChunkOutput, Reader
 _MOST_REQUEST_BYTES = 32 * 2**20
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):stream\w+$")
 _CAPITAL = re.compile("[A-Z]")
+#: Each event that `dialect_of_event` knows has one of these in its bytes, and so has JSON-RPC's.
+#: Any other event need not be parsed.
+TELLING_WORDS = re.compile(
+    rb'"(?:choices|chat\.completion|response\.|message[-_]start|is_finished|candidates'
+    rb"|usageMetadata|promptFeedback|prompt_filter_results|done|jsonrpc)"
+)
 
 
 class Dialect(NamedTuple):

@@ -12,7 +12,7 @@ from firsttoken import semconv
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.calls.endings import outcome_of
-from firsttoken.dialects.recognition import Dialect, dialect_of_event
+from firsttoken.dialects.recognition import TELLING_WORDS, Dialect, dialect_of_event
 from firsttoken.dialects.requests import provider_of_host
 from firsttoken.facts import error_type_of
 from firsttoken.guard import guarded, raise_if_interruption, report_fault
@@ -120,6 +120,9 @@ class WatchedBody:
             if self._call is not None:
                 self._call.reply.finished = True
             return
+        if self._call is None and not TELLING_WORDS.search(data):
+            self._count_foreign_event()
+            return
         try:
             event = json.loads(data)
         except (ValueError, RecursionError):
@@ -143,9 +146,12 @@ class WatchedBody:
         elif isinstance(event, dict) and "jsonrpc" in event:
             self.leave()
         elif self._call is None or not _is_filler(event):
-            self._foreign_events += 1
-            if self._foreign_events >= MOST_EVENTS_TO_LOOK_AT:
-                self.leave()
+            self._count_foreign_event()
+
+    def _count_foreign_event(self) -> None:
+        self._foreign_events += 1
+        if self._foreign_events >= MOST_EVENTS_TO_LOOK_AT:
+            self.leave()
 
     def _recognise(self, now: float, dialect: Dialect) -> None:
         start, self._start, self._is_recognised = self._start, None, True

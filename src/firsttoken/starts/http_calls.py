@@ -21,7 +21,7 @@ from firsttoken.dialects.stream_paths import asks_for_stream
 from firsttoken.http.connections import watch_connections
 from firsttoken.http.decoding import UnknownEncodingError
 from firsttoken.http.watched_bodies import WatchedBody, withdraw
-from firsttoken.stack import callers, is_within, module_of
+from firsttoken.stack import calling_modules, is_within
 from firsttoken.starts.http_requests import Library, Sent, is_stream_type, last_tapped
 from firsttoken.timing import clock
 
@@ -37,12 +37,13 @@ class _Origin(NamedTuple):
 
     library: Library
     at: float
-    url: str
+    url: object
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_anothers(module: str, layers_above: tuple[str, ...]) -> bool:
-    return any(is_within(module, package) for package in (*_SDKS, *layers_above))
+@functools.lru_cache(maxsize=256)
+def _is_anothers(modules: tuple[str, ...], layers_above: tuple[str, ...]) -> bool:
+    packages = (*_SDKS, *layers_above)
+    return any(is_within(module, package) for module in modules for package in packages)
 
 
 @functools.cache
@@ -53,15 +54,13 @@ def _taps(name: str) -> Any:
 def _origin_if_ours(sent: Sent) -> _Origin | None:
     if not is_instrumentation_enabled() or is_timed_by_hand():
         return None
-    above = sent.library.layers_above
-    for frame in callers():
-        if _is_anothers(module_of(frame), above):
-            return None
-    return _Origin(sent.library, sent.at, str(sent.library.read_url(*sent.arguments)))
+    if _is_anothers(calling_modules(), sent.library.layers_above):
+        return None
+    return _Origin(sent.library, sent.at, sent.library.read_url(*sent.arguments))
 
 
 def _new_call(origin: _Origin, dialect: Dialect, body: Fields, resumed: bool = False) -> Call:
-    request = read_wire_request(dialect, origin.url, body)
+    request = read_wire_request(dialect, str(origin.url), body)
     request.resumed = resumed
     pipeline, reply = origin.library.get_pipeline(), dialect.new_reply(request.choices)
     request.began_ago = clock.now() - origin.at
