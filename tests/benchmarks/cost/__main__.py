@@ -1,6 +1,7 @@
 """What firsttoken and its peers add to a stream, measured in interleaved rounds.
 
-Each figure is the median of the rounds, and `±` is half the distance between their quartiles.
+A figure with `±` is the median of the rounds, and half the distance between their quartiles. The
+CPU of a chunk and a call is also given by the quickest turns, which noise can only make slower.
 """
 
 import argparse
@@ -63,34 +64,51 @@ def over(these, those):
     return [this / that for this, that in zip(these, those, strict=True)]
 
 
-def added_in_turns(team, question, turns=TURNS):
-    """The seconds that each contender adds to the bare SDK; and the bare SDK's own.
+def in_turns(team, question, turns=TURNS):
+    """A shared machine changes speed from one second to the next, so turns are short and many."""
+    return in_rounds(turns, team, lambda name: team[name].ask(*question))
 
-    A shared machine changes speed from one second to the next. So turns are short and many, and
-    each is compared with the bare SDK's turn in the same pass.
-    """
-    times = in_rounds(turns, team, lambda name: team[name].ask(*question))
-    added = {
-        name: minus(times[name], times[BARE_UNSAMPLED if name == UNSAMPLED else BARE])
-        for name in team
-    }
-    return {name: statistics.median(each) for name, each in (added | {BARE: times[BARE]}).items()}
+
+def baseline_of(name):
+    return BARE_UNSAMPLED if name == UNSAMPLED else BARE
+
+
+def added(times):
+    """The seconds that each contender adds to the bare SDK in the same pass; and the SDK's own."""
+    more = {name: minus(times[name], times[baseline_of(name)]) for name in times}
+    return {name: statistics.median(each) for name, each in (more | {BARE: times[BARE]}).items()}
+
+
+def per_chunk_and_call(short, long):
+    per_chunk = (long - short) / (LONG - SHORT)
+    return per_chunk, short - per_chunk * SHORT
 
 
 class Cost(NamedTuple):
     per_chunk: float
     per_call: float
+    #: The quickest turn of a short and of a long stream, with the SDK's own time.
+    least: tuple
     spans: int
     samples: int
 
 
 def one_round(team, api, is_async):
-    short = added_in_turns(team, ("cpu", api, is_async, SHORT, SHORT_CALLS))
-    long = added_in_turns(team, ("cpu", api, is_async, LONG, 1))
+    short = in_turns(team, ("cpu", api, is_async, SHORT, SHORT_CALLS))
+    long = in_turns(team, ("cpu", api, is_async, LONG, 1))
     for name, worker in team.items():
-        per_chunk = (long[name] - short[name]) / (LONG - SHORT)
-        per_call = short[name] - per_chunk * SHORT
-        yield name, Cost(per_chunk, per_call, *worker.ask("output", api, is_async))
+        costs = per_chunk_and_call(added(short)[name], added(long)[name])
+        least = min(short[name]), min(long[name])
+        yield name, Cost(*costs, least, *worker.ask("output", api, is_async))
+
+
+def by_least_turns(rounds, name):
+    """What is added to a chunk and to a call, by each side's quickest turns in all rounds."""
+    own, bare = (
+        [min(costs[each].least[index] for costs in rounds) for index in (0, 1)]
+        for each in (name, baseline_of(name))
+    )
+    return per_chunk_and_call(*(own if name == BARE else minus(own, bare)))
 
 
 def show_costs(api, is_async, rounds):
@@ -98,20 +116,23 @@ def show_costs(api, is_async, rounds):
     # A peer that makes no span of this API does not cover it.
     covering = [name for name in PEERS if name in last and last[name].spans > last[BARE].spans]
     columns = []
-    for figure, digits in (("per_chunk", 2), ("per_call", 0)):
-        added = {name: [getattr(costs[name], figure) for costs in rounds] for name in last}
-        cheapest = min((added[name] for name in covering), key=statistics.median)
-        columns.append({name: spread(added[name], 1e6, digits) for name in last})
-        columns.append({name: spread(over(added[name], cheapest)) for name in last} | {BARE: ""})
+    for index, digits in enumerate((2, 0)):
+        least = {name: by_least_turns(rounds, name)[index] for name in last}
+        lowest = min(least[name] for name in covering)
+        columns.append({name: f"{least[name] * 1e6:.{digits}f}" for name in last})
+        columns.append({name: f"{least[name] / lowest:.2f}" for name in last} | {BARE: ""})
+        each = {name: [costs[name][index] for costs in rounds] for name in last}
+        cheapest = min((each[name] for name in covering), key=statistics.median)
+        columns.append({name: spread(over(each[name], cheapest)) for name in last} | {BARE: ""})
     rows = [
         (name, *(column[name] for column in columns), str(cost.spans), str(cost.samples))
         for name, cost in last.items()
         if name != BARE_UNSAMPLED
     ]
-    header = "", "µs a chunk", "of cheapest", "µs a call", "of cheapest", "spans", "samples"
+    ratios = "of cheapest", "by medians"
     show(
         f"{api}, {'async' if is_async else 'sync'}: the bare SDK's CPU, and what is added",
-        [header, *rows],
+        [("", "µs a chunk", *ratios, "µs a call", *ratios, "spans", "samples"), *rows],
     )
 
 
@@ -194,19 +215,19 @@ def memory(pythons, _):
 def growth(pythons, options):
     with workers(pythons, "openai", [BARE, OURS]) as team:
 
-        def added(*question):
-            return [added_in_turns(team, question, 3)[OURS] for _ in range(options.rounds)]
+        def ours(*question):
+            return [added(in_turns(team, question, 3))[OURS] for _ in range(options.rounds)]
 
         rows = [
             (
                 f"µs a chunk, in a stream of {words:,}",
-                spread(added("cpu", "chat", False, words, 1), 1e6 / words),
+                spread(ours("cpu", "chat", False, words, 1), 1e6 / words),
             )
             for words in (1_000, 10_000, 50_000)
         ] + [
             (
                 f"µs a 50-chunk stream, with {count:,} open",
-                spread(added("among_open", count, 50), 1e6, 0),
+                spread(ours("among_open", count, 50), 1e6, 0),
             )
             for count in (100, 300, 1_000)
         ]
