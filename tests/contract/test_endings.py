@@ -141,7 +141,7 @@ async def test_cancelling_before_the_headers(driver, server, telemetry):
     server.queue(driver.wire.response(*answer(), before_headers=gate))
     calling = asyncio.create_task(driver.run(server))
     await until(gate.reached.is_set)
-    assert telemetry.open_streams() == {"waiting": 1}
+    await until(lambda: telemetry.open_streams() == {"waiting": 1})
     calling.cancel()
     with pytest.raises(asyncio.CancelledError):
         await calling

@@ -37,7 +37,7 @@ async def test_collecting_a_stream_under_the_sdks_lock_does_not_deadlock(driver,
     reader.itself = reader
     with processor.lock:
         del reader
-        await collect_garbage()
+        await collect_garbage(wait_for_reports=False)  # They need the lock.
 
     await until(lambda: telemetry.spans or gc.collect() < 0)
     assert not processor.waited_in_vain

@@ -82,14 +82,15 @@ def outcome(span):
     return span.attributes["firsttoken.outcome"]
 
 
-async def collect_garbage():
+async def collect_garbage(wait_for_reports=True):
     """Collect, and let the event loop close the generators that were found."""
     # Old releases of LiteLLM keep their latest stream here.
     getattr(sys.modules.get("litellm"), "error_logs", {}).clear()
     for _ in range(3):
         gc.collect()
         await asyncio.sleep(0.005)
-    await until(lambda: not _is_reporting())
+    if wait_for_reports:
+        await until(lambda: not _is_reporting())
 
 
 def _is_reporting():

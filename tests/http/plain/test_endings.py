@@ -119,7 +119,7 @@ async def test_cancelling_before_the_headers(library, server, telemetry):
     server.queue(ChatWire.response(*answer(), before_headers=(gate := Gate())))
     calling = asyncio.create_task(library.run(server.url + KNOWN))
     await until(gate.reached.is_set)
-    assert telemetry.open_streams() == {"waiting": 1}
+    await until(lambda: telemetry.open_streams() == {"waiting": 1})
     calling.cancel()
     with pytest.raises(asyncio.CancelledError):
         await calling
