@@ -80,39 +80,36 @@ def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
             report_fault("reading a request")
             return None, None
 
-    def after(sent: Any, exchange: "Exchange | None", response: Any) -> None:
+    def after(sent: Any, exchange: "Exchange | None", response: Any) -> Any:
         try:
             if exchange is not None:
                 exchange.answered(response)
-            elif _may_be_stream(read_type(response), response, post=sent[3]):
+            elif sent and _may_be_stream(read_type(response), response, post=sent[3]):
                 from firsttoken.starts.http_calls import look_at
 
                 look_at(Sent(*sent), response)
         except Exception:
             report_fault("attaching to a response")
+        return response
 
+    # A library that has tried again may keep the error, whose traceback keeps these frames until a
+    # garbage collection. A response that they still named would hold its connection for as long.
     def send(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         sent, exchange = before(client, args, kwargs)
         if exchange is None:
-            response = wrapped(*args, **kwargs)
-        else:
-            with exchange.sending, exchange.attempt:
-                response = wrapped(*args, **kwargs)
-        if sent is not None:
-            after(sent, exchange, response)
-        return response
+            return after(sent, None, wrapped(*args, **kwargs))
+        with exchange.sending, exchange.attempt:
+            response = [wrapped(*args, **kwargs)]
+        return after(sent, exchange, response.pop())
 
     async def send_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         sent, exchange = before(client, args, kwargs)
         if exchange is None:
-            response = await wrapped(*args, **kwargs)
-        else:
-            exchange.call.watch_event_loop()
-            with exchange.sending, exchange.attempt:
-                response = await wrapped(*args, **kwargs)
-        if sent is not None:
-            after(sent, exchange, response)
-        return response
+            return after(sent, None, await wrapped(*args, **kwargs))
+        exchange.call.watch_event_loop()
+        with exchange.sending, exchange.attempt:
+            response = [await wrapped(*args, **kwargs)]
+        return after(sent, exchange, response.pop())
 
     return send_async if is_async else send
 
