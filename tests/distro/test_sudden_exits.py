@@ -255,6 +255,35 @@ def test_sigterm_during_the_last_export_lets_it_finish(tmp_path, collector):
     collector.assert_has(m=1)
 
 
+@pytest.mark.parametrize(
+    ("place", "work"),
+    [
+        ("function == 'set' and caller == 'shutdown'", "pass"),
+        ("function == 'notify_all'", "pass"),
+        ("function == 'notify_all'", "trace.get_tracer_provider().shutdown(); print('more')"),
+        ("function == 'export'", "trace.get_tracer_provider().force_flush(); print('more')"),
+        ("function == 'callback'", "metrics.get_meter_provider().force_flush(); print('more')"),
+    ],
+    ids=["before a wake-up", "in a wake-up", "in a shutdown", "in an export", "in a collection"],
+)
+def test_sigterm_in_the_middle_of_opentelemetrys_own_work(tmp_path, collector, place, work):
+    """The export needs the main thread to let go of a lock, or to wake the SDK's thread."""
+    source = f"""
+    from opentelemetry import metrics, trace
+    def terminate_there(frame, *_):
+        function, caller = frame.f_code.co_name, frame.f_back and frame.f_back.f_code.co_name
+        if {place}:
+            sys.settrace(None)
+            signal.raise_signal(signal.SIGTERM)
+    stream()
+    sys.settrace(terminate_there)
+    {work}
+    """
+
+    assert finish(tmp_path, collector, source, PYTHONUNBUFFERED="1") == (KILLED, "", "")
+    collector.assert_has(m=1)
+
+
 def test_sigterm_under_gevent(tmp_path, collector):
     pytest.importorskip("gevent", reason=does_not_apply("gevent is not installed"))
     source = """

@@ -4,6 +4,7 @@
 uvicorn, which raises the signal again after its own shutdown, and a pool that is terminated.
 """
 
+import contextlib
 import functools
 import os
 import sys
@@ -17,7 +18,7 @@ from opentelemetry import metrics
 from firsttoken.distro import connections, native
 from firsttoken.guard import guarded
 from firsttoken.patching import patches
-from firsttoken.telemetry import exits, inherited_counts
+from firsttoken.telemetry import exits, finalizers, inherited_counts
 
 
 class _Exit:
@@ -59,7 +60,7 @@ def export_before_them(seconds: float) -> None:
 
     def on_sigterm(die: Callable[[], object]) -> None:
         if os.getpid() != 1:
-            _leave(die, seconds)
+            _once_clear_of_the_sdk(functools.partial(_leave, die, seconds))
         else:  # A container's first process survives the signal, until SIGKILL follows.
             guarded("exporting on SIGTERM")(_Exit(die, seconds).export)(report_open=False)
 
@@ -70,6 +71,22 @@ def export_before_them(seconds: float) -> None:
         os.register_at_fork(after_in_child=_forget_parents_counts)
         if stand_in := sigterm.stand_in_for_default(on_sigterm):
             exits.on_first_use.append(stand_in.arm)
+
+
+def _once_clear_of_the_sdk(leave: Callable[[], object]) -> None:
+    """Lets a thread that a signal has caught inside OpenTelemetry's SDK finish its work there.
+
+    It may hold a lock that the export needs, or be about to wake the thread that exports.
+    """
+    outermost = None
+    while frame := finalizers.frame_in_sdk(caller_of=outermost):
+        outermost = frame
+    if outermost is not None:
+        sys.setprofile(lambda frame, event, _: frame is outermost and event == "return" and leave())
+        with contextlib.suppress(RuntimeError):  # Python starts no thread late in an exit.
+            native.start_thread(leave, ())  # This keeps to the deadline if that work hangs.
+    else:
+        leave()
 
 
 def _leave(end: Callable[[], object], seconds: float) -> None:
@@ -103,7 +120,7 @@ def _flush_all() -> None:
 @guarded("exporting at the exit")
 def _flush(provider: Any, done: Any) -> None:
     try:
-        if getattr(provider, "_shutdown", False) is True or provider.force_flush() is False:
+        if _is_shut_down(provider) or provider.force_flush() is False or _is_shut_down(provider):
             # The provider is shutting down, and the SDK's own thread makes the last export.
             is_meter = isinstance(provider, metrics.MeterProvider)
             name = "OtelPeriodicExporting" if is_meter else "OtelBatchSpan"
@@ -112,6 +129,10 @@ def _flush(provider: Any, done: Any) -> None:
                     thread.join()
     finally:
         done.release()
+
+
+def _is_shut_down(provider: object) -> bool:
+    return getattr(provider, "_shutdown", False) is True
 
 
 @guarded("starting again after a fork")

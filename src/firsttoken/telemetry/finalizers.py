@@ -62,9 +62,9 @@ def _run(work: Callable[..., object], args: tuple[object, ...]) -> None:
     work(*args)
 
 
-def frame_in_sdk() -> FrameType | None:
+def frame_in_sdk(caller_of: FrameType | None = None) -> FrameType | None:
     """The innermost frame of OpenTelemetry's SDK among the callers, if it may hold a lock."""
-    frame = sys._getframe(1).f_back
+    frame = (caller_of or sys._getframe(1)).f_back
     while frame is not None:
         if _SDK_FOLDER in frame.f_code.co_filename and frame.f_code.co_name != _HOLDS_NO_LOCK:
             return frame
