@@ -42,9 +42,11 @@ _CALLS_WITH_OUTPUT_ITEM = (
 def read_responses_event(event: Any, reply: Reply) -> ChunkOutput:
     if reply.expects_text:
         try:
-            if event.type == "response.output_text.delta" and type(delta := event.delta) is str:
+            # By its dictionary, which is quicker than asking pydantic for each field.
+            top = event.__dict__
+            if top["type"] == "response.output_text.delta" and type(delta := top["delta"]) is str:
                 return delta or None
-        except AttributeError:
+        except (AttributeError, KeyError):
             pass
     reply.expects_text = not isinstance(event, dict)
     found = fields(event)

@@ -27,15 +27,19 @@ _PART_OF_STEP = {
 }
 
 
-@guarded("watching connections")
 def watch_connections() -> None:
     """Call as a request is about to be sent, by when its HTTP library has been imported."""
-    for name in tuple(_unwatched):
-        module = sys.modules.get(name)
-        # Another thread may be half way through importing it.
-        if module is not None and not getattr(module.__spec__, "_initializing", False):
-            _unwatched.discard(name)
-            on_demand.patch_once(module, _patch)
+    for name in sys.modules.keys() & _unwatched:
+        _watch(name)
+
+
+@guarded("watching connections")
+def _watch(name: str) -> None:
+    module = sys.modules.get(name)
+    # Another thread may be half way through importing it.
+    if module is not None and not getattr(module.__spec__, "_initializing", False):
+        _unwatched.discard(name)
+        on_demand.patch_once(module, _patch)
 
 
 def _patch(module: ModuleType) -> Iterator[Undo]:

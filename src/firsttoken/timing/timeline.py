@@ -7,6 +7,7 @@ it is working is its own too, but is no gap.
 """
 
 import math
+import struct
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
@@ -26,8 +27,10 @@ _PARSING_SECONDS = 0.005
 _TOOL_PATIENCE_SECONDS = 60.0
 
 #: A time and a gap, and then the totals so far: gaps, content chunks, bytes and counted tokens.
-Point: TypeAlias = tuple[float, float, float, int, int, int]
-#: Where a run of output begins, with the gap that led up to it; how many records came before it;
+Point: TypeAlias = tuple[float, float, float, int, int, float]
+# A point takes a quarter of the memory when it is packed. A server's count can be of any size.
+_PACKED_POINT = struct.Struct("dddqqd")
+#: Where a run of output begins, with the gap that led up to it; where its records begin;
 #: and for how long its first chunk may have lain unread.
 RunStart: TypeAlias = tuple[Point, int, float]
 
@@ -48,6 +51,7 @@ class Timeline:
         "_next_sample",
         "_opened_as_text",
         "_record_gap",
+        "_records",
         "_routine_gap",
         "_runs_tool",
         "_tags",
@@ -72,7 +76,6 @@ class Timeline:
         "on_gap",
         "on_output",
         "open_gap",
-        "records",
         "samples",
         "silent_chunks",
         "size",
@@ -123,7 +126,7 @@ class Timeline:
         self.answer_start: RunStart | None = None
         #: The content chunk before each gap that was the longest so far, of the reasoning and then
         #: of the answer. A burst that opens either of them ends at one of these.
-        self.records: list[Point] = []
+        self._records = b""
         self._record_gap = _NO_ROUTINE
         self._last_wait = 0.0
         self._runs_tool = self._has_broken_off = self._opened_as_text = False
@@ -238,8 +241,8 @@ class Timeline:
 
     def _close_gap(self, now: float, gap: float) -> None:
         if gap > self._record_gap:
-            if len(self.records) < _MOST_RECORDS or self._record_gap < 0:
-                self.records.append(self._point(self.last_output, gap))
+            if len(self._records) < _MOST_RECORDS * _PACKED_POINT.size or self._record_gap < 0:
+                self._records += _PACKED_POINT.pack(*self._point(self.last_output, gap))
             self._record_gap = gap
             if gap > self.longest_gap:
                 self.longest_gap = gap
@@ -257,7 +260,11 @@ class Timeline:
     def _start_of_run(self, now: float, gap: float) -> RunStart:
         held = now - self.start - self.wait_for_first_token - self.gap_total - self.work_time
         late = 0.0 if self._last_wait >= _SURE_WAIT_SECONDS else held
-        return self._point(now, gap), len(self.records), late
+        return self._point(now, gap), len(self._records), late
+
+    def records_from(self, place: int) -> list[Point]:
+        """The records of the run whose start names this place."""
+        return list(_PACKED_POINT.iter_unpack(self._records[place:]))
 
     # The answer's words
 
