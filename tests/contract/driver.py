@@ -25,6 +25,8 @@ FEATURES = frozenset(
         "close",  # the stream object can be closed
         "retries",  # takes `retries=`, and retries an HTTP 429
         "timeout",  # takes `timeout=`, in seconds
+        "sdk",  # an SDK makes the call, and not the program's own HTTP client
+        "collected",  # nothing closes a half-read stream that is dropped, or keeps it open
     }
 )
 

@@ -79,6 +79,7 @@ async def test_reading_closing_and_dropping_after_the_end_change_nothing(driver,
     assert_ended(telemetry, "complete")
 
 
+@pytest.mark.drivers("collected")
 async def test_a_dropped_stream_ends_at_its_last_activity(driver, server, telemetry):
     reader = await driver.open(server, Opening(), Text("w0"), Gate())
     await reader.read_past("w0")
@@ -201,7 +202,8 @@ async def test_a_refused_request(driver, server, telemetry):
         await driver.run(server)
 
     assert_ended(telemetry, "error")
-    assert telemetry.span.attributes["error.type"].endswith(type(raised.value).__name__)
+    named = type(raised.value).__name__ if driver.has("sdk") or driver.has("retries") else "400"
+    assert telemetry.span.attributes["error.type"].endswith(named)
     assert telemetry.points("firsttoken.streams")[0].attributes["first_token"] is False
 
 

@@ -173,6 +173,7 @@ async def test_adoption_can_be_switched_off(driver, server, telemetry, instrumen
     assert telemetry.streams == [telemetry.span]
 
 
+@pytest.mark.drivers("sdk")
 async def test_a_call_inside_a_manual_generation_wins_over_its_marks(driver, server, telemetry):
     with firsttoken.start_as_current_generation(model="mine", **telemetry.providers) as generation:
         generation.record_first_token("audio")

@@ -36,14 +36,10 @@ def explode(*_, **__):
 
 
 def break_reader(monkeypatch, at=""):
-    start = Call.__init__
+    def set_reader(call, read):
+        call.broken = lambda chunk, reply: explode() if at in repr(chunk) else read(chunk, reply)
 
-    def init(call, *args, **kwargs):
-        start(call, *args, **kwargs)
-        read = call.read
-        call.read = lambda chunk, reply: explode() if at in repr(chunk) else read(chunk, reply)
-
-    monkeypatch.setattr(Call, "__init__", init)
+    monkeypatch.setattr(Call, "read", property(lambda call: call.broken, set_reader), raising=False)
 
 
 def break_clock(monkeypatch, from_reading):
@@ -83,8 +79,13 @@ async def test_a_fault_of_ours_is_one_warning(
     with_us = [await observe(driver, server, response) for response in responses]
 
     assert with_us == without_us
-    assert len(telemetry.spans) == len(telemetry.streams) == 2
-    assert outcome(telemetry.spans[0]) == "complete"
+    if "clock" in fault and not driver.has("sdk"):
+        assert telemetry.spans == []  # The fault comes before anything shows a model's stream.
+    else:
+        assert len(telemetry.spans) == len(telemetry.streams) == 2
+        assert outcome(telemetry.spans[0]) == "complete"
+    if fault == "chunk" and "error" in with_us[1]:
+        assert outcome(telemetry.spans[1]) == "error"
     ours = [warning for warning in warnings_logged if warning.startswith("firsttoken")]
     # Recent releases of the OpenTelemetry SDK catch and log a processor's exceptions themselves.
     assert len(ours) == (0 if "processor" in fault and warnings_logged != ours else 1)

@@ -3,20 +3,13 @@
 import gc
 from types import AsyncGeneratorType, FrameType, GeneratorType
 
-from firsttoken import semconv
 from firsttoken.calls.call import Call, call_of_holder
 
 
 def give_way(call: Call) -> None:
     """A call that starts after the first token is another stream, and both count."""
     if call.timeline.first_token is None:
-        withdraw(call)
-
-
-def withdraw(call: Call) -> None:
-    call.supersede()
-    call.read = lambda chunk, reply: None  # The program's functions are spared the rest.
-    call.end(semconv.OUTCOME_COMPLETE)
+        call.withdraw()
 
 
 def draws_on_open_call(stream: object) -> bool:

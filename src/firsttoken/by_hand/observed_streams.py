@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
-from firsttoken.by_hand.inner_calls import draws_on_open_call, give_way, withdraw
+from firsttoken.by_hand.inner_calls import draws_on_open_call, give_way
 from firsttoken.calls.attempts import Sending
 from firsttoken.calls.call import Call
 from firsttoken.guard import guarded
@@ -62,7 +62,7 @@ class _Observed(Generic[T]):
         if (call := self._call) is not None and call.timeline.first_token is not None:
             self._awaits_first_token = False
             if is_fed(self._source.stream):
-                withdraw(call)
+                call.withdraw()
             else:
                 call.choose_span()
 

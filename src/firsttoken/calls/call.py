@@ -421,6 +421,12 @@ class Call:
         self._phase = MOVES[self._phase].inner_call_takes_over
         self.timeline.on_gap = self.timeline.on_output = None
 
+    def withdraw(self) -> None:
+        """End a call that has no span yet, and leave no trace of it."""
+        self.supersede()
+        self.read = lambda chunk, reply: None  # A reader of the program's is spared the rest.
+        self.end(semconv.OUTCOME_COMPLETE)
+
     def owner_ends_span(self) -> bool:
         """The tool that owns the adopted span is ending it. False if the stream outlives it."""
         if self.has_ended or self.is_waiting:  # A wait is about to show how the stream ended.

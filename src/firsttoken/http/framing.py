@@ -2,7 +2,7 @@
 
 import re
 
-from firsttoken.http.sse import MOST_EVENT_BYTES, EventSplitter, EventTooLargeError
+from firsttoken.http.sse import MOST_EVENT_BYTES, EventTooLargeError, LineSplitter
 
 _BLANK = b"\xef\xbb\xbf \t\r\n"
 _OUTSIDE_STRING = re.compile(rb'[{}"]')
@@ -46,9 +46,9 @@ class ObjectSplitter:
         return objects
 
 
-def splitter_for(start: bytes) -> EventSplitter | ObjectSplitter | None:
+def splitter_for(start: bytes) -> LineSplitter | ObjectSplitter | None:
     """Judges by a body's first byte, as servers mislabel their streams. None if all is blank."""
     first = start.lstrip(_BLANK)[:1]
     if not first:
         return None
-    return ObjectSplitter() if first in b"{[" else EventSplitter()
+    return ObjectSplitter() if first in b"{[" else LineSplitter()

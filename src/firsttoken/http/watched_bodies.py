@@ -26,12 +26,6 @@ MOST_BYTES_TO_LOOK_AT = 2**20
 MOST_EVENTS_TO_LOOK_AT = 4
 
 
-def withdraw(call: Call) -> None:
-    """End a call that has no span yet, and leave no trace of it."""
-    call.supersede()
-    call.end(semconv.OUTCOME_COMPLETE)
-
-
 class WatchedBody:
     """None of its methods raises, and it holds nothing that leads to the response."""
 
@@ -46,7 +40,7 @@ class WatchedBody:
     #: The outcome and the error's type, should the program close the body and read no more.
     _interruption: tuple[str, str] | None = None
     _bytes = _foreign_events = 0
-    _has_loose_text = False
+    _has_loose_text = _has_missed_event = False
     # While there is no call: when the present read began, and how long the earlier ones took.
     _asked: float | None = None
     _waited = 0.0
@@ -133,7 +127,11 @@ class WatchedBody:
             timeline = call.timeline
             if timeline.asked is None:
                 timeline.asked = now
-            timeline.arrive(now, call.read(event, call.reply))
+            try:
+                timeline.arrive(now, call.read(event, call.reply))
+            except Exception:
+                self._has_missed_event = True
+                call.missed_chunk()
 
     def _judge(self, now: float, event: Any) -> None:
         dialect = dialect_of_event(event) if isinstance(event, dict) else None
@@ -185,7 +183,9 @@ class WatchedBody:
         if (call := self._call) is None or self._is_something_else(call):
             self.leave()
         elif self._take_call():
-            call.end(semconv.OUTCOME_TRUNCATED)  # It is complete if the reply has its finish.
+            # It is complete also if the reply has its finish, which a missed event may have held.
+            is_whole = self._has_missed_event
+            call.end(semconv.OUTCOME_COMPLETE if is_whole else semconv.OUTCOME_TRUNCATED)
 
     def _is_something_else(self, call: Call) -> bool:
         has_said_something = self._foreign_events or self._has_loose_text
@@ -217,7 +217,7 @@ class WatchedBody:
     def leave(self) -> None:
         """This is no model's stream, or not ours to report."""
         if call := self._take_call():
-            withdraw(call)
+            call.withdraw()
 
     def _take_call(self) -> Call | None:
         call, self.is_watched = self._call, False

@@ -20,7 +20,7 @@ from firsttoken.dialects.server_account import read_headers
 from firsttoken.dialects.stream_paths import asks_for_stream
 from firsttoken.http.connections import watch_connections
 from firsttoken.http.decoding import UnknownEncodingError
-from firsttoken.http.watched_bodies import WatchedBody, withdraw
+from firsttoken.http.watched_bodies import WatchedBody
 from firsttoken.stack import calling_modules, is_within
 from firsttoken.starts.http_requests import Library, Sent, is_stream_type, last_tapped
 from firsttoken.timing import clock
@@ -81,13 +81,13 @@ class Exchange:
         try:
             self._follow(response)
         except BaseException:
-            withdraw(self.call)
+            self.call.withdraw()
             raise
 
     def _follow(self, response: Any) -> None:
         call, status = self.call, getattr(response, self._sent.library.status, None)
         if not isinstance(status, int) or 300 <= status < 400:
-            withdraw(call)  # If the redirect is followed, that request is the call.
+            call.withdraw()  # If the redirect is followed, that request is the call.
         elif status >= 400:
             self.attempt.refused(int(status), response.headers)
             call.end(semconv.OUTCOME_ERROR, str(int(status)))

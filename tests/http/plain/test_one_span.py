@@ -29,7 +29,7 @@ def assert_only_the_programs_own(telemetry):
 _FIRST_OF_SDK = {each.sdk: each.name for each in reversed(all_drivers())}
 
 
-@pytest.mark.drivers(only=lambda driver: driver.name in _FIRST_OF_SDK.values())
+@pytest.mark.drivers("sdk", only=lambda driver: driver.name in _FIRST_OF_SDK.values())
 async def test_an_sdk_has_one_span_if_it_is_on_and_none_if_it_is_off(
     driver, server, telemetry, instrument
 ):
