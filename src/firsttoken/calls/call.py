@@ -1,5 +1,6 @@
 """One streaming call, from its request to its one ending."""
 
+import contextlib
 import functools
 import sys
 import weakref
@@ -95,6 +96,14 @@ def _is_alone(caller: Span, sdk: str) -> bool:
         return False  # The search in full meets the same fault, and reports it.
 
 
+class _Holder(weakref.ref):  # type: ignore[type-arg]
+    """A weak reference to a holder, with its key in `call_of_holder`."""
+
+    __slots__ = ("counts_while_sending", "key")
+    key: int
+    counts_while_sending: bool
+
+
 class Call:
     """It holds nothing that leads to the SDK's stream, and none of its methods raises.
 
@@ -131,8 +140,8 @@ class Call:
         self.on_inner_call: Callable[[Call], None] | None = None
         self._pipeline, self._sdk = pipeline, sdk
         self._phase = READING if read is None else SENDING
-        #: A weak reference to each holder by its `id`, the latest last.
-        self._holders: dict[int, weakref.ref[Any]] = {}
+        #: The latest is last.
+        self._holders: list[_Holder] = []
         self._loop: LoopMonitor | None = None
         self._is_nested = current_call.get() is not None
         self._has_faulted = False
@@ -294,9 +303,10 @@ class Call:
 
     def ends_with(self, holder: object, *, even_while_sending: bool = False) -> None:
         """The stream is abandoned when `holder` is collected, unless another has replaced it."""
-        collected = functools.partial(self._holder_collected, id(holder), even_while_sending)
-        self._holders[id(holder)] = weakref.ref(holder, collected)
-        call_of_holder[id(holder)] = self
+        held = _Holder(holder, self._holder_collected)
+        held.key, held.counts_while_sending = id(holder), even_while_sending
+        self._holders.append(held)
+        call_of_holder[held.key] = self
         if self._phase is ENDED:
             self.forget_holders()
 
@@ -306,14 +316,16 @@ class Call:
 
     def forget_holders(self) -> None:
         while self._holders:
-            call_of_holder.pop(self._holders.popitem()[0], None)
+            call_of_holder.pop(self._holders.pop().key, None)
 
-    def _holder_collected(self, key: int, even_while_sending: bool, _: object) -> object:
-        call_of_holder.pop(key, None)
-        is_latest = key in [*self._holders][-1:]
-        self._holders.pop(key, None)
+    def _holder_collected(self, held: _Holder) -> object:
+        call_of_holder.pop(held.key, None)
+        is_latest = self._holders[-1:] == [held]
+        with contextlib.suppress(ValueError):  # Another thread may be ending the call.
+            self._holders.remove(held)
         # While it is sending, middleware may throw a response away and try again.
-        return self.abandon() if is_latest and (even_while_sending or not self.is_sending) else None
+        is_over = is_latest and (held.counts_while_sending or not self.is_sending)
+        return self.abandon() if is_over else None
 
     # The stream
 

@@ -24,6 +24,9 @@ _DELIVERY_SECONDS = 0.025
 # A chunk takes up to this many turns of a loop to get from its socket to its reader.
 _TURNS_TO_DELIVER = 3
 
+#: Has a loop run a function after one tick.
+CallLater = Callable[[Any, Callable[[], None]], None]
+
 _monitors: "weakref.WeakKeyDictionary[Any, LoopMonitor]" = weakref.WeakKeyDictionary()
 
 
@@ -51,16 +54,16 @@ class LoopMonitor:
             until = start - _TICK_SECONDS - _DELIVERY_SECONDS
         return seconds
 
-    def start_timer(self, call_later: Callable[..., object]) -> None:
+    def start_timer(self, call_later: CallLater, loop: object) -> None:
         if self._due is None:
             self._due = clock.now() + _TICK_SECONDS
-            call_later(_TICK_SECONDS, functools.partial(self._on_timer, call_later))
+            call_later(loop, functools.partial(self._on_timer, call_later, loop))
 
-    def _on_timer(self, call_later: Callable[..., object]) -> None:
+    def _on_timer(self, call_later: CallLater, loop: object) -> None:
         try:
             self.before_io_wait(0)
             if self.timelines:
-                self.start_timer(call_later)
+                self.start_timer(call_later, loop)
         except Exception:
             self._due = None
             report_fault("watching an event loop")
@@ -82,8 +85,7 @@ def monitor_of_running_task() -> LoopMonitor | None:
     asyncio: Any = sys.modules.get("asyncio")
     if asyncio and (loop := asyncio._get_running_loop()):
         monitor = _monitors.get(loop) or _monitors.setdefault(loop, LoopMonitor())
-        # In an empty context, or the timer would keep the caller's variables alive.
-        monitor.start_timer(functools.partial(loop.call_later, context=contextvars.Context()))
+        monitor.start_timer(_call_later_in_asyncio, loop)
         return monitor
     trio: Any = sys.modules.get("trio")
     try:
@@ -101,12 +103,17 @@ def monitor_of_gevent() -> LoopMonitor | None:
         return None
     hub = sys.modules["gevent.hub"].get_hub()
     monitor = _monitors.get(hub) or _monitors.setdefault(hub, LoopMonitor())
-    monitor.start_timer(functools.partial(_call_later_in_gevent, hub))
+    monitor.start_timer(_call_later_in_gevent, hub)
     return monitor
 
 
-def _call_later_in_gevent(hub: Any, seconds: float, callback: Callable[[], None]) -> None:
-    timer = hub.loop.timer(seconds, ref=False)  # It must not keep the program from exiting.
+def _call_later_in_asyncio(loop: Any, callback: Callable[[], None]) -> None:
+    # In an empty context, or the timer would keep the caller's variables alive.
+    loop.call_later(_TICK_SECONDS, callback, context=contextvars.Context())
+
+
+def _call_later_in_gevent(hub: Any, callback: Callable[[], None]) -> None:
+    timer = hub.loop.timer(_TICK_SECONDS, ref=False)  # It must not keep the program from exiting.
 
     def run() -> None:
         timer.close()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from firsttoken.facts import PLACEHOLDERS
+from firsttoken.facts import PLACEHOLDERS, Reply
 
 Fields = Mapping[str, Any]
 
@@ -47,6 +47,14 @@ def real_label(value: Any) -> str | None:
     """A label that a server has given, unless it is only a placeholder."""
     name = label(value)
     return None if name is None or name.strip().lower() in PLACEHOLDERS else name
+
+
+def note_names(reply: Reply, found: Fields) -> None:
+    """Takes the reply's id and model, which a server repeats in chunk after chunk."""
+    if (given := found.get("id")) != reply.id:
+        reply.id = real_label(given) or reply.id
+    if (given := found.get("model")) != reply.model:
+        reply.model = real_label(given) or reply.model
 
 
 def count(value: Any) -> int | None:

@@ -11,7 +11,7 @@ from firsttoken.dialects.fields import (
     fields,
     items,
     label,
-    real_label,
+    note_names,
     text,
 )
 from firsttoken.dialects.server_account import ACCOUNT_FIELDS, note_tier, read_chat_account
@@ -75,8 +75,7 @@ def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     if not ACCOUNT_FIELDS.isdisjoint(top):
         read_chat_account(top, reply)
     if not reply.is_named and (output or not (reply.id and reply.model)):
-        reply.id = real_label(top.get("id")) or reply.id
-        reply.model = real_label(top.get("model")) or reply.model
+        note_names(reply, top)
         reply.is_named = bool(output and reply.id and reply.model)
     if error := top.get("error"):
         _read_error(error, reply)

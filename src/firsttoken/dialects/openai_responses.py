@@ -3,7 +3,16 @@
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
+from firsttoken.dialects.fields import (
+    Fields,
+    count,
+    fields,
+    items,
+    label,
+    note_names,
+    real_label,
+    text,
+)
 from firsttoken.dialects.server_account import note_tier
 from firsttoken.facts import Reply
 from firsttoken.timing.output import PROGRESS, TOOL_RUNNING, ChunkOutput, Output
@@ -114,8 +123,7 @@ def _read_delta(name: str, delta: Any, reply: Reply) -> ChunkOutput:
 
 
 def _read_response(name: str, response: Fields, reply: Reply) -> None:
-    reply.id = real_label(response.get("id")) or reply.id
-    reply.model = real_label(response.get("model")) or reply.model
+    note_names(reply, response)
     note_tier(reply, response.get("service_tier"))
     if name not in _FINAL_EVENTS:
         return

@@ -84,7 +84,8 @@ def stainless_hooks(
     yield Hook(clients, "BaseClient._should_retry", _on_refusal, optional=True)
     yield Hook(clients, "BaseClient._calculate_retry_timeout", _on_back_off, optional=True)
     for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
-        yield Hook(streams, f"{name}.__stream__", functools.partial(_on_parse, watch))
+        on_parse = functools.partial(_on_parse, watch)
+        yield Hook(streams, f"{name}.__stream__", on_parse, only_if=_is_any_open)
         yield Hook(streams, f"{name}.close", _on_close)
 
 
@@ -110,6 +111,10 @@ def _post(post_stream: Wrapper, wrapped: Any, client: Any, args: Any, kwargs: An
 
 def _is_in_call(_: object) -> object:
     return current_call.get()
+
+
+def _is_any_open(_: object) -> object:
+    return call_of_holder
 
 
 def _read_request(operation: str, provider: str, client: Any, kwargs: Any) -> Request:

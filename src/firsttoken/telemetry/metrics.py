@@ -14,7 +14,7 @@ from firsttoken.config import wants_latest_conventions
 from firsttoken.facts import Failure, Request
 from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets, open_streams
-from firsttoken.telemetry.instruments import NO_EXEMPLAR, Pairs, histogram
+from firsttoken.telemetry.instruments import NO_EXEMPLAR, Pairs, Sums, histogram
 from firsttoken.telemetry.labels import CappedLabels
 from firsttoken.telemetry.latest_conventions import LatestConventions
 from firsttoken.timing.measure import Result
@@ -129,7 +129,6 @@ class Metrics:
         self._own_labels = CappedLabels()
         self._once_open: set[Pairs] = set()
         self._series: dict[tuple[object, ...], _Series] = {}
-        self._failed: Counter[Pairs] = Counter()
         self._ended_lock = threading.RLock()
         self._released: _ReleasedConventions | None = None
         self._latest: LatestConventions | None = None
@@ -212,9 +211,9 @@ class Metrics:
             "s",
             "The wait for the first token, in its parts",
         )
-        meter.create_observable_counter(
+        self._failed = Sums(
+            meter,
             semconv.METRIC_ATTEMPTS_FAILED,
-            [self._observe_failed],
             "{attempt}",
             "Attempts that failed, whether or not they were retried",
         )
@@ -224,7 +223,7 @@ class Metrics:
         self._ended_lock = threading.RLock()
         self._series.clear()
         self._once_open.clear()
-        self._failed.clear()
+        self._failed.forget()
         if self._latest is not None:
             self._latest.forget_counts()
 
@@ -251,10 +250,10 @@ class Metrics:
             series.ended[result.outcome, first_token is not None] += 1
             for part, seconds in result.parts.items():
                 series.waited[part] += seconds
-            for failure in result.failures:
-                self._failed[self._labels_of_failure(request, failure)] += 1
             if self.is_lean:
                 series.add_to_sums(result)
+        for failure in result.failures:
+            self._failed.add(1, self._labels_of_failure(request, failure))
         if first_token is not None:
             self._first_token.record(first_token, labels, set_span_in_context(span, Context()))
         if not self.is_lean:
@@ -318,9 +317,6 @@ class Metrics:
             for series in self._series.copy().values()
             for part, seconds in series.waited.copy().items()
         ]
-
-    def _observe_failed(self, _: CallbackOptions) -> Iterable[Observation]:
-        return [Observation(count, dict(labels)) for labels, count in dict(self._failed).items()]
 
     @guarded("counting open streams")
     def _open_streams(self) -> list[tuple[Pairs, str, float]]:
