@@ -26,6 +26,7 @@ FEATURES = frozenset(
         "retries",  # takes `retries=`, and retries an HTTP 429
         "timeout",  # takes `timeout=`, in seconds
         "sdk",  # an SDK makes the call, and not the program's own HTTP client
+        "untimed_span",  # a call has its span even if our clock fails
         "collected",  # nothing closes a half-read stream that is dropped, or keeps it open
     }
 )
@@ -45,6 +46,8 @@ class Driver:
     provider: str
     operation: str = "chat"
     lacks: set = field(default_factory=set)
+    #: The `error.type` of a refusal, where we do not see the exception that the program gets.
+    refused_as: str | None = None
 
     @property
     def installed(self):

@@ -202,7 +202,7 @@ async def test_a_refused_request(driver, server, telemetry):
         await driver.run(server)
 
     assert_ended(telemetry, "error")
-    named = type(raised.value).__name__ if driver.has("sdk") or driver.has("retries") else "400"
+    named = driver.refused_as or type(raised.value).__name__
     assert telemetry.span.attributes["error.type"].endswith(named)
     assert telemetry.points("firsttoken.streams")[0].attributes["first_token"] is False
 

@@ -11,7 +11,7 @@ from tests.support.telemetry import FIRST_TOKEN, event, outcome
 
 pytestmark = [
     pytest.mark.usefixtures("instrumented"),
-    pytest.mark.drivers(only=lambda driver: driver.sdk == "google.genai"),
+    pytest.mark.drivers(only=lambda driver: driver.wire is GeminiWire),
 ]
 
 

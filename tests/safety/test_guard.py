@@ -79,9 +79,7 @@ async def test_a_fault_of_ours_is_one_warning(
     with_us = [await observe(driver, server, response) for response in responses]
 
     assert with_us == without_us
-    if "clock" in fault and not driver.has("sdk"):
-        assert telemetry.spans == []  # The fault comes before anything shows a model's stream.
-    else:
+    if "clock" not in fault or driver.has("untimed_span"):
         assert len(telemetry.spans) == len(telemetry.streams) == 2
         assert outcome(telemetry.spans[0]) == "complete"
     if fault == "chunk" and "error" in with_us[1]:

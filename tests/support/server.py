@@ -91,7 +91,26 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(step), step))
         self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_CONNECT = do_POST
+    do_CONNECT = do_POST
+
+    def do_GET(self):
+        if self.headers.get("upgrade") != "websocket":
+            return self.do_POST()
+        from tests.support.upgrades import Upgraded
+
+        self.close_connection = True
+        socket = Upgraded(self.connection, self.requestline, self.headers)
+        response = self.server.answer(Received(self.command, self.path, {}, socket.receive()))
+        self.server.connections.append(self.connection)
+        self._wait(response.before_headers)
+        for step in response.body:
+            if isinstance(step, Cut):
+                return None
+            if isinstance(step, bytes):
+                socket.send_events(step if response.status == 200 else b"data: " + step)
+            else:
+                self._wait(step)
+        return socket.close()
 
     def _wait(self, step):
         if isinstance(step, Pause):

@@ -114,6 +114,8 @@ class Call:
     read_piece: Callable[[Any, Reply], Iterable[ChunkOutput]] | None = None
     #: It may yet turn out to be no call of ours, so sending its request starts no span.
     is_tentative = False
+    #: It is one response on a socket, which stays open whatever becomes of another tool's span.
+    is_on_socket = False
 
     def __init__(
         self,
@@ -165,7 +167,7 @@ class Call:
             if CURRENT_GENERATION in own.parent:
                 self._take_over(own.parent[CURRENT_GENERATION], own)
             if self._is_nested:
-                self._tell_outer_call()
+                self.tell_outer_call()
             if "gevent.monkey" in sys.modules:
                 self.watch_event_loop(monitor_of_gevent)
             if not _is_alone(own.caller, sdk):
@@ -178,7 +180,8 @@ class Call:
             self._listener, own.find_parent = ours, ours.parent_span
             self.timeline.on_output = guarded("telling a listener of output")(ours.output_arrived)
 
-    def _tell_outer_call(self) -> None:
+    def tell_outer_call(self) -> None:
+        """An `observe` around the code that starts or reads this call gives way to it."""
         outer = current_call.get()
         if outer is not None and outer is not self and outer.on_inner_call is not None:
             outer.on_inner_call(outer)
@@ -353,7 +356,7 @@ class Call:
             if self._chooser.waits_for_first_read:
                 self.look_for_span()
                 self.prepare_for_chunks(self.choose_span())
-            self._tell_outer_call()
+            self.tell_outer_call()
         try:  # This runs for every chunk of some streams, and `now` would be one more call.
             self.timeline.asked = clock.now()
         except Exception:
@@ -441,6 +444,8 @@ class Call:
 
     def owner_ends_span(self) -> bool:
         """The tool that owns the adopted span is ending it. False if the stream outlives it."""
+        if self.is_on_socket:
+            return self.has_ended
         if self.has_ended or self.is_waiting:  # A wait is about to show how the stream ended.
             return True
         outcome = endings.outcome_of_owner_end()

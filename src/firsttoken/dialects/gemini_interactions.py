@@ -3,7 +3,7 @@
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, items, real_label, text
+from firsttoken.dialects.fields import Fields, count, fields, items, note_names, real_label, text
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
@@ -26,7 +26,7 @@ def read_interaction_request(provider: str, body: Fields) -> Request:
 class InteractionReply(Reply):
     """The SDK may join several interactions in one stream, and each has a usage of its own."""
 
-    parse_seconds = 0.001
+    parse_seconds = 0.006
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,8 +59,7 @@ def read_interaction_event(event: Any, reply: Reply) -> ChunkOutput:
         reply.fail(fields(found.get("error")).get("code"))
     elif name in ("interaction.created", "interaction.completed"):
         interaction = fields(found.get("interaction"))
-        reply.id = real_label(interaction.get("id")) or reply.id
-        reply.model = real_label(interaction.get("model")) or reply.model
+        note_names(reply, interaction)
         reply.finish_reasons.clear()
         reply.finished = False
         if name == "interaction.created":

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.calls.call import Call
+from firsttoken.calls.call import Call, current_call
 from firsttoken.dialects.conversations import Conversation, Moment
 from firsttoken.dialects.fields import Fields, fields
 from firsttoken.facts import Reply, Request
@@ -142,6 +142,7 @@ class WatchedSocket:
         if len(self._open) > _MOST_OPEN_RESPONSES:
             self._open[0].end(semconv.OUTCOME_ABANDONED)
         if (call := response.call) is not None:
+            call.is_on_socket = True
             call.timeline.asked = call.timeline.start + unread
             call.hand_over()
             if self._is_async:
@@ -209,6 +210,9 @@ class WatchedSocket:
         try:
             with self._lock:
                 self._begin_wait()
+            if current_call.get() is not None:
+                for call in self._calls():
+                    call.tell_outer_call()
             return clock.now()
         except Exception:
             self._fault()

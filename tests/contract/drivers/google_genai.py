@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from tests.contract.driver import API_KEY, PROMPT, Driver
 from tests.support.gemini_wire import GeminiWire
+from tests.support.interactions_wire import InteractionsWire
 from tests.support.script import MODEL
 from tests.support.sdks import _tls, older_than
 
@@ -47,6 +48,11 @@ def chat(is_async, url, model=MODEL, config=CONFIG, **options):
     return chats.create(model=model, config=config).send_message_stream(PROMPT)
 
 
+def interact(is_async, url, model=MODEL, config=CONFIG, **options):
+    interactions = client(url, is_async, **options).interactions
+    return interactions.create(model=model, input=PROMPT, stream=True, generation_config=config)
+
+
 DRIVERS = [
     Driver(
         f"google-{name}",
@@ -65,4 +71,18 @@ DRIVERS = [
         ("gemini-aiohttp", generate, {"aiohttp": True}, (True,)),
     )
     for is_async in forms
+]
+DRIVERS += [
+    Driver(
+        "google-interactions",
+        "google.genai",
+        "GoogleGenAIInstrumentor",
+        InteractionsWire,
+        partial(interact, is_async),
+        is_async,
+        "gcp.gemini",
+        "generate_content",
+    )
+    for is_async in (False, True)
+    if not older_than("google-genai", "3.12")
 ]

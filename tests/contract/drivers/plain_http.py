@@ -99,7 +99,8 @@ DRIVERS = [
         call,
         is_async,
         "openai",
-        lacks={"sdk", *lacks},
+        lacks={"sdk", "untimed_span", *lacks},
+        refused_as=None if library == "urllib3" else "400",
     )
     for library, call, is_async, lacks in (
         ("httpx", with_httpx, False, {"retries"}),
