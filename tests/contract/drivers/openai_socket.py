@@ -1,6 +1,7 @@
 """One response on a WebSocket of its own, read as a program does: up to its last event."""
 
 import asyncio
+from importlib.util import find_spec
 
 from tests.contract.driver import PROMPT, Driver
 from tests.support.script import MODEL
@@ -68,5 +69,5 @@ DRIVERS = [
         refused_as="api_error",
     )
     for call, is_async in ((respond, False), (respond_async, True))
-    if not older_than("openai", "3.76")
+    if find_spec("websockets") and not older_than("openai", "3.76")
 ]
