@@ -38,7 +38,8 @@ async def test_an_ordinary_stream_keeps_its_pace(driver, server, telemetry):
 @one_form
 async def test_an_answer_that_a_proxy_held_back_is_buffered(driver, server, telemetry):
     await warm_up(driver, server)
-    whole = driver.wire.response(Opening(), *[Text("somewhat ")] * 12, Finish(Usage(output=12)))
+    texts = [Text("incomprehensibly ")] * 12
+    whole = driver.wire.response(Opening(), *texts, Finish(Usage(output=12)))
     server.queue(Response([Pause(0.6), b"".join(whole.body)], content_type=whole.content_type))
     await driver.run(server)
 

@@ -244,13 +244,15 @@ async def test_the_providers_own_tool_is_no_stall(driver, server, telemetry, ins
 async def test_progress_of_hidden_thinking_is_no_stall(
     driver, server, telemetry, instrument, estimate, stalls
 ):
-    await driver.run(server, Opening(), Reasoning("hm"), *answer()[1:])
     instrument(driver.instrumentor, stall_seconds=0.4)
     wire = MessagesWire()
     body = [*wire.opening(None), *wire.text(Text("So")), *wire.block("thinking", thinking="")]
     progress = wire.delta(type="thinking_delta", thinking="", estimated_tokens=estimate)
     body += [Pause(0.1), wire.event("ping"), progress] * 6
-    await driver.run(server, *body, *wire.text(Text("then")), *wire.finish(Finish(Usage())))
+    body += [*wire.text(Text("then")), *wire.finish(Finish(Usage()))]
+    # The SDK takes as long as a stall over its first event of each shape.
+    await driver.run(server, *(step for step in body if not isinstance(step, Pause)))
+    await driver.run(server, *body)
 
     assert telemetry.streams[-1].attributes["firsttoken.stalls"] == stalls
 
