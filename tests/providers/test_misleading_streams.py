@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.gemini_wire import GeminiWire
 from tests.support.must_run import does_not_apply
+from tests.support.pauses import uses_real_pauses
 from tests.support.script import Finish, Opening, Reasoning, Text, Usage, answer, sse, words
 from tests.support.server import Gate, Pause, Response
 from tests.support.telemetry import FIRST_TOKEN, event, outcome
@@ -151,6 +152,7 @@ async def test_no_reasoning_tokens_beside_reasoning_is_no_count(driver, server, 
 # Hidden tokens
 
 
+@uses_real_pauses
 @through("google-gemini")
 async def test_geminis_summary_of_thoughts_is_in_no_pace(driver, server, telemetry):
     usage = {"promptTokenCount": 3, "candidatesTokenCount": 11, "thoughtsTokenCount": 1000}
@@ -160,6 +162,7 @@ async def test_geminis_summary_of_thoughts_is_in_no_pace(driver, server, telemet
     assert telemetry.span.attributes[PACE] == pytest.approx(0.04, rel=0.3)
 
 
+@uses_real_pauses
 @through("anthropic-messages")
 @pytest.mark.parametrize("hidden", [3, 1000])
 @pytest.mark.parametrize("is_counted", [False, True])
@@ -217,6 +220,7 @@ def running_code(silence):
     yield from wire.finish(Finish(Usage()))
 
 
+@uses_real_pauses
 @through("openai-responses", "anthropic-messages", "google-gemini")
 async def test_the_providers_own_tool_is_no_stall(driver, server, telemetry, instrument):
     script = {ResponsesWire: hosted_search, MessagesWire: server_tool, GeminiWire: running_code}
@@ -239,6 +243,7 @@ async def test_the_providers_own_tool_is_no_stall(driver, server, telemetry, ins
     assert PACE not in attributes
 
 
+@uses_real_pauses
 @through("anthropic-beta")
 @pytest.mark.parametrize(("estimate", "stalls"), [(50, 0), (None, 1)])
 async def test_progress_of_hidden_thinking_is_no_stall(
