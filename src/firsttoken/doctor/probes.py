@@ -28,7 +28,7 @@ def turn_hooks(facts: Facts) -> None:
     """The same for web servers and frameworks, of which any may be missing."""
     from firsttoken import TurnInstrumentor
 
-    (instrumentor := TurnInstrumentor()).instrument()  # type: ignore[no-untyped-call]
+    (instrumentor := TurnInstrumentor()).instrument()  # type: ignore[no-untyped-call,unused-ignore]
     _note_hooks(facts, instrumentor)
 
 
