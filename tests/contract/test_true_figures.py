@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.pauses import uses_real_pauses
 from tests.support.script import Finish, Opening, Text, Usage, answer, words
-from tests.support.server import Pause, Response
+from tests.support.server import Gate, Pause, Response
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 
 pytestmark = [pytest.mark.usefixtures("instrumented"), uses_real_pauses]
@@ -23,6 +23,8 @@ def paced(texts, gap):
 async def warm_up(driver, server):
     """An SDK's first chunks of each type take far longer to parse than any later one."""
     await driver.run(server, *answer())
+    if driver.sdk == "litellm" and driver.is_async:
+        await asyncio.sleep(1)  # It logs that call on this loop and in threads, which takes long.
 
 
 @one_form
@@ -31,7 +33,8 @@ async def test_an_ordinary_stream_keeps_its_pace(driver, server, telemetry):
     await driver.run(server, Opening(), *paced(words(9), 0.04), Finish(Usage(output=9)))
 
     attributes = telemetry.streams[-1].attributes
-    assert attributes[PACE] == pytest.approx(0.04, rel=0.3)
+    first, *_, last = server.pause_ends
+    assert attributes[PACE] == pytest.approx((last - first) / 8, rel=0.3)
     assert BUFFERED not in attributes
 
 
@@ -72,7 +75,12 @@ async def test_tokens_that_no_chunk_held_give_no_pace(driver, server, telemetry)
 @one_form
 async def test_reasoning_between_tags_is_not_the_answer(driver, server, telemetry):
     thought = [Text(piece) for piece in ("<th", "ink>", "A long", " one.</", "think>", "\n\n")]
-    await driver.run(server, Opening(), *thought, Pause(0.1), Text("Nile"), Finish(Usage()))
+    gate = Gate()
+    rest = gate, Pause(0.1), Text("Nile"), Finish(Usage())
+    reader = await driver.open(server, Opening(), *thought, *rest)
+    await reader.read_past("A long")
+    gate.open()
+    await reader.read_all()
 
     attributes = telemetry.span.attributes
     assert event(telemetry.span, FIRST_TOKEN).attributes["kind"] == "reasoning"

@@ -115,6 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _wait(self, step):
         if isinstance(step, Pause):
             time.sleep(step.seconds)
+            self.server.pause_ends.append(time.perf_counter())
         elif isinstance(step, Gate):
             self.server.gates.append(step)
             step.reached.set()
@@ -135,6 +136,8 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.gates = []
+        #: When each pause was over. A busy process stretches them.
+        self.pause_ends = []
         self.connections = []
         self._responses = deque()
         self._last = refusal(400, "nothing was scripted")
