@@ -183,7 +183,7 @@ def whole_sdk(pythons, options):
 
 
 def memory(pythons, _):
-    sizes = ((10, 50), (10_000, 4), (100_000, 2))
+    sizes = ((10, 50), (10_000, 10), (100_000, 2))
     with workers(pythons, "openai", [BARE, OURS, WITH_CHUNK_EVENTS, EARLIER, *PEERS]) as team:
         held = {
             name: [
