@@ -11,6 +11,7 @@ from firsttoken.dialects.fields import (
     fields,
     items,
     label,
+    note_names,
     real_label,
     text,
 )
@@ -68,8 +69,7 @@ def read_messages_event(event: Any, reply: Reply) -> ChunkOutput:
 
 
 def _read_message_start(message: Fields, reply: Reply) -> ChunkOutput:
-    reply.id = real_label(message.get("id")) or reply.id
-    reply.model = real_label(message.get("model")) or reply.model
+    note_names(reply, message)
     usage = fields(message.get("usage"))
     note_tier(reply, usage.get("service_tier"))
     note_name(reply, semconv.SERVER_REGION, usage.get("inference_geo"))

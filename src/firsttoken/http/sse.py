@@ -34,7 +34,7 @@ class EventSplitter:
             piece = piece[1:]
         self._after_return = piece.endswith(b"\r")
         lines = piece.splitlines()
-        rest = b"" if not piece or _ends_a_line(piece) else lines.pop()
+        rest = b"" if not piece or piece.endswith((b"\n", b"\r")) else lines.pop()
         if lines and self._partial_line:
             lines[0] = bytes(self._partial_line) + lines[0]
             self._partial_line.clear()
@@ -68,14 +68,10 @@ class LineSplitter(EventSplitter):
 
     def feed(self, piece: bytes) -> list[bytes]:
         events = super().feed(piece)
-        if len(self._data) == 1 and _ends_a_line(piece) and _is_whole(self._data[0]):
+        if len(self._data) == 1 and not self._partial_line and _is_whole(self._data[0]):
             events.append(self._data.pop())
             self._size = 0
         return events
-
-
-def _ends_a_line(piece: bytes) -> bool:
-    return piece.endswith((b"\n", b"\r"))
 
 
 def _is_whole(data: bytes) -> bool:

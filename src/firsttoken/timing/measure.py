@@ -164,8 +164,8 @@ class _Run:
     """The output from its first chunk to its last: all of it, or the answer alone."""
 
     def __init__(self, line: Timeline, start: RunStart) -> None:
-        (first, _, self._gaps, self._chunks, self._size, self._counted), records, late = start
-        self._records, self._last = line.records_from(records), line.last_output
+        (first, _, self._gaps, self._chunks, self._size, self._counted), place, late = start
+        self._records, self._last = line.records_from(place), line.last_output
         self._wait_before = first - line.start
         self.first = first
         self.chunks = line.chunks - line.silent_chunks - self._chunks
