@@ -1,4 +1,4 @@
-"""A program's own labels: where they are kept, and what their values may be."""
+"""A program's own labels: where they are kept, and what their values and ours may be."""
 
 import enum
 import uuid
@@ -17,6 +17,8 @@ LONGEST_VALUE = 128
 MOST_NAMES = 10
 MOST_VALUES = 100
 MOST_COMBINATIONS = 200
+#: Of a label that is not the program's own, such as the model.
+MOST_DISTINCT_VALUES = 200
 
 
 def as_value(value: object) -> str | None:
@@ -40,6 +42,20 @@ def labels_from(of_blocks: object, baggage: Mapping[str, object], keys: Iterable
     if isinstance(of_blocks, dict):
         found |= of_blocks
     return tuple(sorted((name, value) for name, value in found.items() if value is not None))
+
+
+class CappedValues:
+    """Lets the first values through and calls the rest `_OTHER`: users can choose them."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def admit(self, value: str) -> str:
+        if value not in self._seen:
+            if len(self._seen) >= MOST_DISTINCT_VALUES:
+                return semconv.OTHER
+            self._seen.add(value)
+        return value
 
 
 class CappedLabels:

@@ -1,8 +1,8 @@
 """The instruments of one meter provider, and what a call records on them."""
 
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from opentelemetry.context import Context
@@ -14,12 +14,11 @@ from firsttoken.config import wants_latest_conventions
 from firsttoken.facts import Failure, Request
 from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets, open_streams
+from firsttoken.telemetry.gauges import Gauges
 from firsttoken.telemetry.instruments import NO_EXEMPLAR, Pairs, Sums, histogram
-from firsttoken.telemetry.labels import CappedLabels
+from firsttoken.telemetry.labels import CappedLabels, CappedValues
 from firsttoken.telemetry.latest_conventions import LatestConventions
 from firsttoken.timing.measure import Result
-
-MOST_DISTINCT_VALUES = 200
 
 _KEY_LABELS = (
     semconv.GEN_AI_OPERATION_NAME,
@@ -28,26 +27,42 @@ _KEY_LABELS = (
     semconv.SERVER_ADDRESS,
     semconv.ERROR_TYPE,
 )
-_STATES = (
-    semconv.STATE_WAITING,
-    semconv.STATE_FLOWING,
-    semconv.STATE_STALLED,
-    semconv.STATE_PAUSED,
-)
 
 
-class CappedValues:
-    """Lets the first values through and calls the rest `_OTHER`: users can choose them."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-
-    def admit(self, value: str) -> str:
-        if value not in self._seen:
-            if len(self._seen) >= MOST_DISTINCT_VALUES:
-                return semconv.OTHER
-            self._seen.add(value)
-        return value
+# Counted here and observed: a sample costs the SDK as much as a dozen chunks cost us. For each
+# field of a series: its counter, the attributes that a key of it stands for, a unit and a meaning.
+_COUNTERS: dict[str, tuple[str, Callable[[Any], dict[str, Any]], str, str]] = {
+    "ended": (
+        semconv.METRIC_STREAMS,
+        lambda key: {semconv.OUTCOME: key[0], semconv.FIRST_TOKEN: key[1]},
+        "{stream}",
+        "Streams that have ended",
+    ),
+    "waited": (
+        semconv.METRIC_WAIT_TIME,
+        lambda part: {semconv.PART: part.rpartition(".")[2]},
+        "s",
+        "The wait for the first token, in its parts",
+    ),
+    "seconds": (
+        semconv.METRIC_FIGURES_TIME,
+        lambda figure: {semconv.FIGURE: figure},
+        "s",
+        "The sum of a figure over the streams that had it",
+    ),
+    "samples": (
+        semconv.METRIC_FIGURES_SAMPLES,
+        lambda figure: {semconv.FIGURE: figure},
+        "{stream}",
+        "The streams that had a figure",
+    ),
+    "tokens": (
+        semconv.METRIC_TOKENS,
+        lambda kind: {semconv.GEN_AI_TOKEN_TYPE: kind},
+        "{token}",
+        "Input and output tokens, as the provider counted them",
+    ),
+}
 
 
 class _Series:
@@ -127,7 +142,6 @@ class Metrics:
         self._ports = CappedValues()
         self._errors = CappedValues()
         self._own_labels = CappedLabels()
-        self._once_open: set[Pairs] = set()
         self._series: dict[tuple[object, ...], _Series] = {}
         self._ended_lock = threading.RLock()
         self._released: _ReleasedConventions | None = None
@@ -151,10 +165,16 @@ class Metrics:
             buckets.LEAN_WAIT_SECONDS if is_lean else buckets.WAIT_SECONDS,
             "From the start of a call to its first generated output",
         )
-        self._create_counts(meter)
-        if is_lean:
-            self._create_sums(meter)
-        else:
+        self._failed = Sums(
+            meter,
+            semconv.METRIC_ATTEMPTS_FAILED,
+            "{attempt}",
+            "Attempts that failed, whether or not they were retried",
+        )
+        self._gauges = Gauges(meter, lambda: open_streams.states(self), self._labels)
+        for field in _COUNTERS if is_lean else ("ended", "waited"):
+            self._create_counter(meter, field)
+        if not is_lean:
             self._create_paces(meter)
 
     def _create_paces(self, meter: Meter) -> None:
@@ -171,58 +191,23 @@ class Metrics:
             "A stream's longest wait for the provider after the first token",
         )
 
-    def _create_sums(self, meter: Meter) -> None:
-        meter.create_observable_counter(
-            semconv.METRIC_FIGURES_TIME,
-            [lambda _: self._observe_sums("seconds", semconv.FIGURE)],
-            "s",
-            "The sum of a figure over the streams that had it",
-        )
-        meter.create_observable_counter(
-            semconv.METRIC_FIGURES_SAMPLES,
-            [lambda _: self._observe_sums("samples", semconv.FIGURE)],
-            "{stream}",
-            "The streams that had a figure",
-        )
-        meter.create_observable_counter(
-            semconv.METRIC_TOKENS,
-            [lambda _: self._observe_sums("tokens", semconv.GEN_AI_TOKEN_TYPE)],
-            "{token}",
-            "Input and output tokens, as the provider counted them",
-        )
+    def _create_counter(self, meter: Meter, field: str) -> None:
+        name, by, unit, about = _COUNTERS[field]
 
-    def _create_counts(self, meter: Meter) -> None:
-        # Counted here and observed: a sample costs the SDK as much as a dozen chunks cost us.
-        meter.create_observable_counter(
-            semconv.METRIC_STREAMS, [self._observe_ended], "{stream}", "Streams that have ended"
-        )
-        meter.create_observable_up_down_counter(
-            semconv.METRIC_STREAMS_OPEN, [self._observe_open], "{stream}", "Streams open now"
-        )
-        meter.create_observable_gauge(
-            semconv.METRIC_LONGEST_WAIT,
-            [self._observe_longest_wait],
-            "s",
-            "The age of the oldest stream that is waiting for its first token",
-        )
-        meter.create_observable_counter(
-            semconv.METRIC_WAIT_TIME,
-            [self._observe_waited],
-            "s",
-            "The wait for the first token, in its parts",
-        )
-        self._failed = Sums(
-            meter,
-            semconv.METRIC_ATTEMPTS_FAILED,
-            "{attempt}",
-            "Attempts that failed, whether or not they were retried",
-        )
+        def observe(_: CallbackOptions) -> Iterable[Observation]:
+            return [
+                Observation(total, series.labels | by(key))
+                for series in self._series.copy().values()
+                for key, total in getattr(series, field).copy().items()
+            ]
+
+        meter.create_observable_counter(name, [observe], unit, about)
 
     def forget_counts(self) -> None:
         """Runs in a forked child, where another thread's hold on the lock would never end."""
         self._ended_lock = threading.RLock()
         self._series.clear()
-        self._once_open.clear()
+        self._gauges.forget()
         self._failed.forget()
         if self._latest is not None:
             self._latest.forget_counts()
@@ -294,55 +279,3 @@ class Metrics:
         if self._latest is not None:
             labels |= self._port_of(request)
         self._per_chunk.record(gap, labels, NO_EXEMPLAR)
-
-    def _observe_sums(self, field: str, by: str) -> Iterable[Observation]:
-        return [
-            Observation(total, {**series.labels, by: key})
-            for series in self._series.copy().values()
-            for key, total in getattr(series, field).copy().items()
-        ]
-
-    def _observe_ended(self, _: CallbackOptions) -> Iterable[Observation]:
-        return [
-            Observation(
-                count, {**series.labels, semconv.OUTCOME: outcome, semconv.FIRST_TOKEN: had}
-            )
-            for series in self._series.copy().values()
-            for (outcome, had), count in series.ended.copy().items()
-        ]
-
-    def _observe_waited(self, _: CallbackOptions) -> Iterable[Observation]:
-        return [
-            Observation(seconds, {**series.labels, semconv.PART: part.rpartition(".")[2]})
-            for series in self._series.copy().values()
-            for part, seconds in series.waited.copy().items()
-        ]
-
-    @guarded("counting open streams")
-    def _open_streams(self) -> list[tuple[Pairs, str, float]]:
-        found = [
-            (tuple(self._labels(request).items()), state, age)
-            for request, state, age in open_streams.states(self)
-        ]
-        # A series that has emptied reports zero, so that an alert on it resolves.
-        self._once_open.update(labels for labels, _, _ in found)
-        return found
-
-    def _observe_open(self, _: CallbackOptions) -> Iterable[Observation]:
-        if (streams := self._open_streams()) is None:
-            return []
-        counts = Counter((labels, state) for labels, state, _ in streams)
-        return [
-            Observation(counts[labels, state], {**dict(labels), semconv.STATE: state})
-            for labels in list(self._once_open)
-            for state in _STATES
-        ]
-
-    def _observe_longest_wait(self, _: CallbackOptions) -> Iterable[Observation]:
-        if (streams := self._open_streams()) is None:
-            return []
-        longest = dict.fromkeys(list(self._once_open), 0.0)
-        for labels, state, age in streams:
-            if state == semconv.STATE_WAITING:
-                longest[labels] = max(age, longest.get(labels, 0.0))
-        return [Observation(seconds, dict(labels)) for labels, seconds in longest.items()]

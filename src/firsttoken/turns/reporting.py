@@ -13,8 +13,7 @@ from firsttoken.telemetry import buckets
 from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.events import free_event_slots
 from firsttoken.telemetry.instruments import Sums, histogram
-from firsttoken.telemetry.labels import CappedLabels
-from firsttoken.telemetry.metrics import CappedValues
+from firsttoken.telemetry.labels import CappedLabels, CappedValues
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.turns.model_calls import ModelCall, StreamedCall
 from firsttoken.turns.result import TurnResult
