@@ -125,8 +125,7 @@ class Attempt:
         elif not isinstance(result, BaseException):
             if self._part is not PROVIDER:
                 self.step(PROVIDER)
-            if type(status := getattr(result, "status", None)) is int and status >= 400:
-                self.refused(status, result.headers)
+            self.note_if_refused(result)
 
     def parts(self, provider_time: float) -> dict[str, float]:
         """`provider_time` is all of the wait that is not the program's."""
@@ -154,21 +153,20 @@ class Attempt:
             read_headers(headers, self._call.reply)
 
     @guarded("reading a response's headers")
-    def refused(self, status: int, headers: Any) -> None:
-        self._reason = str(status)
-        if headers:
-            read_headers(headers, self._call.reply)
+    def note_if_refused(self, response: Any) -> None:
+        """`response` is that of any HTTP library, or anything else, which is then no refusal."""
+        status = getattr(response, "status_code", None) or getattr(response, "status", None)
+        if isinstance(status, int) and status >= 400:
+            self._reason = str(int(status))
+            if headers := getattr(response, "headers", None):
+                read_headers(headers, self._call.reply)
 
     @guarded("reading an error")
     def failed(self, error: BaseException) -> None:
         """The first reason stays: each layer above wraps the error in one that says less."""
-        if self._reason is None:
-            response = getattr(error, "response", None)
-            status = getattr(response, "status_code", None) or getattr(response, "status", None)
-            if type(status) is int and status >= 400 and not self.was_answered:
-                self.refused(status, getattr(response, "headers", None))
-            else:
-                self._reason = error_type_of(error)
+        if self._reason is None and not self.was_answered:
+            self.note_if_refused(getattr(error, "response", None))
+        self._reason = self._reason or error_type_of(error)
 
     def failure(self, error: BaseException | None = None, code: str | None = None) -> Failure:
         if error is not None:

@@ -13,6 +13,17 @@ _MOST_GENERATIONS = 64
 _generations: ContextVar[tuple["Call", ...]] = ContextVar("firsttoken_generations", default=())
 
 
+# These two are for a hook's `only_if`, which also makes its wrapper a function that costs less.
+
+
+def inside_a_call(_: object) -> object:
+    return current_call.get()
+
+
+def outside_calls(_: object) -> bool:
+    return (call := current_call.get()) is None or not call.is_waiting
+
+
 def note_generation(call: "Call") -> None:
     """The program has started a call whose chunks it marks by hand."""
     still_open = [each for each in _generations.get() if not each.has_ended]
@@ -24,4 +35,5 @@ def is_timed_by_hand() -> bool:
     call = current_call.get()
     if call is not None and call.on_inner_call is not None and call.is_waiting:
         return True
-    return any(not each.has_ended for each in _generations.get())
+    generations = _generations.get()
+    return bool(generations) and not all(each.has_ended for each in generations)

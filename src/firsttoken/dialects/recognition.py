@@ -14,7 +14,7 @@ from firsttoken.dialects.groq import read_groq_chunk
 from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
-from firsttoken.dialects.requests import provider_of_host, read_request, server_of
+from firsttoken.dialects.requests import count_prompts, provider_of_host, read_request, server_of
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import ChunkOutput, Reader
 
@@ -139,9 +139,8 @@ def read_wire_request(dialect: Dialect, url: str, body: Fields) -> Request:
         request = read_cohere_request(dialect.operation, body)
     else:
         request = read_request(dialect.operation, dialect.provider, {**body, "model": model})
-    if dialect.read is read_any_chunk and isinstance(prompts := body.get("prompt"), list):
-        # A batch gives `n` choices for each prompt. A list of numbers is one prompt's tokens.
-        request.choices *= max(1, sum(not isinstance(prompt, int) for prompt in prompts))
+    if dialect.read is read_any_chunk:
+        request.choices *= count_prompts(body)
     request.host, request.port = server_of(url)
     request.provider = provider_of_host(request.host) or dialect.provider
     return request

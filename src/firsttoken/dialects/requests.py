@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, label
+from firsttoken.dialects.fields import Fields, count, items, label
 from firsttoken.facts import Attributes, Request
 from firsttoken.guard import report_fault
 
@@ -61,6 +61,11 @@ def read_request(operation: str, provider: str | None, body: Fields, url: Any = 
     except Exception:
         report_fault("reading a request")  # It still gets its span.
     return request
+
+
+def count_prompts(body: Fields) -> int:
+    """A batch gives `n` choices for each prompt. A list of numbers is one prompt's tokens."""
+    return max(1, sum(not isinstance(prompt, int) for prompt in items(body.get("prompt"))))
 
 
 def _read_parameters(body: Fields) -> Attributes:

@@ -66,22 +66,32 @@ def is_success(response: Any) -> bool:
     )
 
 
-def listen(call: Call, response: Any, *, marker: bool, relay: bool) -> None:
-    """`marker`: the body ends with `[DONE]`. `relay`: the program can read or close it itself."""
-    tap = _tap_class(response.__class__)
+def follow(call: Call, response: Any) -> None:
+    """The response stands for the stream, and the program can read, close or drop it itself."""
+    listen(call, response, marker=call.request.ends_with_done, is_exposed=True)
+    call.ends_with(response)
+
+
+def listen(call: Call, response: Any, *, marker: bool, is_exposed: bool = False) -> None:
+    """`marker` says that a whole body ends with `[DONE]`."""
+    tap = _tap_class(package_of(response.__class__))
     tail = _Tail(content_decoder(tap.package, response.headers), call.reply) if marker else None
     call.ended_cleanly = tail.has_marker if tail else None
     if response.is_stream_consumed:  # A transport that answers from memory
         if tail:
             tail.data = response.content[-_TAIL_BYTES:]
-    elif marker or relay:
-        response.stream = tap(response.stream, call if relay else None, tail, response.headers)
+    elif marker or is_exposed:
+        response.stream = tap(response.stream, call if is_exposed else None, tail, response.headers)
 
 
 @functools.cache
-def _tap_class(response_class: type) -> type["_Tap"]:
+def package_of(response_class: type) -> Any:
     """httpx checks that a body is of its own classes, and there are two packages of that kind."""
-    package = sys.modules[response_class.__mro__[-2].__module__.partition(".")[0]]
+    return sys.modules[response_class.__mro__[-2].__module__.partition(".")[0]]
+
+
+@functools.cache
+def _tap_class(package: Any) -> type["_Tap"]:
     return type(
         "Tap", (_Tap, package.SyncByteStream, package.AsyncByteStream), {"package": package}
     )
@@ -114,7 +124,7 @@ class _Tap:
         self._is_raw = True
         # The program closes or drops the response after it leaves the loop, which ends the call.
         read_piece = call.read_piece or _RawBody(call, self.package, self._headers).read_piece
-        return watch(pieces, Reading(lambda: call, leave=None, read_piece=read_piece))
+        return watch(pieces, Reading(lambda: call, read_piece=read_piece))
 
     def close(self) -> None:
         self._closing()

@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from firsttoken.calls.attempts import Attempt
-from firsttoken.calls.call import current_call, running_call
+from firsttoken.calls.call import running_call
+from firsttoken.calls.current import current_call, inside_a_call
 from firsttoken.guard import guarded
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
@@ -47,10 +48,6 @@ def _patch(module: ModuleType) -> Iterator[Undo]:
     yield from _LIBRARIES[module.__name__](module)
 
 
-def _is_in_call(_: object) -> object:
-    return current_call.get()
-
-
 @guarded("watching a connection")
 def _queue(host_of: Callable[[Any, Any], Any], pool: Any, request: Any) -> Attempt | None:
     """The running attempt, unless this request is another's, such as one for credentials."""
@@ -68,17 +65,21 @@ def _queue(host_of: Callable[[Any, Any], Any], pool: Any, request: Any) -> Attem
     return attempt
 
 
+def _attempt_in_pool(*_: Any) -> Attempt | None:
+    attempt = (call := current_call.get()) and call.attempt
+    return attempt if attempt and attempt.is_in_pool else None
+
+
 def _step(part: str) -> None:
-    call = current_call.get()
-    if call is not None and (attempt := call.attempt) is not None and attempt.is_in_pool:
+    if attempt := _attempt_in_pool():
         attempt.step(part)
 
 
-def _pool_wrapper(host_of: Callable[[Any, Any], Any], *, is_async: bool) -> patches.Wrapper:
-    """For the method with which a pool takes a request, and gives a response or a connection."""
+def _pool_wrapper(find: Callable[[Any, Any], Attempt | None], *, is_async: bool) -> patches.Wrapper:
+    """For a pool's method that gives a response or a connection, for the attempt that is found."""
 
     def send(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-        if (attempt := _queue(host_of, pool, args[0] if args else None)) is None:
+        if (attempt := find(pool, args[0] if args else None)) is None:
             return wrapped(*args, **kwargs)
         try:
             result = wrapped(*args, **kwargs)
@@ -89,7 +90,7 @@ def _pool_wrapper(host_of: Callable[[Any, Any], Any], *, is_async: bool) -> patc
         return result
 
     async def send_async(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-        if (attempt := _queue(host_of, pool, args[0] if args else None)) is None:
+        if (attempt := find(pool, args[0] if args else None)) is None:
             return await wrapped(*args, **kwargs)
         try:
             result = await wrapped(*args, **kwargs)
@@ -115,15 +116,13 @@ def _stepping(before: str | None, after: str | None = None) -> patches.Wrapper:
 
 
 def _httpcore(module: ModuleType) -> Iterator[Undo]:
-    def host_of(pool: Any, request: Any) -> Any:
-        return request and request.url.host.decode("latin-1")
-
+    queue = functools.partial(_queue, lambda _, sent: sent and sent.url.host.decode("latin-1"))
     for owner, name in (
         (module.ConnectionPool, "handle_request"),
         (module.AsyncConnectionPool, "handle_async_request"),
     ):
         yield patches.wrap(
-            owner, name, _pool_wrapper(host_of, is_async="async" in name), _is_in_call
+            owner, name, _pool_wrapper(queue, is_async="async" in name), inside_a_call
         )
     # httpcore makes one of these as each step of a request begins, whether or not it is traced.
     trace = module._trace.Trace
@@ -142,10 +141,11 @@ def _httpcore(module: ModuleType) -> Iterator[Undo]:
 
 
 def _aiohttp(module: ModuleType) -> Iterator[Undo]:
-    wrapper = _pool_wrapper(lambda _, request: request and request.url.raw_host, is_async=True)
-    yield patches.wrap(module.BaseConnector, "connect", wrapper, _is_in_call)
+    queue = functools.partial(_queue, lambda _, sent: sent and sent.url.raw_host)
+    wrapper = _pool_wrapper(queue, is_async=True)
+    yield patches.wrap(module.BaseConnector, "connect", wrapper, inside_a_call)
     for connector in (module.TCPConnector, module.UnixConnector):
-        yield patches.wrap(connector, "_create_connection", _stepping(CONNECT), _is_in_call)
+        yield patches.wrap(connector, "_create_connection", _stepping(CONNECT), inside_a_call)
 
 
 def _on_urllib3_connection(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
@@ -156,26 +156,14 @@ def _on_urllib3_connection(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> A
     return connection
 
 
-def _on_urllib3_request(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-    call = current_call.get()
-    if call is None or (attempt := call.attempt) is None or not attempt.is_in_pool:
-        return wrapped(*args, **kwargs)
-    try:
-        response = wrapped(*args, **kwargs)
-    except BaseException as error:
-        attempt.leave_pool(error)
-        raise
-    attempt.leave_pool(response)
-    return response
-
-
 def _urllib3(module: ModuleType) -> Iterator[Undo]:
     pool, connections = module.HTTPConnectionPool, sys.modules["urllib3.connection"]
     # `urlopen` calls these two for each try, and a plain request's call starts only inside it.
-    yield patches.wrap(pool, "_get_conn", _on_urllib3_connection, _is_in_call)
-    yield patches.wrap(pool, "_make_request", _on_urllib3_request, _is_in_call)
+    yield patches.wrap(pool, "_get_conn", _on_urllib3_connection, inside_a_call)
+    on_request = _pool_wrapper(_attempt_in_pool, is_async=False)
+    yield patches.wrap(pool, "_make_request", on_request, inside_a_call)
     for connection in (connections.HTTPConnection, connections.HTTPSConnection):
-        yield patches.wrap(connection, "connect", _stepping(CONNECT, PROVIDER), _is_in_call)
+        yield patches.wrap(connection, "connect", _stepping(CONNECT, PROVIDER), inside_a_call)
 
 
 _LIBRARIES: dict[str, Callable[[ModuleType], Iterator[Undo]]] = {

@@ -41,6 +41,6 @@ def _listen(call: Call, attempt: Attempt, response: Any) -> None:
         attempt.answered(response.headers)
         # Only these dialects can end without naming a reason.
         marker = response.request.url.path.endswith("/completions")
-        body.listen(call, response, marker=marker, relay=False)
-    elif type(status := getattr(response, "status_code", None)) is int and status >= 400:
-        attempt.refused(status, response.headers)
+        body.listen(call, response, marker=marker)
+    else:
+        attempt.note_if_refused(response)

@@ -1,12 +1,11 @@
 """Shows a watched body what is read from a response of httpx or httpx2."""
 
 import functools
-import sys
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Iterator
 from typing import Any
 
-from firsttoken.http.body import content_decoder
+from firsttoken.http.body import content_decoder, package_of
 from firsttoken.http.watched_bodies import WatchedBody
 
 
@@ -14,17 +13,17 @@ def tap(response: Any, body: WatchedBody, _: object) -> None:
     if response.is_stream_consumed:  # By an event hook, or a transport that answers from memory
         content = vars(response).get("_content")
         return body.leave() if content is None else body.arrived_unseen(content)
-    package = sys.modules[type(response).__mro__[-2].__module__.partition(".")[0]]
+    package = package_of(response.__class__)
     body.decode = content_decoder(package, response.headers)
-    kinds = package.SyncByteStream, package.AsyncByteStream
-    tap_class = _tap_class(package, *(isinstance(response.stream, kind) for kind in kinds))
-    response.stream = tap_class(response.stream, body)
+    response.stream = _tap_class(package, response.stream.__class__)(response.stream, body)
     return body.ends_with(weakref.ref(response.stream))
 
 
-@functools.cache
-def _tap_class(package: Any, is_sync: bool, is_async: bool) -> type:
+@functools.lru_cache(maxsize=64)
+def _tap_class(package: Any, tapped: type) -> type:
     """httpx tells by a body's classes whether it can be read sync, async or both ways."""
+    is_sync = issubclass(tapped, package.SyncByteStream)
+    is_async = issubclass(tapped, package.AsyncByteStream)
     bases = (_SyncTap, package.SyncByteStream) if is_sync else ()
     others = (_AsyncTap, package.AsyncByteStream) if is_async else ()
     return type("Tap", (*bases, *others, _Tap), {})

@@ -1,6 +1,7 @@
 """Reads server-sent events out of bytes, however those are split."""
 
 import json
+import re
 
 from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Reader, merge_outputs
@@ -9,6 +10,8 @@ from firsttoken.timing.output import ChunkOutput, Reader, merge_outputs
 MOST_EVENT_BYTES = 64 * 2**20
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
+_EVENT_WITH_DATA = re.compile(rb"^data:.*?\n\r?\n", re.MULTILINE | re.DOTALL)
 
 
 class EventTooLargeError(ValueError):
@@ -79,6 +82,16 @@ def _is_whole(data: bytes) -> bool:
         return data == b"[DONE]" or type(json.loads(data)) is dict
     except (ValueError, RecursionError):
         return False
+
+
+def count_whole_events(piece: bytes) -> int | None:
+    """How many events with data there are in a piece that follows a whole event.
+
+    None unless it is made of server-sent events, and ends with a whole one.
+    """
+    if not piece.startswith(_FIELDS) or not piece.endswith((b"\n\n", b"\r\n\r\n")):
+        return None
+    return len(_EVENT_WITH_DATA.findall(piece))
 
 
 def read_event(data: bytes, read: Reader, reply: Reply) -> ChunkOutput:

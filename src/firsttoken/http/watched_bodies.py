@@ -18,7 +18,7 @@ from firsttoken.facts import error_type_of
 from firsttoken.guard import guarded, raise_if_interruption, report_fault
 from firsttoken.http.decoding import Decoder
 from firsttoken.http.framing import ObjectSplitter, splitter_for
-from firsttoken.http.sse import EventSplitter
+from firsttoken.http.sse import EventSplitter, count_whole_events
 from firsttoken.timing import clock
 
 # The first event of OpenAI's Responses repeats the request's instructions and tools.
@@ -31,8 +31,6 @@ class WatchedBody:
 
     #: Once this is false, the tap has nothing more to tell and should get out of the way.
     is_watched = True
-    #: Its content type is that of a stream.
-    is_labelled = True
     decode: Decoder | None = None
     _splitter: EventSplitter | ObjectSplitter | None = None
     _holder: Callable[[], object] | None = None
@@ -45,9 +43,18 @@ class WatchedBody:
     _asked: float | None = None
     _waited = 0.0
 
-    def __init__(self, call: Call | None, start: Callable[[Dialect], Call] | None = None) -> None:
-        """It has a call if the request asked for a stream. Otherwise `start` makes one."""
-        self._call, self._start = call, start
+    def __init__(
+        self,
+        call: Call | None,
+        start: Callable[[Dialect], Call] | None = None,
+        *,
+        is_labelled: bool = True,
+    ) -> None:
+        """It has a call if the request asked for a stream. Otherwise `start` makes one.
+
+        `is_labelled` says that its content type is that of a stream.
+        """
+        self._call, self._start, self._is_labelled = call, start, is_labelled
 
     def ends_with(self, holder: Callable[[], object]) -> None:
         """The stream is abandoned when the object behind this weak reference is collected."""
@@ -77,6 +84,8 @@ class WatchedBody:
             now, self._interruption = clock.now(), None
             if self._asked is not None:
                 self._waited, self._asked = self._waited + now - self._asked, None
+            if self._call is None and self._passes_over(piece):
+                return
             for data in self._events_in(piece) if piece and self.is_watched else ():
                 self._read(now, data)
                 if not self.is_watched:
@@ -85,6 +94,17 @@ class WatchedBody:
                 call.timeline.stop_waiting(now)
         except Exception:
             self._fault()
+
+    def _passes_over(self, piece: bytes) -> bool:
+        """Whole events that cannot be a model's are only counted, which is cheaper than reading."""
+        is_at_event = self.decode is None and self._splitter is None
+        if not is_at_event or self._bytes + len(piece) >= MOST_BYTES_TO_LOOK_AT:
+            return False
+        if TELLING_WORDS.search(piece) or (count := count_whole_events(bytes(piece))) is None:
+            return False
+        self._bytes += len(piece)
+        self._count_foreign_events(count)
+        return True
 
     def _events_in(self, piece: bytes) -> Iterator[bytes]:
         for plain in self._decoded(bytes(piece)):
@@ -115,7 +135,7 @@ class WatchedBody:
                 self._call.reply.finished = True
             return
         if self._call is None and not TELLING_WORDS.search(data):
-            self._count_foreign_event()
+            self._count_foreign_events(1)
             return
         try:
             event = json.loads(data)
@@ -144,10 +164,10 @@ class WatchedBody:
         elif isinstance(event, dict) and "jsonrpc" in event:
             self.leave()
         elif self._call is None or not _is_filler(event):
-            self._count_foreign_event()
+            self._count_foreign_events(1)
 
-    def _count_foreign_event(self) -> None:
-        self._foreign_events += 1
+    def _count_foreign_events(self, count: int) -> None:
+        self._foreign_events += count
         if self._foreign_events >= MOST_EVENTS_TO_LOOK_AT:
             self.leave()
 
@@ -189,7 +209,7 @@ class WatchedBody:
 
     def _is_something_else(self, call: Call) -> bool:
         has_said_something = self._foreign_events or self._has_loose_text
-        is_other = has_said_something or (self._bytes and not self.is_labelled)
+        is_other = has_said_something or (self._bytes and not self._is_labelled)
         return bool(is_other) and not self._is_recognised and call.reply.error is None
 
     @guarded("ending a stream")

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Iterator
 
-from opentelemetry.metrics import get_meter_provider
+from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import Span
 
 from firsttoken import semconv
@@ -21,6 +21,7 @@ from firsttoken.peers import (
 )
 from firsttoken.peers.tool import Recorder
 from firsttoken.stack import callers, module_of
+from firsttoken.telemetry.pipeline import meter_provider_now
 
 _FILES = litellm_callback, logfire, mellea, openinference, openllmetry, opentelemetry_contrib
 _TOOLS = [file.TOOL for file in (*_FILES, langfuse, pydantic_ai)]
@@ -80,14 +81,9 @@ def _held_by_wrappers() -> Iterator[object]:
             yield from _WRAPPERS[package].held_by(frame)
 
 
-def recorders_taking_part(sdk: str, meter_provider: object) -> list[Recorder]:
+def recorders_taking_part(sdk: str, meter_provider: MeterProvider | None) -> list[Recorder]:
     return [
-        recorder.on_provider(_real_provider(meter_provider or get_meter_provider()))
+        recorder.on_provider(logfire.real_meter_provider(meter_provider_now(meter_provider)))
         for recorder in _recorders_of(sdk)
         if recorder.package in sys.modules and recorder.takes_part(recorder.package)
     ]
-
-
-def _real_provider(provider: object) -> object:
-    # Until the program sets a provider, OpenTelemetry's API hands out a proxy for it.
-    return logfire.real_meter_provider(getattr(provider, "_real_meter_provider", None) or provider)

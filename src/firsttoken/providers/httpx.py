@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from firsttoken.calls.current import outside_calls
 from firsttoken.patching.hooks import Hook, LateHook
 from firsttoken.providers.session import Session
-from firsttoken.starts.http_requests import Library, outside_calls, request_wrapper
+from firsttoken.starts.http_requests import Library, request_wrapper
 
 
 def hooks(session: Session) -> Iterator[Hook]:

@@ -46,8 +46,8 @@ def _watch_answer(call: Call, attempt: Attempt, answer: Any) -> None:
     success, error = answer
     if error is not None:
         attempt.failed(error)
-    elif success[0].status_code >= 400:
-        attempt.refused(success[0].status_code, success[0].headers)
+    else:
+        attempt.note_if_refused(success[0])
     for stream in success[1].values() if success else ():
         if hasattr(stream, "get_initial_response"):
             attempt.answered(success[0].headers)
@@ -70,7 +70,7 @@ def _patch_stream_class(kind: type) -> Iterator[Undo]:
 def _iterate(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
     events, call = wrapped(*args, **kwargs), call_of_holder.get(id(stream))
     # Leaving a loop over an event stream does not end the call: the next loop goes on from there.
-    return events if call is None else watch(events, Reading(lambda: call, leave=None))
+    return events if call is None else watch(events, Reading(lambda: call))
 
 
 def _close(wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:

@@ -89,12 +89,13 @@ class Exchange:
         if not isinstance(status, int) or 300 <= status < 400:
             call.withdraw()  # If the redirect is followed, that request is the call.
         elif status >= 400:
-            self.attempt.refused(int(status), response.headers)
+            self.attempt.note_if_refused(response)
             call.end(semconv.OUTCOME_ERROR, str(int(status)))
         else:
             self.attempt.answered(response.headers)
             call.hand_over(with_span=False)
-            _tap(self._sent, response, WatchedBody(call))
+            is_labelled = is_stream_type(str(self._sent.library.read_type(response)))
+            _tap(self._sent, response, WatchedBody(call, is_labelled=is_labelled))
 
 
 def start_exchange(sent: Sent, name: str) -> Exchange | None:
@@ -141,7 +142,6 @@ def _start_late(
 def _tap(sent: Sent, response: Any, body: WatchedBody) -> None:
     last_tapped.set(object())
     try:
-        body.is_labelled = is_stream_type(str(sent.library.read_type(response)))
         _taps(sent.library.taps).tap(response, body, sent.library.decodes(*sent.arguments))
     except UnknownEncodingError:
         body.leave()

@@ -114,11 +114,6 @@ def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
     return send_async if is_async else send
 
 
-def outside_calls(_: object) -> bool:
-    """For a hook's `only_if`, which also makes its wrapper a plain function that costs less."""
-    return (call := current_call.get()) is None or not call.is_waiting
-
-
 def is_stream_type(content_type: str) -> bool:
     return content_type.lower().startswith(_STREAM_TYPES)
 

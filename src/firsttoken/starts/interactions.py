@@ -69,6 +69,5 @@ def _watch(call: Call, answer: Any) -> Any:
     response = getattr(answer, "http_response", None)
     if response is None or not body.is_success(response):
         return watch_stream(call, answer)
-    body.listen(call, response, marker=False, relay=True)
-    call.ends_with(response)
+    body.follow(call, response)
     return answer

@@ -41,8 +41,7 @@ def _watch(call: Call, answer: Any) -> Any:
     if response is None or not body.is_success(response) or response.is_stream_consumed:
         call.unwatchable()
         return answer
-    body.listen(call, response, marker=False, relay=True)
-    call.ends_with(response)
+    body.follow(call, response)
     if "event-stream" not in response.headers.get("content-type", ""):
         # Audio has no last event. The HTTP client raises if the body is cut short.
         call.read_piece = read_audio_piece

@@ -23,11 +23,12 @@ from firsttoken.calls.attempts import (
     send_async,
     watched_already,
 )
-from firsttoken.calls.call import Call, call_of_holder, current_call, enclosing_call
+from firsttoken.calls.call import Call, call_of_holder, enclosing_call
+from firsttoken.calls.current import inside_a_call
 from firsttoken.calls.listeners import current_listener
 from firsttoken.dialects.endpoints import Endpoint, finder, plain_operation
 from firsttoken.dialects.fields import fields
-from firsttoken.dialects.requests import provider_of_class, read_request
+from firsttoken.dialects.requests import count_prompts, provider_of_class, read_request
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
 from firsttoken.http import body
@@ -80,7 +81,7 @@ def stainless_hooks(
         yield Hook(clients, f"{form}APIClient._process_response", _on_response, only_if=_streams)
         name = f"{form}APIClient._finalize_middleware_result"
         yield Hook(clients, name, _after_middleware, optional=True)
-    yield Hook(clients, "BaseClient._build_request", _on_attempt, only_if=_is_in_call)
+    yield Hook(clients, "BaseClient._build_request", _on_attempt, only_if=inside_a_call)
     yield Hook(clients, "BaseClient._should_retry", _on_refusal, optional=True)
     yield Hook(clients, "BaseClient._calculate_retry_timeout", _on_back_off, optional=True)
     for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
@@ -109,10 +110,6 @@ def _post(post_stream: Wrapper, wrapped: Any, client: Any, args: Any, kwargs: An
     return (post_stream if kwargs.get("stream") else _post_plain)(wrapped, client, args, kwargs)
 
 
-def _is_in_call(_: object) -> object:
-    return current_call.get()
-
-
 def _is_any_open(_: object) -> object:
     return call_of_holder
 
@@ -126,9 +123,8 @@ def _read_request(operation: str, provider: str, client: Any, kwargs: Any) -> Re
         if extra and isinstance(extra, Mapping):
             json = {**json, **extra}
         request = read_request(operation, provider, json, client.base_url)
-        if operation == "text_completion" and isinstance(prompts := json.get("prompt"), list):
-            # A batch gives `n` choices for each prompt. A list of numbers is one prompt's tokens.
-            request.choices *= max(1, sum(not isinstance(prompt, int) for prompt in prompts))
+        if operation == "text_completion":
+            request.choices *= count_prompts(json)
         return request
     except Exception:
         report_fault("reading a request")
@@ -144,9 +140,7 @@ def _on_attempt(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 def _on_refusal(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if (call := call_sent_by(client)) and call.attempt and args:
-        status = getattr(args[0], "status_code", None)
-        if type(status) is int and status >= 400:
-            call.attempt.refused(status, args[0].headers)
+        call.attempt.note_if_refused(args[0])
     return wrapped(*args, **kwargs)
 
 
@@ -168,12 +162,7 @@ def _note_answer(call: Call, response: Any) -> None:
     if call.attempt is not None and body.is_success(response):
         call.attempt.answered(response.headers)
         if call.is_sending:  # A later response only feeds the stream that the program has.
-            _bind(call, response)
-
-
-def _bind(call: Call, response: Any) -> None:
-    body.listen(call, response, marker=call.request.ends_with_done, relay=True)
-    call.ends_with(response)
+            body.follow(call, response)
 
 
 def _after_middleware(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
@@ -188,7 +177,7 @@ def _follow_joined_response(call: Call, response: Any) -> None:
     if call.attempt and id(response) not in call_of_holder and body.is_success(response):
         call.may_continue = True
         call.forget_holders()
-        _bind(call, response)
+        body.follow(call, response)
 
 
 def joining_wrapper(resuming_module: str) -> Wrapper:

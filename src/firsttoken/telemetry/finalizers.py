@@ -55,7 +55,7 @@ def run_clear_of_locks(work: Callable[..., object], *args: object) -> None:
         while frame is not None and frame.f_code is not _run.__code__:
             frame = frame.f_back
         if frame is None:  # Otherwise it has interrupted work of ours, which runs it next.
-            _start_thread()
+            start_thread(run_pending)
 
 
 def _run(work: Callable[..., object], args: tuple[object, ...]) -> None:
@@ -104,7 +104,7 @@ def _after_collection(phase: str, _: dict[str, Any]) -> object:
                 _swap_callback(_IDLE, _after_collection)
             # Under gevent the thread is a greenlet, and a collection is no place to switch to it.
             is_thread = isinstance(_thread.start_new_thread, BuiltinFunctionType)
-            if _pending and (done := _start_thread()) and is_thread:
+            if _pending and (done := start_thread(run_pending)) and is_thread:
                 done.acquire(timeout=_PATIENCE_SECONDS)
     except BaseException as error:
         return signal_again(error)
@@ -117,20 +117,20 @@ def _swap_callback(old: Any, new: Any) -> None:
         gc.callbacks[gc.callbacks.index(old)] = new
 
 
-def _start_thread() -> _thread.LockType | None:
-    """Returns a lock that is released when the pending work is done."""
+def start_thread(work: Callable[[], object]) -> _thread.LockType | None:
+    """Returns a lock that is released when the work is done."""
     # `threading.Thread.start` takes locks of its own, so the low-level call is the safe one here.
     done = _thread.allocate_lock()
     done.acquire()
 
-    def work() -> None:
+    def run() -> None:
         try:
-            run_pending()
+            work()
         finally:
             done.release()
 
     try:
-        _thread.start_new_thread(work, ())
+        _thread.start_new_thread(run, ())
     except RuntimeError:
         return None  # No thread to be had: the next stream's end, or the exit, picks the work up.
     return done

@@ -1,6 +1,5 @@
 """Where a call's telemetry goes: a tracer, the instruments, and the settings."""
 
-import _thread
 import os
 import threading
 import weakref
@@ -90,7 +89,7 @@ class Pipeline:
 
     @guarded("creating instruments")
     def _find_metrics(self) -> Metrics | None:
-        is_final = not _is_placeholder(_provider_now(self.meter_provider))
+        is_final = not _is_placeholder(meter_provider_now(self.meter_provider))
         is_lean = self.settings.metrics == "lean"
         found = _instruments(self.meter_provider, Metrics, is_lean)
         if found is not None and is_lean and not found.is_lean:
@@ -110,7 +109,7 @@ def _is_placeholder(provider: object) -> bool:
     return hasattr(provider, "_real_meter_provider")
 
 
-def _provider_now(given: MeterProvider | None) -> MeterProvider:
+def meter_provider_now(given: MeterProvider | None) -> MeterProvider:
     provider = given or metrics.get_meter_provider()
     return getattr(provider, "_real_meter_provider", None) or provider
 
@@ -120,13 +119,17 @@ def _instruments(
     given: MeterProvider | None, kind: type[InstrumentsT], *arguments: object
 ) -> InstrumentsT | None:
     """The `arguments` of whoever asks first are those that the instruments are made with."""
-    provider = _provider_now(given)
+    provider = meter_provider_now(given)
 
     def make() -> object:
         _meter_providers[id(provider)] = provider
         for key, other in _meter_providers.copy().items():
             # Instruments of the placeholder have moved to this provider, with their callbacks.
-            if other is not provider and _provider_now(other) is provider and (key, kind) in _made:
+            if (
+                other is not provider
+                and meter_provider_now(other) is provider
+                and (key, kind) in _made
+            ):
                 return _made[key, kind]
         return kind(provider.get_meter(semconv.SCOPE, __version__), *arguments)
 
@@ -144,16 +147,13 @@ def _one_for(provider: object, kind: type, make: Callable[[], object]) -> Any:
     elif key not in _left_to_a_thread:
         # A signal handler or a finaliser has interrupted OpenTelemetry, or this module.
         _left_to_a_thread.add(key)
-        done = _thread.allocate_lock()
-        done.acquire()
 
         def work() -> None:
             guarded("creating instruments")(_make)(provider, key, make)
             _left_to_a_thread.discard(key)
-            done.release()
 
-        _thread.start_new_thread(work, ())
-        done.acquire(timeout=_PATIENCE_SECONDS)
+        if done := finalizers.start_thread(work):
+            done.acquire(timeout=_PATIENCE_SECONDS)
     return _made.get(key)
 
 
