@@ -214,6 +214,32 @@ async def test_another_stream_loses_its_tap(library, start, server, telemetry, p
     assert (arrive.call_count, telemetry.spans) == (0, [])
 
 
+_FOREIGN_EVENTS = {
+    "plain": b'data: {"price": 1}\n\n',
+    "crlf": b'event: tick\r\ndata: {"price": 1}\r\n\r\n',
+    "two lines": b'data: {"price":\ndata: 1}\n\n',
+    "among comments": b': ping\n\nid: 7\ndata: {"price": 1}\n\nretry: 5\n\n',
+}
+
+
+@each_library(lambda library: library.name == "httpx")
+@pytest.mark.parametrize("foreign", _FOREIGN_EVENTS.values(), ids=_FOREIGN_EVENTS)
+@pytest.mark.parametrize("cut", ["not at all", "by event", "inside an event"])
+@pytest.mark.parametrize(("count", "spans"), [(3, 1), (4, 0)])
+async def test_a_model_is_looked_for_in_the_first_four_events_however_they_are_cut(
+    library, foreign, cut, count, spans, server, telemetry, plain
+):
+    start = {
+        "not at all": [foreign * count],
+        "by event": [foreign] * count,
+        "inside an event": [foreign, foreign[:-9], foreign[-9:] + foreign * (count - 2)],
+    }[cut]
+    server.queue(Response([*start, *EVENTS]))
+
+    assert b"".join(await library.run(server.url + UNKNOWN)) == b"".join(start) + WHOLE
+    assert [outcome(span) for span in telemetry.spans] == ["complete"] * spans
+
+
 @pytest.mark.parametrize("package", ["httpx", "httpx2"])
 def test_a_transport_that_answers_from_memory(package, telemetry, plain):
     httpx = need_sdk(package)
