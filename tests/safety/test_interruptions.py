@@ -145,6 +145,85 @@ def test_an_exception_arrives_from_each_function_of_ours(way, server, tmp_path):
     assert lost == []
 
 
+_READS = {
+    "openai": "streams.append(open_stream()); list(streams[-1])",
+    "httpx": "client.post(f'{URL}/v1/chat/completions', json={'model': 'm', 'stream': True})",
+    "ollama": "list(client.chat('test-model', [], stream=True))",
+}
+
+
+@pytest.mark.parametrize(
+    ("sdk", "instrumentor", "wire"),
+    [
+        pytest.param("openai", "OpenAI", ChatWire, marks=needs_sdk("openai")),
+        pytest.param("httpx", "Httpx", ChatWire, marks=needs_sdk("httpx")),
+        pytest.param("ollama", "Ollama", OllamaChatWire, marks=needs_sdk("ollama")),
+    ],
+)
+def test_an_interrupted_call_leaves_the_context_as_it_was(
+    sdk, instrumentor, wire, server, tmp_path
+):
+    server.queue(wire.response(*answer(1)))
+    found = outcome_of(
+        f"""
+        import {sdk}
+        from opentelemetry import context
+        firsttoken.{instrumentor}Instrumentor().instrument(**telemetry.providers)
+
+        def time_out(number, frame):
+            raise TimeoutError
+
+        def interrupt_call(number):
+            places, streams = [], []
+            client = None if {sdk!r} == "openai" else {sdk}.Client(verify=False, **address)
+
+            def profile(frame, event, _):
+                # Python handles a signal as a function begins, and after a function in C.
+                if "opentelemetry/context" in frame.f_code.co_filename:
+                    can_land = event in ("call", "c_return")
+                else:
+                    can_land = event == "call" and is_in_our_code(frame)
+                is_closing = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "YIELD_VALUE"
+                if can_land and not is_closing:
+                    places.append(f"{{frame.f_code.co_name}}:{{frame.f_lineno}}")
+                    if len(places) == number:
+                        signal.raise_signal(signal.SIGALRM)
+
+            with telemetry.tracer.start_as_current_span("job"):
+                before = context.get_current()
+                try:
+                    sys.setprofile(profile)
+                    {_READS[sdk]}
+                except Exception:
+                    pass
+                finally:
+                    sys.setprofile(None)
+                is_kept = context.get_current() == before
+            for stream in streams:
+                stream.close()
+            return (places[number - 1], is_kept) if len(places) >= number else None
+
+        address = {{"host": URL}} if {sdk!r} == "ollama" else {{}}
+        signal.signal(signal.SIGALRM, time_out)
+        interrupt_call(0)
+        results = []
+        while result := interrupt_call(len(results) + 1):
+            results.append(result)
+        spans = len(telemetry.streams)
+        interrupt_call(0)
+        changed = [place for place, is_kept in results if not is_kept]
+        print(json.dumps([len(results), changed, len(telemetry.streams) > spans]))
+        """,
+        server,
+        tmp_path,
+    )
+
+    tried, changed, is_still_traced = found
+    assert tried > 100
+    assert changed == []
+    assert is_still_traced
+
+
 @needs_sdk("ollama")
 def test_a_handler_can_close_one_stream_while_another_is_being_reported(server, tmp_path):
     server.queue(OllamaChatWire.response(*answer(1)))

@@ -18,6 +18,7 @@ from firsttoken.by_hand.observed_streams import (
     wrap_source,
 )
 from firsttoken.calls.call import Call, enclosing_call
+from firsttoken.calls.current import run_in_context
 from firsttoken.config import load_settings, sdk_disabled
 from firsttoken.dialects.fields import count, first_count, label
 from firsttoken.facts import Reply, Request
@@ -82,11 +83,8 @@ def observe(  # type: ignore[misc]
             return None
         pipeline = Pipeline(load_settings(arguments), tracer_provider, meter_provider)
         request = Request(operation, provider, model, known_attributes(attributes))
-        token = context.attach(parent)  # A server may read the stream in another context.
-        try:
-            call = Call(pipeline, request, read)
-        finally:
-            context.detach(token)
+        # A server may read the stream in another context.
+        call = run_in_context(parent, Call, pipeline, request, read)
         call.read = functools.partial(_read_or_warn, read, call.timeline)
         call.ended_cleanly = lambda: finish_reason is None
         call.on_inner_call = give_way

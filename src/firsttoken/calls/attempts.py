@@ -7,6 +7,7 @@ from types import CoroutineType
 from typing import Any
 
 from opentelemetry import context, trace
+from opentelemetry.context import Context
 
 from firsttoken import semconv
 from firsttoken.calls.call import Call, current_call, running_call
@@ -26,23 +27,39 @@ _destination_of = operator.attrgetter("provider", "model", "host")
 class Sending:
     """A stretch in which the SDK may make the call's requests. A failure in it ends the call."""
 
-    __slots__ = ("_call", "_call_token", "_context_token")
+    __slots__ = ("_call", "_outer_call", "_outer_context")
 
     def __init__(self, call: Call) -> None:
         self._call = call
 
     def __enter__(self) -> None:
-        self._call_token = current_call.set(self._call)
-        # Detaching this also undoes `Attempt.begin`, across other tools' attaches in between.
-        self._context_token = context.attach(context.get_current())
+        self._outer_call, self._outer_context = current_call.get(), context.get_current()
+        current_call.set(self._call)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # A coroutine that is collected half-way is closed in some other task's context.
         if not isinstance(error, GeneratorExit):
-            context.detach(self._context_token)
-            current_call.reset(self._call_token)
+            # This also undoes `Attempt.begin`, across other tools' attaches in between.
+            context.attach(self._outer_context)
+            current_call.set(self._outer_call)
+        del self._outer_call, self._outer_context  # They can lead to the stream.
         if error is not None and self._call.is_sending:  # In a read, the watcher sees it next.
             self._call.failed(error)
+
+
+class Backstop(Sending):
+    """Stands around `Sending`, whose exit an exception from a signal handler can cut short."""
+
+    __slots__ = ()
+
+    def __enter__(self) -> None:
+        self._outer_call, self._outer_context = current_call.get(), context.get_current()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            del self._outer_call, self._outer_context
+        else:
+            super().__exit__(kind, error, traceback)
 
 
 class Attempt:
@@ -58,6 +75,8 @@ class Attempt:
     #: None where the HTTP library does not show it.
     is_reused: bool | None = None
     _reason: str | None = None
+    #: Inside `with`: the context before it, and the one in which our span is current.
+    _contexts: tuple[Context, Context] | None = None
 
     def __init__(self, call: Call, request: Any = None) -> None:
         self._call, self._asked = call, _destination_of(call.request)
@@ -76,10 +95,18 @@ class Attempt:
         self._enter(PROVIDER)
 
     @guarded("starting an attempt")
-    def begin(self) -> Any:
-        """Make our span current, so that HTTP spans nest under it. Returns the context's token."""
-        span = self._call.begin_attempt(self)
-        return None if span is None else context.attach(trace.set_span_in_context(span))
+    def begin(self, *, until_exit: bool = False) -> None:
+        """Make our span current, so that HTTP spans nest under it."""
+        if (span := self._call.begin_attempt(self)) is not None:
+            ours = trace.set_span_in_context(span)
+            if until_exit:
+                self._contexts = context.get_current(), ours
+            context.attach(ours)
+
+    def step_out(self) -> None:
+        """The call has failed. If that was by an exception in `__exit__`, our span is current."""
+        if self._contexts is not None and context.get_current() is self._contexts[1]:
+            context.attach(self._contexts[0])
 
     # The parts of the wait
 
@@ -175,14 +202,14 @@ class Attempt:
 
     def __enter__(self) -> "Attempt":
         self._note_server()
-        self._context_token = self.begin()
+        self.begin(until_exit=True)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._context_token is not None and not isinstance(error, GeneratorExit):
-            context.detach(self._context_token)
+        if self._contexts is not None and not isinstance(error, GeneratorExit):
+            context.attach(self._contexts[0])
         self._note_server()  # A client's own hook can readdress the request, as Cohere's for AWS.
-        self.request = self._context_token = None
+        self.request = self._contexts = None
         if isinstance(error, Exception):
             self.failed(error)
 
@@ -204,7 +231,7 @@ def send(start: Start, watch: Watcher, wrapped: Any, instance: Any, args: Any, k
     """With its first two arguments bound, a wrapper for a method that sends its request at once."""
     if (call := start(instance, args, kwargs)) is None:
         return wrapped(*args, **kwargs)
-    with Sending(call):
+    with Backstop(call), Sending(call):
         result = wrapped(*args, **kwargs)
     if type(result) is CoroutineType:  # A plain function stands around the SDK's async one.
         rest = send_async(lambda *_: call, watch, lambda: result, None, (), {})
@@ -220,7 +247,7 @@ async def send_async(
     if (call := start(instance, args, kwargs)) is None:
         return await wrapped(*args, **kwargs)
     call.watch_event_loop()
-    with Sending(call):
+    with Backstop(call), Sending(call):
         result = await wrapped(*args, **kwargs)
     return hand_over(call, watch, result)
 

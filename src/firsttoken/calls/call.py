@@ -410,8 +410,10 @@ class Call:
         self.end(semconv.OUTCOME_COMPLETE if is_whole else semconv.OUTCOME_TRUNCATED)
 
     def failed(self, error: BaseException) -> None:
-        if self.attempt is not None and isinstance(error, Exception):
-            self.attempt.failed(error)
+        if (attempt := self.attempt) is not None:
+            attempt.step_out()
+            if isinstance(error, Exception):
+                attempt.failed(error)
         self.end(endings.outcome_of(error), error_type_of(error))
 
     def closed(self) -> None:

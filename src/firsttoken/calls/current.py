@@ -1,16 +1,33 @@
 """The calls that the running code works for. Hooks that every request passes load only this."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+
+from opentelemetry import context
 
 if TYPE_CHECKING:
     from firsttoken.calls.call import Call
+
+T = TypeVar("T")
 
 #: The call on whose behalf the running code sends or reads. Hooks ask `running_call` instead.
 current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
 
 _MOST_GENERATIONS = 64
 _generations: ContextVar[tuple["Call", ...]] = ContextVar("firsttoken_generations", default=())
+
+
+def run_in_context(parent: context.Context, work: Callable[..., T], *args: object) -> T:
+    before = context.get_current()
+    try:  # Not with `finally`, which an exception from a signal handler can cut short.
+        context.attach(parent)
+        result = work(*args)
+        context.attach(before)
+    except BaseException:
+        context.attach(before)
+        raise
+    return result
 
 
 # These two are for a hook's `only_if`, which also makes its wrapper a function that costs less.

@@ -5,7 +5,7 @@ import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from firsttoken.calls.attempts import Sending, Start, hand_over
+from firsttoken.calls.attempts import Backstop, Sending, Start, hand_over
 from firsttoken.calls.call import Call, running_call
 from firsttoken.patching.patches import Wrapper
 from firsttoken.starts.functions import start_safely
@@ -32,9 +32,9 @@ def streaming_context(start: Start, attribute: str) -> Wrapper:
 
 @contextlib.contextmanager
 def _within(begin: Callable[[], Call | None], watch: Any, manager: Any) -> Iterator[Any]:
-    call = begin()
+    backstop, sending = _around_entry(call := begin())
     with contextlib.ExitStack() as stack:
-        with Sending(call) if call else contextlib.nullcontext():
+        with backstop, sending:
             response = stack.enter_context(manager)
         yield _handed_over(call, watch, response, stack)
 
@@ -45,10 +45,15 @@ async def _within_async(
 ) -> AsyncIterator[Any]:
     if call := begin():
         call.watch_event_loop()
+    backstop, sending = _around_entry(call)
     async with contextlib.AsyncExitStack() as stack:
-        with Sending(call) if call else contextlib.nullcontext():
+        with backstop, sending:
             response = await stack.enter_async_context(manager)
         yield _handed_over(call, watch, response, stack)
+
+
+def _around_entry(call: Call | None) -> tuple[Any, Any]:
+    return (Backstop(call), Sending(call)) if call else (contextlib.nullcontext(),) * 2
 
 
 def _handed_over(call: Call | None, watch: Any, response: Any, stack: Any) -> Any:

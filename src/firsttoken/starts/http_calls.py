@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken import semconv
-from firsttoken.calls.attempts import Attempt, Sending
+from firsttoken.calls.attempts import Attempt, Backstop, Sending
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.dialects.fields import Fields
@@ -75,7 +75,8 @@ class Exchange:
     def __init__(self, sent: Sent, origin: _Origin, call: Call) -> None:
         self._sent, self.call = sent, call
         watch_connections()
-        self.sending, self.attempt = Sending(call), Attempt(call, origin)
+        self.backstop, self.sending = Backstop(call), Sending(call)
+        self.attempt = Attempt(call, origin)
 
     def answered(self, response: Any) -> None:
         try:

@@ -98,7 +98,7 @@ def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
         sent, exchange = before(client, args, kwargs)
         if exchange is None:
             return after(sent, None, wrapped(*args, **kwargs))
-        with exchange.sending, exchange.attempt:
+        with exchange.backstop, exchange.sending, exchange.attempt:
             response = [wrapped(*args, **kwargs)]
         return after(sent, exchange, response.pop())
 
@@ -107,7 +107,7 @@ def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
         if exchange is None:
             return after(sent, None, await wrapped(*args, **kwargs))
         exchange.call.watch_event_loop()
-        with exchange.sending, exchange.attempt:
+        with exchange.backstop, exchange.sending, exchange.attempt:
             response = [await wrapped(*args, **kwargs)]
         return after(sent, exchange, response.pop())
 

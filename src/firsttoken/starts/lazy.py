@@ -18,6 +18,7 @@ from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken.calls.attempts import Start
 from firsttoken.calls.call import Call, current_call
+from firsttoken.calls.current import run_in_context
 from firsttoken.guard import guarded
 from firsttoken.patching.patches import Wrapper
 from firsttoken.starts.functions import start_safely
@@ -111,12 +112,10 @@ class _LazyGenerator:
     def start_call(self, begin: Callable[[], Call | None], parent: Context | None) -> Call | None:
         if parent and not _has_span(parent):
             parent = trace.set_span_in_context(trace.get_current_span(), parent)
-        token = context.attach(parent) if parent and is_instrumentation_enabled() else None
-        try:
+        if parent and is_instrumentation_enabled():
+            self.call = run_in_context(parent, begin)
+        else:
             self.call = begin()
-        finally:
-            if token is not None:
-                context.detach(token)
         if self.call is not None:
             # The span that is current now may be an LLM span too. If it is unsampled, it is only
             # the reader's, and not another tool's span of this call.

@@ -6,8 +6,9 @@ from typing import Any
 
 from opentelemetry import context
 
-from firsttoken.calls.attempts import Sending, Start
+from firsttoken.calls.attempts import Backstop, Sending, Start
 from firsttoken.calls.call import Call, running_call
+from firsttoken.calls.current import run_in_context
 from firsttoken.guard import guarded
 from firsttoken.patching.patches import Wrapper
 from firsttoken.streams.callbacks import watching_streamer
@@ -44,7 +45,7 @@ def pushing_function(start: Start, position: int) -> Wrapper:
             return wrapped(*args, **kwargs)
         if (call := _begin(start, streamer, instance, args, kwargs)) is None:
             return wrapped(*args, **kwargs)
-        with watching_streamer(call, streamer), Sending(call):
+        with watching_streamer(call, streamer), Backstop(call), Sending(call):
             return wrapped(*args, **kwargs)
 
     return wrapper
@@ -57,8 +58,5 @@ def _begin(start: Start, streamer: Any, instance: Any, args: Any, kwargs: Any) -
         # Only for its first call: a streamer that is used again may serve another trace.
         remembered = _context_at_creation.pop(streamer, None)
         _fed.add(streamer)
-    token = context.attach(context.get_current() or remembered or context.Context())
-    try:
-        return start(instance, args, kwargs)
-    finally:
-        context.detach(token)
+    parent = context.get_current() or remembered or context.Context()
+    return run_in_context(parent, start, instance, args, kwargs)

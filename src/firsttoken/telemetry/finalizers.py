@@ -18,6 +18,8 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FrameType
 from typing import Any
 
+from opentelemetry import context
+
 from firsttoken.interruptions import pass_through_opentelemetry, signal_again
 
 _PATIENCE_SECONDS = 0.05
@@ -59,7 +61,14 @@ def run_clear_of_locks(work: Callable[..., object], *args: object) -> None:
 
 
 def _run(work: Callable[..., object], args: tuple[object, ...]) -> None:
-    work(*args)
+    before = context.get_current()
+    try:
+        work(*args)
+    except BaseException:
+        # A signal handler's exception can catch a span processor just as it has switched all
+        # instrumentation off for its export. Nothing else would switch it on again.
+        context.attach(before)
+        raise
 
 
 def frame_in_sdk(caller_of: FrameType | None = None) -> FrameType | None:

@@ -84,6 +84,6 @@ async def serve(
         watcher.fail(error_type_of(error))
         raise
     finally:
-        watcher.end()
         if current_listener.get() is watcher:  # A task that is collected ends in another's context.
             current_listener.set(before)
+        watcher.end()

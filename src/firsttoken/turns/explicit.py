@@ -48,9 +48,9 @@ def start_turn(
         turn.fail(error_type_of(error))
         raise
     finally:
-        turn.end()
         if current_listener.get() is turn:  # A generator can end in another context.
             current_listener.set(before)
+        turn.end()
 
 
 @guarded("starting a turn")
