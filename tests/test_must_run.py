@@ -7,7 +7,7 @@ import pytest
 from tests.support.program import ROOT, run
 
 PASSES = "def test_passes(): pass\n"
-HEAD = "import pytest\nfrom tests.support.must_run import does_not_apply, need_sdk\n"
+HEAD = "import pytest\nfrom tests.support.must_run import *\n"
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,7 @@ HEAD = "import pytest\nfrom tests.support.must_run import does_not_apply, need_s
         (PASSES + "def test_own(): need_sdk('absent')", ["--sdk", "absent"], "needs absent"),
         (PASSES + "def test_peer(): pytest.importorskip('absent')", [], "could not import"),
         ("def test_old(): pytest.skip(does_not_apply('too old'))", [], "no test passed in"),
+        ("def test_data(): pytest.skip(no_outside_data('set DATA'))", [], None),
     ],
 )
 def test_which_skips_fail_a_run(source, options, problem, tmp_path):

@@ -1,7 +1,7 @@
 """A pytest plugin that fails an environment whose tests were skipped, and so checked nothing.
 
 With `--must-run`, each path on the command line needs a test that passed, and a test may be skipped
-only for a reason that `does_not_apply` gave.
+only for a reason that `does_not_apply` gave. A path whose outside data is missing is excused.
 """
 
 import importlib.util
@@ -9,7 +9,8 @@ import importlib.util
 import pytest
 
 _DOES_NOT_APPLY = "does not apply: "
-_ALLOWED = (_DOES_NOT_APPLY, "got empty parameter set")
+_NO_OUTSIDE_DATA = "needs outside data: "
+_ALLOWED = (_DOES_NOT_APPLY, _NO_OUTSIDE_DATA, "got empty parameter set")
 
 #: The modules that `--sdk` names.
 chosen_sdks = []
@@ -18,6 +19,11 @@ chosen_sdks = []
 def does_not_apply(reason):
     """The reason for a skip that no installation could avoid, as when a release lacks an API."""
     return _DOES_NOT_APPLY + reason
+
+
+def no_outside_data(reason):
+    """The reason for a skip on a machine without the data that is kept outside the project."""
+    return _NO_OUTSIDE_DATA + reason
 
 
 def why_not(sdk):
@@ -59,7 +65,7 @@ def pytest_configure(config):
 
 class _Ledger:
     def __init__(self, paths):
-        self.paths, self.passed, self.problems = paths, [], []
+        self.paths, self.passed, self.excused, self.problems = paths, [], [], []
 
     def pytest_runtest_logreport(self, report):
         if report.passed and report.when == "call":
@@ -69,12 +75,14 @@ class _Ledger:
     def pytest_collectreport(self, report):
         if report.skipped and not hasattr(report, "wasxfail"):
             reason = report.longrepr[2].removeprefix("Skipped: ")
+            if reason.startswith(_NO_OUTSIDE_DATA):
+                self.excused.append(report.nodeid)
             if not reason.startswith(_ALLOWED):
                 self.problems.append(f"{report.nodeid} was skipped: {reason}")
 
     def pytest_sessionfinish(self, session):
         for path in self.paths:
-            if not any(name.startswith(path) for name in self.passed):
+            if not any(name.startswith(path) for name in self.passed + self.excused):
                 self.problems.append(f"no test passed in {path}")
         if self.problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
