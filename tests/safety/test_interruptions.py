@@ -33,6 +33,12 @@ def open_stream():
 
 def is_in_our_code(frame):
     return frame.f_code.co_filename.startswith(OURS)
+
+def is_closing(frame):
+    # A generator that is being closed at a `yield` runs no instruction there. Python 3.13 shows
+    # that only in the generator around it, which is being closed too.
+    own, outer = (dis.opname[each.f_code.co_code[each.f_lasti]] for each in (frame, frame.f_back))
+    return own == "YIELD_VALUE" or outer == "RESUME"
 """
 
 
@@ -106,9 +112,7 @@ def test_an_exception_arrives_from_each_function_of_ours(way, server, tmp_path):
             entered = []
 
             def profile(frame, event, _):
-                # A generator that is being closed at a `yield` runs no instruction there.
-                is_closing = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "YIELD_VALUE"
-                if event == "call" and is_in_our_code(frame) and not is_closing:
+                if event == "call" and is_in_our_code(frame) and not is_closing(frame):
                     entered.append(frame.f_code.co_name)
                     if len(entered) == number:
                         interrupt()
@@ -183,8 +187,7 @@ def test_an_interrupted_call_leaves_the_context_as_it_was(
                     can_land = event in ("call", "c_return")
                 else:
                     can_land = event == "call" and is_in_our_code(frame)
-                is_closing = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "YIELD_VALUE"
-                if can_land and not is_closing:
+                if can_land and not is_closing(frame):
                     places.append(f"{{frame.f_code.co_name}}:{{frame.f_lineno}}")
                     if len(places) == number:
                         signal.raise_signal(signal.SIGALRM)
