@@ -21,6 +21,7 @@ from tests.support.server import Pause
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, Telemetry, collect_garbage, event
 
 need_sdk("openai")
+need_sdk("websockets")
 if older_than("openai", "3.76"):
     pytest.skip(does_not_apply("this release lacks these sockets"), allow_module_level=True)
 

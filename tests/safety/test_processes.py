@@ -91,7 +91,7 @@ def test_streams_open_at_exit_are_exported_as_abandoned(program, sdk, tmp_path):
         done = run([*FIRSTTOKEN, "run", *program(source, hanging())], tmp_path, environment)
 
     # That Python crashes as it takes down OpenAI's half-read stream, with or without firsttoken.
-    crashes = sys.version_info[:3] == (3, 13, 0) and sdk == "openai"
+    crashes = sys.version_info[:2] == (3, 13) and sdk == "openai"
     assert done.returncode in ((0, 128 + signal.SIGSEGV) if crashes else (0,)), done.stderr
     assert "firsttoken failed" not in done.stderr
     assert outcomes(tmp_path) == {"abandoned": 3}
