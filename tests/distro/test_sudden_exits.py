@@ -238,6 +238,35 @@ def test_multiprocessing_and_concurrent_futures(tmp_path, collector, method):
     collector.assert_has(parent=1, process=1, pool=3, executor=1)
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        "event == 'call' and function == 'providers_in_use'",
+        "event == 'call' and function == 'export'",
+        "event == 'c_return' and function == 'wait' and called.__name__ == 'acquire'",
+    ],
+    ids=["before the export", "as it starts", "as it ends"],
+)
+def test_sigterm_in_the_middle_of_os_exit_loses_nothing_and_waits_for_nothing(
+    tmp_path, collector, place
+):
+    source = f"""
+    def profile(frame, event, called):
+        function = frame.f_code.co_name
+        if {place}:
+            print("signalled", flush=True)
+            signal.raise_signal(signal.SIGTERM)
+    stream()
+    sys.setprofile(profile)
+    os._exit(3)
+    """
+    # A wait for this limit would outlast the one that `finish` has.
+    done = finish(tmp_path, collector, source, FIRSTTOKEN_EXIT_FLUSH_SECONDS="120")
+
+    assert done == (3, "signalled\n", "")
+    collector.assert_has(m=1)
+
+
 def test_sigterm_during_the_last_export_lets_it_finish(tmp_path, collector):
     source = """
     from opentelemetry import trace

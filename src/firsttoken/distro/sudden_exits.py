@@ -22,28 +22,38 @@ from firsttoken.telemetry import exits, finalizers, inherited_counts
 
 
 class _Exit:
-    """One way out, with the export that comes before it."""
+    """One way out, with the export that comes before it.
+
+    The handler of SIGTERM can interrupt any of this, and then does the same from the start.
+    """
 
     def __init__(self, end: Callable[[], object], seconds: float) -> None:
         self.end = end
         self._deadline = time.monotonic() + seconds
-        self._done = native.new_lock()
+        self._begun, self._done = native.new_lock(), native.new_lock()
         self._done.acquire()
+        self._is_done = False
 
     def export(self, *, report_open: bool) -> None:
         """In a thread, as the caller may hold any lock, and an exporter may hang."""
-        native.start_thread(self._export, (report_open,))
+        if not self._begun.locked():
+            native.start_thread(self._export, (report_open,))
 
     def wait(self) -> None:
-        if self._done.acquire(timeout=max(0, self._deadline - time.monotonic())):
+        # Once it is done, the lock may be held by the very code that this has interrupted.
+        seconds = max(0, self._deadline - time.monotonic())
+        if not self._is_done and self._done.acquire(timeout=seconds):
             self._done.release()
 
     def _export(self, report_open: bool) -> None:
+        if not self._begun.acquire(blocking=False):
+            return
         try:
             if report_open:
                 exits.report_what_is_open()
             _flush_all()
         finally:
+            self._is_done = True
             self._done.release()
 
 
@@ -91,12 +101,10 @@ def _once_clear_of_the_sdk(leave: Callable[[], object]) -> None:
 
 def _leave(end: Callable[[], object], seconds: float) -> None:
     """The first to come decides how the process ends, as it would have without the wait."""
-    mine = _Exit(end, seconds)
-    first = _exit_of.setdefault(os.getpid(), mine)
+    first = _exit_of.setdefault(os.getpid(), _Exit(end, seconds))
     try:
         if exits.providers_in_use() and not sys.is_finalizing():
-            if first is mine:
-                first.export(report_open=True)
+            first.export(report_open=True)
             first.wait()
     finally:
         first.end()
