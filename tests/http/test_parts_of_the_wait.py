@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import inspect
 import ssl
 import threading
@@ -190,6 +191,7 @@ def test_the_programs_own_trace_hook_sees_the_same(server, telemetry, instrument
             request.extensions["trace"] = lambda name, _: steps.append(name)
 
         list(openai_on(server.url, "Httpx", event_hooks={"request": [trace]})())
+        gc.collect()  # The last step can come only as the SDK's generators are collected.
         return steps
 
     server.queue(ChatWire.response(*answer()))
