@@ -14,7 +14,7 @@ import pytest
 
 from firsttoken.cli.main import main
 from firsttoken.cli.reading import has_extra
-from tests.support.must_run import does_not_apply
+from tests.support.must_run import no_outside_data
 from tests.test_public_surface import surface
 
 VARIABLE = "FIRSTTOKEN_TEST_RELEASED"
@@ -22,7 +22,7 @@ VARIABLE = "FIRSTTOKEN_TEST_RELEASED"
 
 def releases():
     if not (folder := os.environ.get(VARIABLE)):
-        reason = does_not_apply(f"set {VARIABLE} to a folder with a subfolder for each release")
+        reason = no_outside_data(f"set {VARIABLE} to a folder with a subfolder for each release")
         return [pytest.param(None, marks=pytest.mark.skip(reason=reason))]
     found = sorted(path for path in Path(folder).iterdir() if path.is_dir())
     assert found, f"{VARIABLE} names a folder with no releases"

@@ -15,7 +15,7 @@ from firsttoken.report.errors import ReportError
 from tests.report import spans
 from tests.report.spans import document, ours
 from tests.report.warehouse import HttpFront
-from tests.support.must_run import does_not_apply
+from tests.support.must_run import no_outside_data
 from tests.support.program import ROOT
 from tests.support.server import Response
 
@@ -154,7 +154,7 @@ def test_the_manuals_queries_keep_turns_streams_and_cache_hits_apart(warehouse):
 
 def test_the_reference_query_works_unchanged(ask, real_spans):
     if not (path := os.environ.get("FIRSTTOKEN_TEST_REFERENCE_SQL")):
-        pytest.skip(does_not_apply("set FIRSTTOKEN_TEST_REFERENCE_SQL to the reference query"))
+        pytest.skip(no_outside_data("set FIRSTTOKEN_TEST_REFERENCE_SQL to the reference query"))
     found = ask(Path(path).read_text())
 
     assert found == p95_by_model(real_spans, ours=OURS, theirs=THEIRS, both=THEIRS)

@@ -1,7 +1,7 @@
 """A pytest plugin that fails an environment whose tests were skipped, and so checked nothing.
 
 With `--must-run`, each path on the command line needs a test that passed, and a test may be skipped
-only for a reason that `does_not_apply` gave. A path whose outside data is missing is excused.
+only for a reason that `does_not_apply` gave. A file whose outside data is missing is excused.
 """
 
 import importlib.util
@@ -76,13 +76,13 @@ class _Ledger:
         if report.skipped and not hasattr(report, "wasxfail"):
             reason = report.longrepr[2].removeprefix("Skipped: ")
             if reason.startswith(_NO_OUTSIDE_DATA):
-                self.excused.append(report.nodeid)
+                self.excused.append(report.nodeid.partition("::")[0])
             if not reason.startswith(_ALLOWED):
                 self.problems.append(f"{report.nodeid} was skipped: {reason}")
 
     def pytest_sessionfinish(self, session):
         for path in self.paths:
-            if not any(name.startswith(path) for name in self.passed + self.excused):
+            if path not in self.excused and not any(name.startswith(path) for name in self.passed):
                 self.problems.append(f"no test passed in {path}")
         if self.problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
