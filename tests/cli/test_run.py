@@ -14,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from firsttoken.cli.reading import has_extra
 from tests.support.collector import Collector
-from tests.support.must_run import why_not
+from tests.support.must_run import does_not_apply, why_not
 from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
 
 GENERATE = """
@@ -88,13 +88,15 @@ def test_the_programs_own_provider_writes_the_file_too(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signals_are_passed_on(tmp_path, number):
     source = """
-    import signal, time, firsttoken
+    import os, signal, time, firsttoken
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     firsttoken.start_generation(model="before").end()
-    time.sleep(0.1)
+    while not os.path.getsize("firsttoken-traces.jsonl"):  # SIGHUP gives no time to write it.
+        time.sleep(0.01)
     print("ready", flush=True)
-    time.sleep(60)
+    for _ in range(600):  # Python handles a signal that comes just before a sleep only after it.
+        time.sleep(0.1)
     """
     command = [*FIRSTTOKEN, "run", *write_program(tmp_path, source)]
     with subprocess.Popen(
@@ -102,10 +104,29 @@ def test_signals_are_passed_on(tmp_path, number):
     ) as process:
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(number)
-        _, shown = process.communicate(timeout=30)
+        _, shown = process.communicate(timeout=100)
 
-    assert process.returncode == 128 + number
-    assert b"before" in shown
+    assert process.returncode == 128 + number, shown
+    assert "1 stream added" in shown.decode()
+
+
+@pytest.mark.skipif(
+    not hasattr(signal, "sigtimedwait"), reason=does_not_apply("signals cannot be waited for")
+)
+def test_a_signal_that_comes_as_the_program_starts_is_passed_on(tmp_path):
+    source = """
+    import os, signal, subprocess
+    from firsttoken.cli.child import run_child
+    class SignalledAtOnce(subprocess.Popen):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            os.kill(os.getpid(), signal.SIGTERM)
+    subprocess.Popen = SignalledAtOnce
+    print(run_child(["sleep", "5"], os.environ))
+    """
+    done = run(write_program(tmp_path, source), tmp_path)
+
+    assert (done.returncode, done.stdout) == (0, f"{128 + signal.SIGTERM}\n")
 
 
 @pytest.mark.parametrize(

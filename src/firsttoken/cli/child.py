@@ -2,7 +2,7 @@
 
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 _PASSED_ON = {
     getattr(signal, name)
@@ -13,17 +13,21 @@ _KILLED_BY_SIGNAL = 128
 
 
 def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    # Descriptors that the user opened for the program stay open.
-    child = subprocess.Popen(command, env=environment, close_fds=False)
-    code = _wait_by_sender(child) if hasattr(signal, "sigtimedwait") else _wait_by_kind(child)
+    def start(prepare: Callable[[], object] | None = None) -> "subprocess.Popen[bytes]":
+        # Descriptors that the user opened for the program stay open.
+        return subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=prepare)
+
+    code = _wait_by_sender(start) if hasattr(signal, "sigtimedwait") else _wait_by_kind(start())
     return code if code >= 0 else _KILLED_BY_SIGNAL - code
 
 
-def _wait_by_sender(child: "subprocess.Popen[bytes]") -> int:
+def _wait_by_sender(start: Callable[..., "subprocess.Popen[bytes]"]) -> int:
     """Passes on what a process sends. What the terminal sends has reached the child already."""
     awaited = {*_PASSED_ON, signal.SIGCHLD}
+    # From before the child starts, or an early signal would end this process and leave the child.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
+        child = start(lambda: signal.pthread_sigmask(signal.SIG_SETMASK, before))
         while child.poll() is None:
             received = signal.sigtimedwait(awaited, 0.5)
             if received and received.si_signo != signal.SIGCHLD and received.si_pid:
