@@ -48,15 +48,22 @@ def relay_to_clients_who_hang_up(url, _):
                 list(ThreadPoolExecutor(40).map(_ask, [port] * REQUESTS, range(REQUESTS)))
                 time.sleep(2)
                 # Read before the service stops, which would end any stream that it had lost.
-                spans = [span for span in spans_in(out) if span["scope"] == "firsttoken"]
+                ours = [span for span in spans_in(out) if span["scope"] == "firsttoken"]
                 connections = int(urllib.request.urlopen(url).read())
             finally:
                 process.terminate()
             errors = process.communicate()[1]
+    spans = [span for span in ours if not span["name"].startswith("turn")]
+    turns = [span for span in ours if span["name"].startswith("turn")]
     outcomes = Counter(span["attributes"]["firsttoken.outcome"] for span in spans)
-    print(
-        f"gunicorn: {REQUESTS} requests, spans {dict(outcomes)}, connections after: {connections}"
-    )
+    of_turns = Counter(turn["attributes"]["firsttoken.turn.outcome"] for turn in turns)
+    print(f"gunicorn: {REQUESTS} requests, streams {dict(outcomes)}, turns {dict(of_turns)}")
+    print(f"  connections after: {connections}")
+    # A client that hangs up does so after the first word.
+    assert of_turns == {"answered": REQUESTS}
+    # FastAPI's own span of the request is the parent of both.
+    linked = {(turn["parentSpanId"], link["spanId"]) for turn in turns for link in turn["links"]}
+    assert linked == {(span["parentSpanId"], span["spanId"]) for span in spans}
     assert (len(spans), outcomes["complete"], outcomes["error"]) == (REQUESTS, REQUESTS // 2, 0)
     assert len({span["spanId"] for span in spans}) == REQUESTS
     assert all("gen_ai.first_token" in span["events"] for span in spans)
