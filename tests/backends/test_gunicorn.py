@@ -79,7 +79,7 @@ def test_each_worker_exports_as_an_instance_of_its_own(server, tmp_path, options
         for point in metric.sum.data_points
     }
     assert len(workers) == 3
-    assert sorted(names) == sorted(f"chat {worker}" for worker in workers)
+    assert sorted(names) == sorted(f"chat {worker}" for worker in workers) + ["turn"] * 3
     assert {model for _, model in counts} == workers
     assert len({instance for instance, _ in counts}) == 3
     assert list(counts.values()) == [1, 1, 1]
