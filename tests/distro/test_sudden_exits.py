@@ -267,6 +267,34 @@ def test_sigterm_in_the_middle_of_os_exit_loses_nothing_and_waits_for_nothing(
     collector.assert_has(m=1)
 
 
+@pytest.mark.parametrize("in_child", [False, True], ids=["in the program", "in a forked child"])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("signal.raise_signal, signal.SIGTERM", KILLED), ("os._exit, 7", 7)]
+)
+def test_a_sudden_end_in_an_exit_handler_loses_nothing(
+    tmp_path, collector, ending, status, in_child
+):
+    """Python 3.12 starts no thread by then."""
+    source = f"""
+    import atexit
+    stream("first")
+    if {in_child} and os.fork():
+        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]) != {status})
+    stream("second")
+    atexit.register({ending})
+    """
+
+    assert finish(tmp_path, collector, source)[0] == (0 if in_child else status)
+    collector.assert_has(first=1, second=1)
+
+
+def test_an_exporter_that_hangs_does_not_hold_up_an_exit_handlers_sudden_end(tmp_path):
+    limits = {"FIRSTTOKEN_EXIT_FLUSH_SECONDS": "", "OTEL_EXPORTER_OTLP_TIMEOUT": "1000"}
+    source = "import atexit; stream(); atexit.register(os._exit, 7)"
+    with Collector(hangs_on="/v1/traces") as collector:
+        assert finish(tmp_path, collector, source, **limits) == (7, "", "")
+
+
 def test_sigterm_during_the_last_export_lets_it_finish(tmp_path, collector):
     source = """
     from opentelemetry import trace

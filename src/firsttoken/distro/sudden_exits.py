@@ -15,7 +15,7 @@ from typing import Any
 
 from opentelemetry import metrics
 
-from firsttoken.distro import connections, native
+from firsttoken.distro import connections, native, spare_thread
 from firsttoken.guard import guarded
 from firsttoken.patching import patches
 from firsttoken.telemetry import exits, finalizers, inherited_counts
@@ -37,7 +37,7 @@ class _Exit:
     def export(self, *, report_open: bool) -> None:
         """In a thread, as the caller may hold any lock, and an exporter may hang."""
         if not self._begun.locked():
-            native.start_thread(self._export, (report_open,))
+            spare_thread.run_in_a_thread(functools.partial(self._export, report_open))
 
     def wait(self) -> None:
         # Once it is done, the lock may be held by the very code that this has interrupted.
@@ -75,6 +75,8 @@ def export_before_them(seconds: float) -> None:
             guarded("exporting on SIGTERM")(_Exit(die, seconds).export)(report_open=False)
 
     patches.wrap(os, "_exit", os_exit)
+    if spare_thread.IS_NEEDED:
+        exits.on_first_use.append(spare_thread.keep_one)
     if sys.platform != "win32":
         from firsttoken.distro import sigterm
 
@@ -120,7 +122,10 @@ def _flush_all() -> None:
         if hasattr(provider, "force_flush"):
             locks.append(done := native.new_lock())
             done.acquire()
-            native.start_thread(_flush, (provider, done))
+            try:
+                native.start_thread(_flush, (provider, done))
+            except RuntimeError:  # No thread can be started, so they take turns.
+                _flush(provider, done)
     for done in locks:
         done.acquire()
 
