@@ -49,6 +49,10 @@ FORMS = {
     "protobuf among metrics and logs": lambda: framed([*other_signals(), *PROTOBUF]),
     "zstd": lambda: zstd(CLEAN),
     "joined zstd": lambda: b"".join(map(zstd, CLEAN.splitlines(keepends=True))),
+    "UTF-16": lambda: CLEAN.decode().encode("utf-16"),
+    "after a mark and a comment": lambda: b"\xef\xbb\xbf# saved by hand\n" + CLEAN,
+    "an array": lambda: compact(DOCUMENTS),
+    "Jaeger, with sorted keys": lambda: json.dumps(jaeger(DOCUMENTS), sort_keys=True).encode(),
     "bzip2": lambda: bz2.compress(CLEAN),
     "xz": lambda: lzma.compress(CLEAN),
     "Tempo": lambda: compact(tempo(DOCUMENTS)),
@@ -92,6 +96,12 @@ def test_every_form_gives_the_same_answers_under_any_name(cli, folder, form):
     assert answers(cli, folder(FORMS[form](), "spans")) == expected
 
 
+def test_a_trace_is_found_by_its_id_without_leading_zeros(cli, store):
+    shown = cli("show", store(DOCUMENTS), SERVER["traceId"].lstrip("0"), "--json").json
+
+    assert shown["trace_id"] == SERVER["traceId"]
+
+
 def test_a_gate_sees_the_slow_file(cli, folder):
     source = folder(framed(map(zstd, PROTOBUF)), "traces-2026-03-01T09-00-00.000")
     done = cli("check", source, "ttft.p50<200ms", "--json")
@@ -106,6 +116,7 @@ def test_jaegers_traces_with_sorted_keys_or_by_themselves(cli, folder):
         assert answers(cli, folder(json.dumps(each, sort_keys=True).encode())) == expected
 
 
+ID = b"ab" * 16
 ZIPKIN = {"traceId": "ab" * 16, "annotations": [{"timestamp": 1, "value": "gen_ai.first_token"}]}
 UNREADABLE = {
     "noise": (lambda: NOISE, "binary"),
@@ -123,6 +134,14 @@ UNREADABLE = {
     "half of Tempo's": (lambda: compact(tempo(DOCUMENTS))[:999], "no span in it"),
     "half of Jaeger's": (lambda: compact(jaeger(DOCUMENTS))[:999], "no span in it"),
     "one document, damaged": (lambda: JSON[0].replace(b'"kind":', b"kind:"), "no span in it"),
+    "half of Tempo's second": (lambda: FORMS["Tempo's second API"]()[:999], "no span in it"),
+    "a comma at the end": (lambda: JSON[0][:-1] + b",}", "no span in it"),
+    "empty, then Zipkin": (lambda: b'{"resourceSpans":[]}\n' + compact([ZIPKIN]), "does not know"),
+    "other scopes": (lambda: CLEAN.replace(b"scopeSpans", b"groups"), "does not know"),
+    "Zipkin with lengths": (lambda: framed([compact(ZIPKIN)]), "does not know"),
+    "CSV with a column": (lambda: b"id,firsttoken.turn.time_to_leave\n" + ID, "does not know"),
+    "the debug exporter": (lambda: ID + b"\n  -> Name: gen_ai.first_token\n", "does not know"),
+    "a pointer": (lambda: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     "no valid span": (lambda: b'{"resourceSpans":7}\n', "not a valid span"),
 }
 
@@ -144,6 +163,36 @@ def test_a_file_that_cannot_be_read_is_named_by_every_command(cli, folder, kind)
         assert words in done.err
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("spans", "Zipkin"),
+        ("spans.csv", "CSV"),
+        ("spans.otlp", "protobuf with no length"),
+        ("spans.zstd", "a cut zstd"),
+        ("spans.jsonl-20260301.lz4", "noise"),
+    ],
+)
+def test_it_is_named_whatever_its_name(cli, folder, name, kind):
+    done = cli("check", folder(UNREADABLE[kind][0](), name), "ttft.p50<1s")
+
+    assert (done.code, name in done.err) == (2, True)
+
+
+def test_a_link_to_a_file_that_is_gone(cli, folder):
+    (folder(b"") / "linked.jsonl").symlink_to("gone")
+    done = cli("check", folder(b""), "ttft.p50<1s")
+
+    assert (done.code, "linked.jsonl: No such file" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("form", ["protobuf", "JSON, each message in zstd", "UTF-16"])
+def test_another_form_that_was_appended_to_text_is_skipped_aloud(cli, folder, form):
+    done = cli("report", folder(CLEAN + FORMS[form]()), "--json")
+
+    assert done.json["skipped_lines"] > 0
+
+
 def test_a_file_whose_every_document_is_rejected_late(cli, folder):
     done = cli("check", folder(b'{"resourceSpans":[{"resource":7}]}\n' * 2), "ttft.p50<1s")
 
@@ -157,6 +206,8 @@ HARMLESS = {
     "wide.log": "服务已启动，正在监听端口\r\n".encode("utf-16"),  # noqa: RUF001
     "emptied.log": bytes(5000) + b"started\n",
     "json.log": b'{"batches": 3}\n{"data": [{"spans": 1}]}\n{"context": "x", "start_time": 5}\n',
+    "idle.jsonl": b'{"resourceSpans":[]}\n',
+    "notes.md": b"A span looks like this: " + JSON[0][:999],
     "older.log.zst": None,
     "metrics.pb": framed(other_signals()),
     "picture.png": b"\x89PNG\r\n\x1a\n" + NOISE,
@@ -187,6 +238,26 @@ def test_a_damaged_message_costs_only_itself(cli, folder, pack):
     assert done.json == expected | {"skipped_lines": 2}
     assert "line 2: a message" in done.err
     assert "line 5: a half-written message" in done.err
+
+
+@pytest.mark.parametrize("form", [lambda documents: documents[0], tempo, jaeger])
+def test_an_invalid_span_costs_only_itself_and_each_is_counted(cli, folder, form):
+    sound = [ours(5.0), ours(6.0)]
+    invalid = [ours(1.0) | {"startTimeUnixNano": str(2**63 + 999)} for _ in range(2)]
+    expected = cli("report", folder(compact(document(*sound))), "--json").json
+
+    done = cli("report", folder(compact(form([document(*invalid, *sound)]))), "--json")
+    assert done.json == expected | {"skipped_lines": 2}
+    assert done.err.count("slow.jsonl, line 1: not a valid span") == 2
+    assert cli("check", folder(compact(form([document(*invalid)]))), "ttft.p50<9s").code == 2
+
+
+@pytest.mark.parametrize("invalid", [None, {}, {"spanID": "1", "processID": "p9"}])
+def test_what_is_no_span_among_jaegers(cli, folder, invalid):
+    expected, made = cli("report", folder(CLEAN), "--json").json, jaeger(DOCUMENTS)
+    made["data"][0]["spans"].insert(1, invalid)
+
+    assert cli("report", folder(compact(made)), "--json").json == expected | {"skipped_lines": 1}
 
 
 def test_spans_that_are_not_utf8_are_not_taken_for_logs(cli, folder):
@@ -221,6 +292,15 @@ def test_the_limit_is_not_on_the_size_of_a_file(cli, folder, monkeypatch):
     source = folder(zstd(chatter + b"\n" + CLEAN))
 
     assert cli("report", source, "--json").json["total"]["streams"] == 5
+
+
+def test_jaegers_indented_traces_are_read_past_the_limit_of_a_document(cli, folder, monkeypatch):
+    made = jaeger(document(ours(5.0)) for _ in range(20))
+    monkeypatch.setattr("firsttoken.report.files.documents.MOST_BYTES", 20_000)
+    monkeypatch.setattr("firsttoken.report.files.documents._SEARCH_EVERY", 1000)
+    done = cli("report", folder(json.dumps(made, indent=2).encode()), "--json")
+
+    assert (done.json["total"]["streams"], done.err) == (21, "")
 
 
 def test_a_name_to_group_by_that_no_span_has(cli, store):

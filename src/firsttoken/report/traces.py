@@ -77,8 +77,10 @@ def parse_id(text: str) -> str:
 
 def find_trace(source: Traces, prefix: str) -> tuple[str, list[Span]]:
     """The whole id, and the spans in order of start. A turn may link several traces together."""
-    spans = source.spans([prefix])
-    ids = sorted({span.trace_id for span in spans if span.trace_id.startswith(prefix)})
+    # Jaeger and Tempo show an id without its leading zeros.
+    prefixes = (prefix, prefix.zfill(32)) if 16 <= len(prefix) < 32 else (prefix,)
+    spans = source.spans(prefixes)
+    ids = sorted({span.trace_id for span in spans if span.trace_id.startswith(prefixes)})
     if not ids:
         raise ReportError(
             f"no trace in {source.label} has an id that starts with {prefix}. "

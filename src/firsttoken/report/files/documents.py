@@ -2,6 +2,9 @@
 
 A line that is one plain OTLP document is decoded at once. All other lines are gathered and searched
 for objects, which covers documents over many lines and those that share a line with other output.
+
+No library does this search: json-repair and chompjs lose the sound document after a cut one, and
+jiter and ijson stop at the first text that is not JSON.
 """
 
 import functools
@@ -9,26 +12,32 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from firsttoken.report.files.otlp import UNDECODABLE, Document, decode_document
 from firsttoken.report.files.packing import MOST_BYTES, CutOff, OnSkip
-from firsttoken.report.files.respell import as_otlp
+from firsttoken.report.files.respell import as_otlp, span_by_span
 
 _TOO_LONG = f"longer than {MOST_BYTES >> 20} MiB"
 HALF_A_LINE = "damaged or half-written"
 _DAMAGED = "part of a damaged or half-written document"
+_INVALID = (*UNDECODABLE, LookupError, TypeError, AttributeError, OverflowError)
 _SEARCH_EVERY = 1 << 16
 _MOST_FAILURES_A_LINE = 4
 
 _FOUND = re.compile(
     r"""
+    (?=[{"\0\x12\ufffd]|^[ ]) (?:  # Without this, a long log is searched more slowly.
       \{\s*(?: (?P<spans> "resource(?:Spans|_spans)" | "name"\s*:\s*"[^\n]{0,500}?",\s*"context" )
              | (?P<export> "batches"\s*:\s*\[\s*\{\s*"resource" | "traceID"\s*:\s*"\w+",\s*"spans" )
+             | (?P<answer> "(?:trace|result)":(?=\{"resourceSpans") )
              | (?P<wrapper> "(?:batches|traceID|processes|spans)" )
              | "resource_?(?:[Mm]etrics|[Ll]ogs)"
              | "(?:name|context|kind|parent_id|(?:start|end)_time|status|attributes|events|links)" )
-    | (?P<remains> "endTimeUnixNano" | ^[ ]{4}"parent_id": | ^\{"r[esourcSpan]*\r?$ )
-    | (?P<unknown> ^\{\s*" )
+    | (?P<remains> "endTimeUnixNano" | ^[ ]{4}"parent_id": | ^\{"r[esourcSpan]*\r?$
+                 # UTF-16, protobuf or zstd that was appended to text.
+                 | \0d\0T\0i\0m\0e\0U | \x12(?<=service\.name\x12) | \ufffd/\ufffd(?<=\(...) )
+    | (?P<unknown> ^\{\s*" ) )
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -79,7 +88,19 @@ class Documents:
 def _ends_early(text: str, start: int, error: Exception) -> bool:
     """Whether all is well until the last token of the line, which may be a cut escape."""
     end = text.find("\n", start) % (len(text) + 1)
-    return str(error).startswith("Unterminated") or getattr(error, "pos", 0) >= end - len(r"\u0000")
+    rest = text[getattr(error, "pos", 0) : end]
+    is_last = len(rest) <= len(r"\u0000") and "}" not in rest
+    return is_last or str(error).startswith("Unterminated")
+
+
+def _decoded(plain: dict[str, Any]) -> Document:
+    # A lone surrogate, which Python's JSON allows, becomes a question mark.
+    return decode_document(json.dumps(plain, ensure_ascii=False).encode(errors="replace"))
+
+
+def _why_invalid(error: Exception) -> str:
+    why = "nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
+    return f"not a valid span ({'it lacks ' * isinstance(error, KeyError)}{why})"
 
 
 class _OtherLines:
@@ -121,10 +142,12 @@ class _OtherLines:
                     if len(text) - start <= MOST_BYTES:
                         keep_from = start
                         break
+                    if match["unknown"]:
+                        continue  # It may wrap many small ones, as Jaeger's answer does.
                     self._skip(line, float("inf"), _TOO_LONG)
                     break
                 too_deep = isinstance(error, RecursionError)
-                if match["spans"] or match["export"]:
+                if match["spans"] or match["export"] or match["answer"]:
                     # The remains of a document over many lines run until the next one.
                     until = float("inf") if "\n" in match[0] else line
                     is_half = match["spans"] and until == line and _ends_early(text, start, error)
@@ -136,20 +159,37 @@ class _OtherLines:
                 continue
             try:
                 if (plain := as_otlp(found)) is not None:
-                    # A lone surrogate, which Python's JSON allows, becomes a question mark.
-                    encoded = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
-                    yield line, decode_document(encoded)
+                    yield line, _decoded(plain)
                     self._damaged_until = 0
-                elif match["unknown"] or match["wrapper"]:
+                elif match["unknown"] or match["wrapper"] or match["answer"]:
                     position = match.end()  # It may wrap a document.
-            except (*UNDECODABLE, LookupError, TypeError, AttributeError, OverflowError) as error:
-                why = "nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
-                self._skip(line, line, f"not a valid span ({why})")
+            except _INVALID as error:
+                yield from self._sound_spans(line, found, error)
         self._first_line = line + text.count("\n", counted, keep_from)
         self.text = bytearray(text[keep_from:].encode())
         self._search_at = min(max(_SEARCH_EVERY, 4 * len(self.text)), MOST_BYTES + _SEARCH_EVERY)
         if final:
             self._damaged_until = 0
+
+    def _sound_spans(
+        self, line: int, found: dict[str, Any], error: Exception
+    ) -> Iterator[tuple[int, Document]]:
+        """One document can be a whole export, so an invalid span must cost only itself."""
+        try:
+            spans = list(span_by_span(found))
+        except _INVALID:
+            spans = []
+        told = False
+        for as_document in spans:
+            try:
+                yield line, _decoded(as_document())
+            except _INVALID as of_span:
+                told = True
+                self._on_skip(line, _why_invalid(of_span))
+        if told:
+            self._damaged_until = self._last_skipped = line
+        else:
+            self._skip(line, line, _why_invalid(error))
 
     def _skip(self, line: int, until: float, why: str) -> None:
         self._damaged_until = until

@@ -12,21 +12,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from firsttoken.report.errors import ReportError
-from firsttoken.report.files import packing
+from firsttoken.report.files import packing, signs
 
 STDIN = "-"
-_HEAD = 512
 # Where a document surely starts: an OTLP line, or a span of the console exporter.
 _DOCUMENT_START = re.compile(rb'\n\{(?:"resourceSpans"|\r?\n {4}"name":)')
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".log", ".txt", ".out", ".gz", ".zst", ".pb", ".binpb"}
-# How the JSON of the Collector, Tempo and Jaeger begins.
-_EXPORT_START = re.compile(
-    rb"""
-    \{\s* (?: "(?:trace|result)":\s*\{\s* )?
-    (?: "resource(?:Spans|Metrics|Logs)" | "(?:batches|data)":\s*\[\s*\{\s*"(?:resource|traceID)" )
-    """,
-    re.VERBOSE,
-)
+# Anywhere in a name, since rotation makes names such as traces.jsonl.1 and traces.jsonl-20260301.
+_SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, _SUFFIXES))})(?![a-z])")
+# These may quote spans, and are no export.
+_PAGES_AND_CODE = {".html", ".md", ".ipynb", ".py", ".pyc"}
 
 
 @dataclass(frozen=True)
@@ -80,25 +75,24 @@ def _inside(folder: str) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = Path(parent, name)
-            # Any suffix, since rotation makes names such as traces.jsonl.1.
-            wanted = _SUFFIXES.intersection(Path(name.lower()).suffixes)
-            if not name.startswith(".") and path.is_file() and (wanted or _is_export(path)):
+            if not name.startswith(".") and _is_wanted(path):
                 yield str(path)
 
 
-def _is_export(path: Path) -> bool:
-    """Whether it begins as another tool's export does. Those can have any name."""
-    if path.suffix == ".html":
+def _is_wanted(path: Path) -> bool:
+    """An export can have any name, so a file with no suffix of ours is judged by its start."""
+    if _SUFFIX.search(path.name.lower()):
+        # A link to nothing is wanted too, and reading it will say so.
+        return os.path.isfile(path) or not os.path.exists(path)
+    if path.suffix in _PAGES_AND_CODE or not os.path.isfile(path):
         return False
     try:
         with open(path, "rb") as file:
-            head = file.read(_HEAD)
-            if compression := packing.compression_of(head):
-                file.seek(0)
-                head = packing.start_of(file, compression, _HEAD)
+            head = packing.start_of(file)
     except OSError as error:
         raise ReportError(f"cannot read {path}: {error.strerror or error}.") from error
-    return packing.is_framed(head) or bool(_EXPORT_START.match(head))
+    # Nobody can tell what a damaged archive holds, so it is read and refused.
+    return head is None or packing.is_framed(head) or signs.is_of_an_export(head)
 
 
 def total_size(files: Sequence[str]) -> int | None:

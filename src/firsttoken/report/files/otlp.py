@@ -70,6 +70,10 @@ class ResourceSpans(Struct, rename="camel", gc=False):
     #: The name before OTLP 0.15, which Tempo 1 and Grafana's downloads have.
     instrumentation_library_spans: tuple[ScopeSpans, ...] = ()
 
+    @property
+    def scopes(self) -> tuple[ScopeSpans, ...]:
+        return self.scope_spans or self.instrumentation_library_spans
+
 
 class Document(Struct, rename="camel", gc=False):
     resource_spans: tuple[ResourceSpans, ...]

@@ -70,12 +70,16 @@ def compression_of(head: bytes) -> str | None:
     return next((name for name, magic in _COMPRESSIONS.items() if magic.match(head)), None)
 
 
-def start_of(file: BinaryIO, compression: str, size: int) -> bytes:
-    """Nothing if it cannot be unpacked."""
+def start_of(file: BinaryIO) -> bytes | None:
+    """Its first block, unpacked. None if it cannot be unpacked."""
+    head = file.read(BLOCK)
+    if not (compression := compression_of(head)):
+        return head
+    file.seek(0)
     try:
-        return bytes(importlib.import_module(compression).open(file).read(size))
+        return bytes(importlib.import_module(compression).open(file).read(BLOCK))
     except Exception:  # Each module has errors of its own.
-        return b""
+        return None
 
 
 def unpacked(name: str, compression: str, blocks: Iterator[bytes]) -> Iterator[bytes]:

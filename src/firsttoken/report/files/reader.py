@@ -2,13 +2,10 @@
 
 import codecs
 import json
-import re
 from collections.abc import Callable, Iterator
 
-from firsttoken import semconv
-from firsttoken.report import vocabulary
 from firsttoken.report.errors import ReportError
-from firsttoken.report.files import inputs, packing
+from firsttoken.report.files import inputs, packing, signs
 from firsttoken.report.files.documents import HALF_A_LINE, Documents
 from firsttoken.report.files.otlp import Document
 
@@ -17,20 +14,7 @@ _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Text has next to none of these bytes, and compressed data has one in eleven.
 _CONTROLS = bytes([*range(0x01, 0x07), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
 _MOST_CONTROLS = 0.02
-_MARKERS = (
-    *(
-        name
-        for name in (*vocabulary.FIRST_TOKEN_EVENTS, *vocabulary.COMPLETE_EVENTS)
-        if "." in name
-    ),
-    vocabulary.OPENINFERENCE_EVENT,
-    semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK,
-    semconv.TURN_TIME_TO_LEAVE,
-    semconv.EVENT_FIRST_WORD,
-)
-# In data a name ends with a quote or with protobuf's next field. In a log's sentence it does not.
-_MARKER = re.compile(rf"""(?:{"|".join(map(re.escape, _MARKERS))})["'\\\x12\x1a]""".encode())
-_ID = re.compile(rb"[0-9a-fA-F]{16}|[\w+/]{22}==|\n\x10")
+_LFS_POINTER = b"version https://git-lfs."
 
 
 class Reader:
@@ -44,7 +28,7 @@ class Reader:
     ) -> None:
         self._piece, self._on_skip, self._on_read = piece, on_skip, on_read
         self._name = inputs.name_of(piece.file)
-        self._is_binary = self._tells_of_streams = False
+        self._is_binary = self._tells_of_streams = self._last_counts = False
         self._documents = self._skips = 0
         self._first_skip = (0, "")
         #: How many lines there were, once all have been read.
@@ -52,8 +36,10 @@ class Reader:
 
     def __iter__(self) -> Iterator[tuple[int, Document]]:
         with inputs.open_unpacked(self._piece, self._on_read) as (head, blocks):
+            if head.startswith(_LFS_POINTER):
+                raise ReportError(f"{self._name} is a Git LFS pointer. Run `git lfs pull`.")
             if packing.is_framed(head):
-                blocks = packing.messages_as_lines(self._name, blocks, self._skip)
+                blocks = self._watched(packing.messages_as_lines(self._name, blocks, self._skip))
             else:
                 encoding = json.detect_encoding(head)
                 self._is_binary = encoding not in ("utf-16", "utf-32") and _is_binary(head)
@@ -61,14 +47,16 @@ class Reader:
                 if encoding in _WIDE:
                     blocks = map(str.encode, codecs.iterdecode(blocks, encoding, "replace"))
             documents = Documents(packing.as_file(blocks), self._skip)
-            for found in documents:
-                self._documents += 1
-                yield found
+            for line, document in documents:
+                # An empty document does not show that the rest of its file can be read.
+                self._last_counts = bool(self._documents) or _has_spans(document)
+                self._documents += self._last_counts
+                yield line, document
             self.lines = documents.lines
 
     def reject(self, line: int, error: Exception) -> None:
         """The last document turned out not to be valid."""
-        self._documents -= 1
+        self._documents -= self._last_counts
         self._skip(line, f"not a valid span ({error})")
 
     @property
@@ -104,8 +92,11 @@ class Reader:
         for block in blocks:
             yield block
             if not self._documents and not self._tells_of_streams:
-                narrow = block.replace(b"\0", b"")
-                self._tells_of_streams = bool(_MARKER.search(narrow) and _ID.search(narrow))
+                self._tells_of_streams = signs.tells_of_streams(block)
+
+
+def _has_spans(document: Document) -> bool:
+    return any(scope.spans for each in document.resource_spans for scope in each.scopes)
 
 
 def _is_binary(head: bytes) -> bool:

@@ -1,7 +1,8 @@
 """Other spellings of spans, as plain OTLP JSON: the console's, Tempo's, Jaeger's, protobuf's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from firsttoken.report import vocabulary
@@ -14,9 +15,8 @@ def as_otlp(found: dict[str, Any]) -> dict[str, Any] | None:
         return {"resourceSpans": [], **_tidy(found)}
     if _holds(found.get("batches"), "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
         return {"resourceSpans": _tidy(found["batches"])}
-    traces = found["data"] if _holds(found.get("data"), "spans") else [found]
-    if any(_holds(trace.get("spans"), "spanID") and "processes" in trace for trace in traces):
-        return {"resourceSpans": [each for trace in traces for each in _from_jaeger(trace)]}
+    if traces := _jaeger_traces(found):
+        return _from_jaeger(traces)
     # A program's own log may have the first two.
     if (
         "context" in found
@@ -27,12 +27,32 @@ def as_otlp(found: dict[str, Any]) -> dict[str, Any] | None:
     return None
 
 
+def span_by_span(found: dict[str, Any]) -> Iterator[Callable[[], dict[str, Any]]]:
+    """For each span, a call that gives a document of it alone, and so can fail alone."""
+    if traces := _jaeger_traces(found):
+        for trace in traces:
+            for span in trace["spans"] or ():
+                yield partial(_from_jaeger, [trace | {"spans": [span]}])
+        return
+    for each in (as_otlp(found) or {}).get("resourceSpans", ()):
+        for scope in each.get("scopeSpans") or each.get("instrumentationLibrarySpans", ()):
+            for span in scope.get("spans", ()):
+                alone = {"resource": each.get("resource"), "scopeSpans": [{"spans": [span]}]}
+                yield partial(dict, resourceSpans=[alone])
+
+
+def _jaeger_traces(found: dict[str, Any]) -> list[dict[str, Any]]:
+    traces = found["data"] if _holds(found.get("data"), "spans") else [found]
+    known = any(
+        _holds([trace], "processes") and _holds(trace.get("spans"), "spanID") for trace in traces
+    )
+    return traces if known else []
+
+
 def _holds(items: object, *keys: str) -> bool:
-    """Whether it is a list of objects, of which some have one of these keys."""
-    return (
-        isinstance(items, list)
-        and all(isinstance(item, dict) for item in items)
-        and any(key in item for item in items for key in keys)
+    """Whether it is a list in which some object has one of these keys."""
+    return isinstance(items, list) and any(
+        isinstance(item, dict) and key in item for item in items for key in keys
     )
 
 
@@ -80,7 +100,11 @@ def _from_console(span: dict[str, Any]) -> dict[str, Any]:
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [converted]}]}]}
 
 
-def _from_jaeger(trace: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _from_jaeger(traces: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"resourceSpans": [each for trace in traces for each in _jaeger_resources(trace)]}
+
+
+def _jaeger_resources(trace: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for span in trace["spans"] or ():
         process = span.get("process") or trace["processes"][span["processID"]]
         resource = _tags(process.get("tags")) | {vocabulary.SERVICE: process.get("serviceName")}

@@ -76,9 +76,7 @@ class RowReader:
         since_ns, until_ns = self._selection.since_ns, self._selection.until_ns
         for resource_spans in document.resource_spans:
             process, name = self._resource(bytes(resource_spans.resource))
-            for scope_spans in (
-                resource_spans.scope_spans or resource_spans.instrumentation_library_spans
-            ):
+            for scope_spans in resource_spans.scopes:
                 for span in scope_spans.spans:
                     if not since_ns <= span.start_time_unix_nano < until_ns:
                         continue

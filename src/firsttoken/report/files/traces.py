@@ -34,11 +34,7 @@ class FileTraces:
             raise refusal
 
     def _wanted(self, document: otlp.Document, prefixes: tuple[str, ...]) -> Iterator[Span]:
-        scopes = (
-            scope
-            for each in document.resource_spans
-            for scope in each.scope_spans or each.instrumentation_library_spans
-        )
+        scopes = (scope for each in document.resource_spans for scope in each.scopes)
         for span in (span for scope in scopes for span in scope.spans):
             linked = [_id(link.trace_id) for link in otlp.decode_links(span.links) or ()]
             if linked and all(pair.key != semconv.TURN_OUTCOME for pair in span.attributes):
