@@ -108,6 +108,37 @@ def test_a_block_in_a_generator_can_end_in_another_context(generate, telemetry):
     assert counted(telemetry, "tenant") == {("a",): 1, (None,): 1}
 
 
+def test_blocks_that_end_out_of_order_leave_nothing_behind(generate, telemetry):
+    def body(**values):
+        with labels(**values):
+            yield
+
+    def side_by_side():
+        first, second = body(tenant="a"), body(feature="b")
+        for steps in (first, second, first):
+            next(steps, None)
+        generate()
+        next(second, None)
+        generate()
+
+    contextvars.copy_context().run(side_by_side)
+
+    assert counted(telemetry, "tenant", "feature") == {(None, "b"): 1, (None, None): 1}
+
+
+def test_a_task_keeps_the_labels_of_a_block_that_has_ended(generate, telemetry):
+    def task():
+        with labels(feature="b"):
+            pass
+        generate()
+
+    with labels(tenant="a"):
+        copied = contextvars.copy_context()
+    copied.run(task)
+
+    assert counted(telemetry, "tenant", "feature") == {("a", None): 1}
+
+
 def test_only_the_listed_baggage_is_copied_and_a_block_wins(generate, telemetry, monkeypatch):
     monkeypatch.setenv("FIRSTTOKEN_BAGGAGE_LABELS", "tenant, app.Plan,absent")
     carried = None
