@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import pytest
 
 from firsttoken.config import Settings, load_settings
@@ -12,10 +14,10 @@ def test_defaults():
 def test_an_argument_beats_the_variable_which_beats_its_alias(monkeypatch):
     monkeypatch.setenv("MELLEA_TRACE_STREAM_SAMPLE_RATE", "3")
     monkeypatch.setenv("MELLEA_TRACE_STREAM_CHUNKS", " TRUE ")
-    assert load_settings({})[:2] == (True, 3)
+    assert astuple(load_settings({}))[:2] == (True, 3)
     monkeypatch.setenv("FIRSTTOKEN_TRACE_STREAM_SAMPLE_RATE", "4")
     assert load_settings({}).sample_rate == 4
-    assert load_settings({"sample_rate": 5, "trace_chunks": False})[:2] == (False, 5)
+    assert astuple(load_settings({"sample_rate": 5, "trace_chunks": False}))[:2] == (False, 5)
 
 
 @pytest.mark.faults

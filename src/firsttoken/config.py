@@ -4,7 +4,8 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from firsttoken import semconv
 from firsttoken.guard import raise_if_interruption, warn_once
@@ -23,7 +24,8 @@ _TAKEN_NAMES = {
 }
 
 
-class Settings(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Settings:
     trace_chunks: bool
     sample_rate: int
     event_names: str

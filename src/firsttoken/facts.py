@@ -34,8 +34,8 @@ class Request:
 
     labels: Labels = ()
 
-    #: The wait began this long before the call was known of, as at the end of a user's speech.
-    began_ago = 0.0
+    #: The wait began at this time, before the call was known of, as at the end of a user's speech.
+    began_at: float | None = None
 
     def __init__(
         self,
@@ -91,8 +91,8 @@ class Reply:
     is_named = False
     #: The body ran out after `[DONE]`.
     has_end_marker = False
-    #: Only a later silence showed that the stream was over.
-    ended_with_last_output = False
+    #: When the stream ended, if that showed only later.
+    ended_at: float | None = None
     #: The usage is of this stream alone, even if its start was not seen.
     has_own_usage = False
     #: The tools that the provider is running itself.

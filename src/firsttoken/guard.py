@@ -54,7 +54,10 @@ def report_fault(doing: str) -> None:
 
 
 def guarded(doing: str) -> Callable[[Callable[P, R]], Callable[P, R | None]]:
-    """Make a function report its exceptions and return None instead."""
+    """Make a function report its exceptions and return None instead.
+
+    Code that every call passes writes the `try` out, which costs less.
+    """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R | None]:
         @functools.wraps(function)

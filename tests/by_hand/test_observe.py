@@ -278,7 +278,7 @@ def test_a_call_after_the_first_token_is_another_stream(observe, telemetry):
 
 
 @pytest.mark.usefixtures("instrumented")
-@pytest.mark.drivers("sdk")
+@pytest.mark.drivers("sdk", "span_before_output")
 @pytest.mark.parametrize("how", ["itself", "relayed", "opened inside", "refused inside"])
 async def test_an_instrumented_call_underneath_counts_once(how, driver, server, observe, telemetry):
     server.queue(refusal(400) if how == "refused inside" else driver.wire.response(*answer()))

@@ -41,6 +41,7 @@ def listening(listener):
 
 
 @pytest.mark.usefixtures("instrumented")
+@pytest.mark.drivers("text")
 async def test_it_hears_the_start_the_output_and_the_end(driver, server):
     with listening(Notes()) as heard:
         reader = await driver.open(server, *answer())

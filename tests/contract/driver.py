@@ -12,9 +12,17 @@ API_KEY = "made-up-key"
 #: What a dialect and an SDK can do. Tests that need one ask for it in their `drivers` mark.
 FEATURES = frozenset(
     {
+        "text",  # the answer is text, and not audio
+        "words",  # each chunk of the answer has its words, as text or as a transcript
         "reasoning",
         "tools",
+        "usage",  # the provider counts tokens
         "cached_tokens",
+        "length_limit",  # the request takes a limit on the output's tokens
+        "finish",  # an event says that the response is over, and why
+        "events",  # the body is made of events, and not of bare audio
+        "span_before_output",  # a request is sure of a response, so it has a span at once
+        "http",  # the call is an HTTP request, and not a message on a socket
         "optional_usage",  # the provider may send no token count
         "uncounted_chunks",  # a chunk does not say how many tokens it holds
         "in_stream_errors",
@@ -48,6 +56,17 @@ class Driver:
     lacks: set = field(default_factory=set)
     #: The `error.type` of a refusal, where we do not see the exception that the program gets.
     refused_as: str | None = None
+    #: How many events that are no part of the response the program reads, to see that it is over.
+    events_after_end: int = 0
+
+    @property
+    def kind(self):
+        """The kind of output that a `Text` step gives."""
+        return "text" if self.has("text") else "audio"
+
+    def count(self, chunks):
+        """How many of all that the program has read are chunks of the response."""
+        return len(chunks) - self.events_after_end
 
     @property
     def installed(self):

@@ -38,6 +38,7 @@ def assert_ended(telemetry, expected):
     assert telemetry.open_streams() == {}
 
 
+@pytest.mark.drivers("length_limit")
 async def test_a_length_limit_is_a_complete_stream(driver, server, telemetry):
     await driver.run(server, Opening(), *words(), Finish(Usage(), at_limit=True))
 
@@ -57,7 +58,7 @@ async def test_closing_early(driver, server, telemetry):
     assert end.get("tokens_estimated", False) == driver.has("uncounted_chunks")
 
 
-@pytest.mark.drivers("close", "eager")
+@pytest.mark.drivers("close", "eager", "span_before_output")
 async def test_closing_a_stream_that_was_never_read(driver, server, telemetry):
     reader = await driver.open(server, *answer())
     await reader.close()
@@ -96,7 +97,7 @@ async def test_a_dropped_stream_ends_at_its_last_activity(driver, server, teleme
     assert telemetry.span.end_time < last_activity + 25_000_000
 
 
-@pytest.mark.drivers("eager")
+@pytest.mark.drivers("eager", "span_before_output")
 async def test_a_stream_that_is_never_read(driver, server, telemetry):
     await driver.open(server, *answer())
     await collect_garbage()
@@ -106,6 +107,7 @@ async def test_a_stream_that_is_never_read(driver, server, telemetry):
     assert event(telemetry.span, COMPLETE).attributes["total_chunks"] == 0
 
 
+@pytest.mark.drivers("events")
 async def test_stopping_at_the_finish_is_complete(driver, server, telemetry):
     everything = await driver.run(server, *answer())
     telemetry.exporter.clear()
@@ -137,6 +139,7 @@ async def test_cancelling_a_read(driver, server, telemetry):
 
 
 @asynchronous
+@pytest.mark.drivers("span_before_output")
 async def test_cancelling_before_the_headers(driver, server, telemetry):
     gate = Gate()
     server.queue(driver.wire.response(*answer(), before_headers=gate))
@@ -164,6 +167,7 @@ async def test_closing_on_the_way_out_of_an_interrupt(driver, server, telemetry)
     assert_ended(telemetry, "cancelled")
 
 
+@pytest.mark.drivers("events")
 async def test_a_body_that_ends_without_a_finish(driver, server, telemetry):
     try:
         await driver.run(server, Opening(), *words())
@@ -196,6 +200,7 @@ async def test_an_error_in_the_stream(driver, server, telemetry):
     assert_ended(telemetry, "error")
 
 
+@pytest.mark.drivers("span_before_output")
 async def test_a_refused_request(driver, server, telemetry):
     server.queue(refusal(400))
     with pytest.raises(Exception) as raised:
@@ -249,12 +254,13 @@ async def test_an_open_stream_shows_its_state(driver, server, telemetry, instrum
             seen.append(state)
         gate.open()
 
-    threading.Thread(target=watch, args=(before_first, "waiting")).start()
+    at_first = ["waiting"] if driver.has("span_before_output") else []
+    threading.Thread(target=watch, args=(before_first, *at_first)).start()
     reader = await driver.open(server, *steps)
     await reader.read_past("w0")
     assert telemetry.open_streams() == {"paused": 1}
     threading.Thread(target=watch, args=(before_second, "flowing", "stalled")).start()
     await reader.read_all()
 
-    assert seen == ["waiting", "flowing", "stalled"]
+    assert seen == [*at_first, "flowing", "stalled"]
     assert_ended(telemetry, "complete")

@@ -67,7 +67,8 @@ async def test_same_objects_chunks_errors_and_requests(
 
     assert with_us == without_us
     assert with_us["requests"]
-    assert len(telemetry.spans) == 1
+    has_span = script != "refused" or driver.has("span_before_output")
+    assert len(telemetry.spans) == (1 if has_span else 0)
 
 
 @pytest.mark.usefixtures("instrumented")

@@ -25,9 +25,9 @@ async def test_one_client_span_describes_the_call(driver, server, telemetry):
         "gen_ai.provider.name": driver.provider,
         "gen_ai.request.model": MODEL,
         "gen_ai.request.stream": True,
-        "gen_ai.request.max_tokens": 50,
-        "gen_ai.usage.input_tokens": 30,
-        "gen_ai.usage.output_tokens": 7,
+        "gen_ai.request.max_tokens": 50 if driver.has("length_limit") else None,
+        "gen_ai.usage.input_tokens": 30 if driver.has("usage") else None,
+        "gen_ai.usage.output_tokens": 7 if driver.has("usage") else None,
         "server.address": "127.0.0.1",
         "server.port": server.server_port,
         "firsttoken.outcome": "complete",
@@ -35,13 +35,15 @@ async def test_one_client_span_describes_the_call(driver, server, telemetry):
     if driver.has("visible_http"):
         expected["firsttoken.retries"] = 0
     assert {name: span.attributes.get(name) for name in expected} == expected
-    assert len(span.attributes["gen_ai.response.finish_reasons"]) == 1
+    reasons = span.attributes.get("gen_ai.response.finish_reasons", ())
+    assert len(reasons) == (1 if driver.has("finish") else 0)
     assert [event.name for event in span.events] == [FIRST_TOKEN, COMPLETE]
+    estimate = {"total_tokens": 3, "tokens_estimated": True}
     assert dict(event(span, COMPLETE).attributes) == {
         "outcome": "complete",
-        "total_chunks": len(chunks),
-        "chunks_received": len(chunks),
-        "total_tokens": 7,
+        "total_chunks": driver.count(chunks),
+        "chunks_received": driver.count(chunks),
+        **({"total_tokens": 7} if driver.has("usage") else estimate),
     }
 
 
@@ -79,7 +81,8 @@ async def test_metrics_are_recorded_for_a_span_that_is_not_sampled(driver, serve
     for metric in ("gen_ai.client.operation.duration", "firsttoken.time_to_first_token"):
         assert [(dict(p.attributes), p.count) for p in telemetry.points(metric)] == [(labels, 1)]
     usage = telemetry.points("gen_ai.client.token.usage")
-    assert {p.attributes["gen_ai.token.type"]: p.sum for p in usage} == {"input": 30, "output": 7}
+    counts = {"input": 30, "output": 7} if driver.has("usage") else {}
+    assert {p.attributes["gen_ai.token.type"]: p.sum for p in usage} == counts
     assert [(dict(p.attributes), p.value) for p in telemetry.points("firsttoken.streams")] == [
         ({**labels, "outcome": "complete", "first_token": True}, 1)
     ]
@@ -93,11 +96,14 @@ async def test_chunk_events_and_chunk_metrics_can_be_switched_on(
     chunks = await driver.run(server, *answer(12))
 
     sampled = [event.attributes for event in events(telemetry.span, CHUNK)]
-    assert [chunk["chunk_index"] for chunk in sampled] == list(range(3, len(chunks) + 1, 3))
+    assert [chunk["chunk_index"] for chunk in sampled] == list(
+        range(3, driver.count(chunks) + 1, 3)
+    )
     estimated = {chunk.get("tokens_estimated", False) for chunk in sampled if chunk["tokens"]}
     if driver.has("event_per_chunk"):
         assert estimated == {driver.has("uncounted_chunks")}
-        assert {"chunk_size": 3, "tokens": 1}.items() <= dict(sampled[2]).items()
+        size = 3 if driver.has("words") else 0  # It is the size of a chunk's text.
+        assert {"chunk_size": size, "tokens": 1}.items() <= dict(sampled[2]).items()
         assert telemetry.samples("gen_ai.client.operation.time_per_output_chunk") == 11
 
 
@@ -112,7 +118,7 @@ async def test_chunk_events_are_thinned_so_that_the_milestones_survive(driver, s
     assert span.dropped_events == 0
     assert (span.events[0].name, span.events[-1].name) == (FIRST_TOKEN, COMPLETE)
     assert len(indexes) >= 5
-    assert indexes == list(range(indexes[0], len(chunks) + 1, indexes[0]))
+    assert indexes == list(range(indexes[0], driver.count(chunks) + 1, indexes[0]))
 
 
 async def test_the_span_is_a_child_of_the_callers_and_never_current_for_it(
@@ -176,13 +182,13 @@ async def test_adoption_can_be_switched_off(driver, server, telemetry, instrumen
 @pytest.mark.drivers("sdk")
 async def test_a_call_inside_a_manual_generation_wins_over_its_marks(driver, server, telemetry):
     with firsttoken.start_as_current_generation(model="mine", **telemetry.providers) as generation:
-        generation.record_first_token("audio")
+        generation.record_first_token("image")
         chunks = await driver.run(server, *answer())
 
     span = telemetry.span
     assert span.name == "chat mine"
-    assert event(span, FIRST_TOKEN).attributes["kind"] == "text"
-    assert event(span, COMPLETE).attributes["total_chunks"] == len(chunks)
+    assert event(span, FIRST_TOKEN).attributes["kind"] == driver.kind
+    assert event(span, COMPLETE).attributes["total_chunks"] == driver.count(chunks)
     assert telemetry.samples("firsttoken.time_to_first_token") == 1
 
 

@@ -22,7 +22,7 @@ async def test_first_token_comes_after_the_pause_not_with_the_opening(driver, se
     span, first = telemetry.span, event(telemetry.span, FIRST_TOKEN)
     seconds = span.attributes["firsttoken.time_to_first_token"]
     assert 0.3 <= seconds <= stopwatch
-    assert first.attributes["kind"] == "text"
+    assert first.attributes["kind"] == driver.kind
     assert first.attributes["ttfb_ms"] == (first.timestamp - span.start_time) / 1e6
     assert first.attributes["ttfb_ms"] == pytest.approx(seconds * 1000, abs=1e-5)
     assert span.attributes["gen_ai.response.time_to_first_chunk"] == seconds
@@ -63,6 +63,7 @@ async def test_a_tool_call_is_output(driver, server, telemetry):
     assert first["ttfb_ms"] >= 50
 
 
+@pytest.mark.drivers("finish")
 async def test_a_stream_without_output_has_no_first_token(driver, server, telemetry):
     await driver.run(server, Opening(), Finish(Usage(output=0)))
 

@@ -12,7 +12,8 @@ from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 
 pytestmark = [pytest.mark.usefixtures("instrumented"), uses_real_pauses]
 # One form of each call is enough where a test takes time: both feed the same reader.
-one_form = pytest.mark.drivers(only=lambda d: not d.is_async or d.name == "litellm-messages")
+ONLY_ASYNC = ("litellm-messages", "google-live-text", "openai-realtime-audio")
+one_form = pytest.mark.drivers(only=lambda d: not d.is_async or d.name in ONLY_ASYNC)
 PACE, BUFFERED = "firsttoken.time_per_output_token", "firsttoken.buffered"
 
 
@@ -28,6 +29,7 @@ async def warm_up(driver, server):
 
 
 @one_form
+@pytest.mark.drivers("text")
 async def test_an_ordinary_stream_keeps_its_pace(driver, server, telemetry):
     await warm_up(driver, server)
     await driver.run(server, Opening(), *paced(words(9), 0.04), Finish(Usage(output=9)))
@@ -39,6 +41,7 @@ async def test_an_ordinary_stream_keeps_its_pace(driver, server, telemetry):
 
 
 @one_form
+@pytest.mark.drivers("events")
 async def test_an_answer_that_a_proxy_held_back_is_buffered(driver, server, telemetry):
     await warm_up(driver, server)
     texts = [Text("incomprehensibly ")] * 12
@@ -65,6 +68,7 @@ async def test_a_late_reader_gets_no_false_pace_and_blames_no_proxy(driver, serv
 
 
 @one_form
+@pytest.mark.drivers("usage")
 async def test_tokens_that_no_chunk_held_give_no_pace(driver, server, telemetry):
     await driver.run(server, Opening(), *paced(words(4), 0.02), Finish(Usage(output=1004)))
 
@@ -73,6 +77,7 @@ async def test_tokens_that_no_chunk_held_give_no_pace(driver, server, telemetry)
 
 
 @one_form
+@pytest.mark.drivers("text")
 async def test_reasoning_between_tags_is_not_the_answer(driver, server, telemetry):
     thought = [Text(piece) for piece in ("<th", "ink>", "A long", " one.</", "think>", "\n\n")]
     gate = Gate()
@@ -104,6 +109,7 @@ async def test_a_usage_of_zeros_is_no_count(driver, server, telemetry):
 
 
 @pytest.mark.parametrize("opens", [False, True])
+@pytest.mark.drivers("span_before_output")
 async def test_a_stream_with_neither_output_nor_a_reason_did_not_complete(
     driver, server, telemetry, opens
 ):

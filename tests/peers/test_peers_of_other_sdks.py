@@ -56,6 +56,7 @@ def seen_with(driver, *instrumentors):
     return receiving.recv()
 
 
+@pytest.mark.drivers("http")  # The peers trace no socket.
 @pytest.mark.drivers(only=lambda driver: driver.sdk in PEERS and "interactions" not in driver.name)
 def test_one_set_of_events_and_no_sample_twice(driver):
     ours = getattr(firsttoken, driver.instrumentor)

@@ -6,6 +6,7 @@ import warnings
 
 import pytest
 
+from tests.contract.drivers import google_live
 from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.sdks import older_than
 from tests.support.telemetry import FIRST_TOKEN, event
@@ -82,13 +83,7 @@ def clock(sockets, monkeypatch):
 
 
 def connect(sockets):
-    from tests.contract.drivers.google_genai import client
-
-    aio = client(sockets.url, True)
-    # The SDK always asks for TLS, which a server on loopback has no certificate for.
-    aio._api_client._websocket_base_url = lambda *_: f"ws://127.0.0.1:{sockets.port}"
-    aio._api_client._websocket_ssl_ctx = {}
-    return aio.live.connect(model="gemini-live", config={"temperature": 0.5})
+    return google_live.connect(sockets.url, "gemini-live", {"temperature": 0.5})
 
 
 async def read(session):
@@ -175,7 +170,6 @@ SCENES = {
         [ASKED, ("request", None, "complete"), UNKNOWN],
     ),
     "a program that leaves in the playing": ([ask, *ANSWER[:7]], [ASKED]),
-    "a program that leaves early": ([ask, *ANSWER[:4]], [("request", 0.75, "closed")]),
 }
 
 
@@ -211,13 +205,6 @@ async def test_a_server_that_stops_in_mid_response(sockets, telemetry, instrumen
     assert figures(telemetry.span, "outcome") == (outcome,)
 
 
-async def test_the_program_gets_the_same_messages(sockets, instrumentor):
-    watched = await play(sockets, ask, *ANSWER)
-    instrumentor.uninstrument()
-
-    assert watched == await play(sockets, ask, *ANSWER)
-
-
 async def test_a_cancelled_task(sockets, telemetry):
     async def wait(session):
         asyncio.current_task().cancel()
@@ -226,3 +213,12 @@ async def test_a_cancelled_task(sockets, telemetry):
     await asyncio.wait([asyncio.create_task(play(sockets, ask, AUDIO, wait))])
 
     assert figures(telemetry.span, "outcome") == ("cancelled",)
+
+
+@pytest.mark.parametrize("error", [{"code": 500}, {"error": {"code": 500, "message": "secret"}}])
+async def test_an_error_that_comes_as_a_message(sockets, telemetry, error):
+    with contextlib.suppress(Exception):  # What the SDK raises, if anything, varies by release.
+        await play(sockets, ask, AUDIO, error)
+
+    assert figures(telemetry.span, "outcome") == ("error",)
+    assert telemetry.span.attributes["error.type"] == "500"

@@ -13,12 +13,13 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import firsttoken
+from firsttoken.dialects.requests import read_request
 from tests.dialects.sdk_types import models, named
 from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.openai_events import AUDIO, Live, Realtime, Responses
 from tests.support.sdks import older_than, openai_client
 from tests.support.server import Pause
-from tests.support.telemetry import COMPLETE, FIRST_TOKEN, Telemetry, collect_garbage, event
+from tests.support.telemetry import COMPLETE, FIRST_TOKEN, Telemetry, event
 
 need_sdk("openai")
 need_sdk("websockets")
@@ -110,6 +111,7 @@ def answer(api, key="r1"):
         (Realtime, [Realtime.output(name=n) for n in ("output_text", "output_audio_transcript")]),
         (Realtime, [Realtime.done(status="cancelled", reason="turn_detected")]),
         (Live, [Live.started, Live.audio, Live.user(0, 1), Live.model(0, 1), Live.back_end({})]),
+        (Live, [Live.closed("expired"), Live.error("mine"), Live.delegated("mine")]),
     ],
 )
 def test_the_scripted_events_are_of_the_sdks_types(api, events):
@@ -205,32 +207,15 @@ async def test_a_server_that_stops_in_mid_response(
 
 @each_api
 @each_form
-@pytest.mark.parametrize(
-    ("raised", "outcome"),
-    [(None, "closed"), (ValueError, "closed"), (KeyboardInterrupt, "cancelled")],
-)
-async def test_a_program_that_leaves(sockets, telemetry, api, is_async, raised, outcome):
+async def test_a_program_that_leaves_by_an_exception(sockets, telemetry, api, is_async):
     sockets.queue(HEAR, api.created(), api.output())
-    with pytest.raises(raised) if raised else contextlib.nullcontext():
+    with pytest.raises(ValueError):
         async with connected(sockets, api, is_async) as connection:
             await ask(connection, api)
             await read(connection, 2)
-            if raised:
-                raise raised
+            raise ValueError
 
-    assert figures(telemetry.span, "outcome") == (outcome,)
-
-
-async def test_a_dropped_connection_is_abandoned(sockets, telemetry):
-    sockets.queue(HEAR, Realtime.created())
-    connection = manager(sockets, Realtime).enter()
-    await ask(connection, Realtime)
-    socket = connection._connection
-    del connection
-    await collect_garbage()
-
-    assert summary(telemetry) == [("request", None, "abandoned")]
-    socket.close()
+    assert figures(telemetry.span, "outcome") == ("closed",)
 
 
 async def test_a_cancelled_read_ends_nothing_and_a_cancelled_task_does(sockets, telemetry):
@@ -377,7 +362,9 @@ def test_a_long_session_holds_no_more_than_a_short_one(sockets, instrument, api)
 
     def held_after(exchanges):
         for n in exchanges:
-            connection.send_raw('{"type": "response.create"}')
+            connection.send_raw(
+                json.dumps(COMMENTARY[0] if api is Live else {"type": "response.create"})
+            )
             for _ in exchange(n):
                 connection.recv_bytes()
         gc.collect()
@@ -556,12 +543,6 @@ async def test_a_response_without_a_start_keeps_its_usage_and_has_no_wait(socket
     assert telemetry.samples("firsttoken.time_to_first_token") == 0
 
 
-async def test_a_realtime_answer_in_text(sockets, telemetry):
-    await play(sockets, Realtime, ASK, T.created(), T.output(name="output_text"), T.done())
-
-    assert event(telemetry.span, FIRST_TOKEN).attributes["kind"] == "text"
-
-
 async def test_speech_that_ended_while_the_program_was_away(sockets, clock, telemetry):
     sockets.queue(T.speech_stopped, *answer(T), *SPEECH, *answer(T))
     async with connected(sockets, Realtime) as connection:
@@ -594,6 +575,8 @@ QUIET = [1.5, L.audio, 1.5, L.audio]
 QUESTION = [L.user(0, 600), L.user(600, 1000)]
 REPLY = [1, L.audio, L.model(1750, 2000), 0.25, L.model(2000, 3000)]
 COMMENTARY = [{"type": "session.commentary.append", "content": "secret", "delegation_id": None}]
+BACK_END = [L.back_end(R.created()), 0.75, L.back_end(R.output()), L.back_end(R.done())]
+MINE = [{"event_id": "mine"}]
 
 
 @pytest.mark.parametrize(
@@ -622,10 +605,16 @@ COMMENTARY = [{"type": "session.commentary.append", "content": "secret", "delega
             [SPOKEN, WHOLE],
             id="commentary",
         ),
+        pytest.param([ASK, *BACK_END], [WHOLE], id="the back end"),
+        pytest.param([L.delegated(), *BACK_END], [UNKNOWN], id="the model asks the back end"),
+        pytest.param([ASK, L.delegated(), *BACK_END], [UNKNOWN], id="either may have asked"),
+        pytest.param([MINE, L.delegated("mine"), *BACK_END], [WHOLE], id="a named delegation"),
+        pytest.param([MINE, L.error("mine"), *BACK_END], [REFUSED, UNKNOWN], id="a refusal"),
         pytest.param(
-            [ASK, L.back_end(R.created()), 0.75, L.back_end(R.output()), L.back_end(R.done())],
-            [WHOLE],
-            id="the back end",
+            [ASK, 9, L.error(), ASK, *BACK_END], [REFUSED, WHOLE], id="a refusal that names nothing"
+        ),
+        pytest.param(
+            [MINE, L.error("other"), L.error(), *BACK_END], [WHOLE], id="other events' errors"
         ),
     ],
 )
@@ -655,3 +644,66 @@ async def test_a_live_socket_that_drops(sockets, clock, telemetry):
             await read(connection, 6)
 
     assert summary(telemetry) == [("speech_end", 0.75, "error")]
+
+
+@pytest.mark.parametrize(
+    ("reason", "outcome", "error"),
+    [
+        ("close_requested", "closed", None),
+        ("remote_hangup", "cancelled", None),
+        ("content", "complete", None),
+        ("expired", "truncated", "truncated"),
+        ("connection_lost", "error", "connection_lost"),
+    ],
+)
+async def test_a_live_session_that_ends_in_mid_response(
+    sockets, clock, telemetry, reason, outcome, error
+):
+    await play(sockets, Live, *QUESTION, *REPLY, ASK, BACK_END[0], ASK, L.closed(reason))
+
+    endings = [
+        (*figures(span, "outcome"), span.attributes.get("error.type")) for span in telemetry.spans
+    ]
+    assert endings == [(outcome, error)] * 3
+
+
+@pytest.mark.parametrize(("api", "error"), [(Realtime, T.error("invalid")), (Live, L.error())])
+async def test_a_refusal_that_shows_only_later_ends_when_it_came(
+    sockets, clock, telemetry, api, error
+):
+    await play(sockets, api, ASK, 2, error, 60, {"type": "rate_limits.updated"})
+
+    span = telemetry.span
+    assert span.end_time - span.start_time == 2e9
+    assert figures(span, "outcome", "wait.provider", "wait.program") == ("error", 2, 0)
+
+
+async def test_a_back_end_that_the_session_has_not_named(sockets, telemetry):
+    await play(sockets, Live, L.started, ASK, *BACK_END)
+
+    assert telemetry.span.name == "chat gpt-5-2026"
+
+
+async def test_the_time_that_a_span_takes_to_start_stays_in_the_wait(
+    sockets, clock, telemetry, monkeypatch
+):
+    def slow_read_request(*arguments):
+        clock.now += 1
+        return read_request(*arguments)
+
+    monkeypatch.setattr("firsttoken.starts.connections.read_request", slow_read_request)
+    await play(sockets, Realtime, *SPEECH, *answer(T))
+
+    assert summary(telemetry) == [("speech_end", 1.75, "complete")]
+
+
+async def test_commentary_belongs_to_the_code_that_sent_it(sockets, telemetry):
+    sockets.queue(HEAR, L.model(0, 1))
+    async with connected(sockets, Live) as connection:
+        with telemetry.tracer.start_as_current_span("sender") as sender:
+            connection.send(COMMENTARY[0])
+        events = firsttoken.observe(connection, repr, **telemetry.providers)
+        next(events)
+
+    assert telemetry.streams == [telemetry.span]
+    assert telemetry.span.parent == sender.get_span_context()

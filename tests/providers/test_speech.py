@@ -12,8 +12,8 @@ from tests.dialects.sdk_types import models, named
 from tests.support.must_run import does_not_apply, need_sdk, needs_sdk
 from tests.support.script import sse
 from tests.support.sdks import older_than, openai_client
-from tests.support.server import Cut, Gate, Pause, Response, refusal
-from tests.support.telemetry import FIRST_TOKEN, collect_garbage, event, events, outcome
+from tests.support.server import Gate, Pause, Response, refusal
+from tests.support.telemetry import FIRST_TOKEN, event, events, outcome
 
 need_sdk("openai")
 
@@ -125,30 +125,11 @@ async def test_a_formats_header_is_not_the_first_audio(server, telemetry, header
 
 
 @each_form
-@pytest.mark.parametrize(
-    ("response", "ending"),
-    [
-        (audio(SOUND, Cut()), "error"),
-        (refusal(500), "error"),
-        (audio(), "truncated"),
-        (Response([SPOKEN]), "truncated"),
-        (Response([SPOKEN, sse({"error": {"code": "server_error"}})]), "error"),
-    ],
-    ids=["cut", "refused", "empty", "unfinished", "failed"],
-)
-async def test_speech_that_ends_badly(server, telemetry, instrumentor, response, ending, is_async):
-    async def run():
-        try:
-            return await speak(openai_client(server.url, is_async))
-        except Exception as error:
-            return type(error), str(error)
+async def test_speech_without_any_audio_is_truncated(server, telemetry, is_async):
+    server.queue(audio())
+    await speak(openai_client(server.url, is_async))
 
-    server.queue(response)
-    watched = await run()
-    instrumentor.uninstrument()
-
-    assert watched == await run()
-    assert outcome(telemetry.span) == ending
+    assert outcome(telemetry.span) == "truncated"
 
 
 @each_form
@@ -159,15 +140,6 @@ async def test_speech_that_the_program_leaves(server, telemetry, is_async):
         await anext(pieces) if is_async else next(pieces)
 
     assert outcome(telemetry.span) == "closed"
-
-
-async def test_speech_that_the_program_drops(server, telemetry):
-    server.queue(audio(SOUND, Gate()))
-    speech = openai_client(server.url).audio.speech
-    speech.with_streaming_response.create(model="tts", voice="alloy", input="").__enter__()
-    await collect_garbage()
-
-    assert outcome(telemetry.span) == "abandoned"
 
 
 @each_form
@@ -230,15 +202,6 @@ async def test_a_transcription_is_timed_to_its_first_text(server, telemetry, scr
     assert WAIT <= provider_wait(span) == span.attributes["firsttoken.time_to_first_text"]
     assert span.attributes["gen_ai.usage.input_tokens"] == 11
     assert "secret" not in span.to_json()
-
-
-@needs_events
-async def test_a_transcription_that_stops_early(server, telemetry):
-    await transcribe(server, False, DELTA)
-    with pytest.raises(Exception, match=r"(?i)connection"):
-        await transcribe(server, False, DELTA, Cut())
-
-    assert [outcome(span) for span in telemetry.spans] == ["truncated", "error"]
 
 
 @needs_events

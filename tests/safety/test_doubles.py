@@ -120,5 +120,8 @@ def test_an_async_method_rejects_a_bad_argument_before_it_is_awaited(server, ins
     from tests.contract.drivers.google_genai import client
 
     instrument("GoogleGenAIInstrumentor")
-    with pytest.raises(TypeError, match="colour"):
-        client(server.url, is_async=True).models.generate_content_stream(colour="red")
+    stream = client(server.url, is_async=True).models.generate_content_stream
+    for _ in range(2):  # Arguments that fit must not let a later call's pass.
+        stream(model="m", contents="Hi").close()
+        with pytest.raises(TypeError, match="colour"):
+            stream(model="m", colour="red")

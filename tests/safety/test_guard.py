@@ -90,7 +90,7 @@ async def test_a_fault_of_ours_is_one_warning(
     assert all("RuntimeError" in warning and "secret" not in warning for warning in ours)
 
 
-@pytest.mark.drivers("event_per_chunk")
+@pytest.mark.drivers("event_per_chunk", "text")
 @pytest.mark.usefixtures("instrumented")
 async def test_after_a_missed_chunk_nothing_stands_in_for_the_first_token(
     driver, server, telemetry, monkeypatch

@@ -112,3 +112,18 @@ class Live:
     @staticmethod
     def back_end(nested):
         return event("response.event", event=nested, delegation_id="delegation")
+
+    @staticmethod
+    def delegated(client_event_id=None):
+        delegation = {"id": "delegation", "target": "responses", "type": "delegation"}
+        fields = {"delegation": delegation, "offset_ms": 0, "client_event_id": client_event_id}
+        return event("session.delegation.created", **fields)
+
+    @staticmethod
+    def error(client_event_id=None):
+        return Realtime.error("invalid", client_event_id=client_event_id)
+
+    @classmethod
+    def closed(cls, reason):
+        session = cls.started["session"]
+        return event("session.closed", reason=reason, session=session, usage={"seconds": 1})

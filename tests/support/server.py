@@ -33,6 +33,14 @@ class Cut:
 
 
 @dataclass
+class Hangup:
+    """The server closes a WebSocket with this code."""
+
+    code: int
+    reason: str
+
+
+@dataclass
 class Response:
     """`body` holds bytes, each sent as one piece, and any of `Pause`, `Gate` and `Cut`."""
 
@@ -100,12 +108,14 @@ class _Handler(BaseHTTPRequestHandler):
 
         self.close_connection = True
         socket = Upgraded(self.connection, self.requestline, self.headers)
-        response = self.server.answer(Received(self.command, self.path, {}, socket.receive()))
+        response = self.server.answer(Received(self.command, self.path, {}, socket.request()))
         self.server.connections.append(self.connection)
         self._wait(response.before_headers)
         for step in response.body:
             if isinstance(step, Cut):
                 return None
+            if isinstance(step, Hangup):
+                return socket.close(step.code, step.reason)
             if isinstance(step, bytes):
                 socket.send_events(step if response.status == 200 else b"data: " + step)
             else:

@@ -1,7 +1,21 @@
 """Plays the script of an event stream on a WebSocket, each event as one message."""
 
+import json
+
 from websockets.frames import Opcode
 from websockets.server import ServerProtocol
+
+from tests.support.voice_wires import live_session
+
+
+def _greeting(message):
+    """The answer to a message that starts a session, in Gemini's Live API or OpenAI's."""
+    if "setup" in message:
+        return {"setupComplete": {}}
+    if message.get("type") == "session.start":
+        session = live_session(**message["session"])
+        return {"type": "session.started", "event_id": "event-0", "session": session}
+    return None
 
 
 class Upgraded:
@@ -27,13 +41,21 @@ class Upgraded:
                 return bytes(frame.data) if frame.opcode is Opcode.TEXT else None
         return None
 
+    def request(self):
+        """All that the client sends, up to the message that asks for a response."""
+        first = self.receive()
+        if not (greeting := first and _greeting(json.loads(first))):
+            return first
+        self.send_events(b"data: " + json.dumps(greeting).encode())
+        return first + (self.receive() or b"")
+
     def send_events(self, piece):
         for line in piece.splitlines():
             if line.startswith(b"data: "):
                 self._protocol.send_text(line.removeprefix(b"data: "))
         self._flush()
 
-    def close(self):
-        self._protocol.send_close(1000)
+    def close(self, code=1000, reason=""):
+        self._protocol.send_close(code, reason)
         self._flush()
         self.receive()

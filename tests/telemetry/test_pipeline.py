@@ -60,7 +60,8 @@ def test_a_pipeline_follows_the_global_providers_with_each_kind_of_instruments(t
     late = Pipeline(load_settings({}))
     for pipeline in (early, late):
         pipeline.instruments(Jobs).count += 1
-    print(total("jobs"), early.metrics is late.metrics, early.tracer is late.tracer, flush=True)
+    print(total("jobs"), early.metrics() is late.metrics(), end=" ")
+    print(early.tracer() is late.tracer(), flush=True)
     if os.fork() == 0:
         print(total("jobs"), total(), flush=True)
         os._exit(0)

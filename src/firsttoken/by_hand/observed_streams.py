@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 from firsttoken.by_hand.inner_calls import draws_on_open_call, give_way
-from firsttoken.calls.attempts import Backstop, Sending
+from firsttoken.calls.attempts import while_sending
 from firsttoken.calls.call import Call
 from firsttoken.guard import guarded
 from firsttoken.starts.streamers import is_fed
@@ -145,8 +145,7 @@ def open_source(make: Callable[[], Any], start: StartObserving) -> tuple[Any, An
     """Call `make` with the clock running. Gives its result, and that as an observed stream."""
     if (call := start()) is None:
         return (source := make()), wrap_source(source, start)
-    with Backstop(call), Sending(call):
-        source = make()
+    source = while_sending(call, make, (), {})
     if inspect.iscoroutine(source):
         give_way(call)  # Nothing has been sent yet, so the clock starts anew at the first read.
         return source, wrap_source(source, start)

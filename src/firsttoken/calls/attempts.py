@@ -2,9 +2,9 @@
 
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from types import CoroutineType
-from typing import Any
+from typing import Any, TypeVar
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
@@ -14,9 +14,10 @@ from firsttoken.calls.call import Call, current_call, running_call
 from firsttoken.dialects.requests import provider_of_host, server_of
 from firsttoken.dialects.server_account import read_headers
 from firsttoken.facts import Failure, error_type_of
-from firsttoken.guard import guarded
+from firsttoken.guard import guarded, report_fault
 from firsttoken.timing.measure import CONNECT, POOL, PROVIDER, RETRIES, SDK
 
+T = TypeVar("T")
 #: Starts the call for an instance and its arguments; None for one that does not stream.
 Start = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
 #: Starts to watch what the SDK returned, and gives what the program is to get.
@@ -27,39 +28,50 @@ _destination_of = operator.attrgetter("provider", "model", "host")
 class Sending:
     """A stretch in which the SDK may make the call's requests. A failure in it ends the call."""
 
-    __slots__ = ("_call", "_outer_call", "_outer_context")
+    __slots__ = ("_call", "_outer")
 
     def __init__(self, call: Call) -> None:
         self._call = call
+        self._outer: tuple[Call | None, Context] | None = None
 
     def __enter__(self) -> None:
-        self._outer_call, self._outer_context = current_call.get(), context.get_current()
+        self._outer = current_call.get(), context.get_current()
         current_call.set(self._call)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """It may run twice, because an exception from a signal handler can cut it short."""
         # A coroutine that is collected half-way is closed in some other task's context.
-        if not isinstance(error, GeneratorExit):
+        if self._outer is not None and not isinstance(error, GeneratorExit):
             # This also undoes `Attempt.begin`, across other tools' attaches in between.
-            context.attach(self._outer_context)
-            current_call.set(self._outer_call)
-        del self._outer_call, self._outer_context  # They can lead to the stream.
+            context.attach(self._outer[1])
+            current_call.set(self._outer[0])
+        self._outer = None  # It can lead to the stream.
         if error is not None and self._call.is_sending:  # In a read, the watcher sees it next.
             self._call.failed(error)
 
 
-class Backstop(Sending):
-    """Stands around `Sending`, whose exit an exception from a signal handler can cut short."""
+def while_sending(call: Call, work: Callable[..., T], args: Any, kwargs: Any) -> T:
+    """Run the part of the SDK that sends the call's request."""
+    sending = Sending(call)
+    try:
+        with sending:
+            return work(*args, **kwargs)
+    except BaseException as error:
+        sending.__exit__(None, error, None)
+        raise
 
-    __slots__ = ()
 
-    def __enter__(self) -> None:
-        self._outer_call, self._outer_context = current_call.get(), context.get_current()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None:
-            del self._outer_call, self._outer_context
-        else:
-            super().__exit__(kind, error, traceback)
+async def while_sending_async(
+    call: Call, work: Callable[..., Awaitable[T]], args: Any, kwargs: Any
+) -> T:
+    call.watch_event_loop()
+    sending = Sending(call)
+    try:
+        with sending:
+            return await work(*args, **kwargs)
+    except BaseException as error:
+        sending.__exit__(None, error, None)
+        raise
 
 
 class Attempt:
@@ -94,14 +106,16 @@ class Attempt:
             self._start_again(before.failure(sys.exc_info()[1]))
         self._enter(PROVIDER)
 
-    @guarded("starting an attempt")
     def begin(self, *, until_exit: bool = False) -> None:
         """Make our span current, so that HTTP spans nest under it."""
-        if (span := self._call.begin_attempt(self)) is not None:
-            ours = trace.set_span_in_context(span)
-            if until_exit:
-                self._contexts = context.get_current(), ours
-            context.attach(ours)
+        try:
+            if (span := self._call.begin_attempt(self)) is not None:
+                ours = trace.set_span_in_context(span)
+                if until_exit:
+                    self._contexts = context.get_current(), ours
+                context.attach(ours)
+        except Exception:
+            report_fault("starting an attempt")
 
     def step_out(self) -> None:
         """The call has failed. If that was by an exception in `__exit__`, our span is current."""
@@ -169,24 +183,28 @@ class Attempt:
         self._start_again(self.failure(sys.exc_info()[1]))
         self._enter(PROVIDER)
 
-    @guarded("reading a response's headers")
     def answered(self, headers: Any = None) -> None:
         """The headers of a response that will stream have arrived."""
         self.was_answered, self._reason = True, None
         timeline, now = self._call.timeline, self._call.now()
         if timeline.first_token is None and timeline.trusted:
             timeline.headers = now
-        if headers:
-            read_headers(headers, self._call.reply)
+        try:
+            if headers:
+                read_headers(headers, self._call.reply)
+        except Exception:
+            report_fault("reading a response's headers")
 
-    @guarded("reading a response's headers")
     def note_if_refused(self, response: Any) -> None:
         """`response` is that of any HTTP library, or anything else, which is then no refusal."""
-        status = getattr(response, "status_code", None) or getattr(response, "status", None)
-        if isinstance(status, int) and status >= 400:
-            self._reason = str(int(status))
-            if headers := getattr(response, "headers", None):
-                read_headers(headers, self._call.reply)
+        try:
+            status = getattr(response, "status_code", None) or getattr(response, "status", None)
+            if isinstance(status, int) and status >= 400:
+                self._reason = str(int(status))
+                if headers := getattr(response, "headers", None):
+                    read_headers(headers, self._call.reply)
+        except Exception:
+            report_fault("reading a response's headers")
 
     @guarded("reading an error")
     def failed(self, error: BaseException) -> None:
@@ -231,8 +249,7 @@ def send(start: Start, watch: Watcher, wrapped: Any, instance: Any, args: Any, k
     """With its first two arguments bound, a wrapper for a method that sends its request at once."""
     if (call := start(instance, args, kwargs)) is None:
         return wrapped(*args, **kwargs)
-    with Backstop(call), Sending(call):
-        result = wrapped(*args, **kwargs)
+    result = while_sending(call, wrapped, args, kwargs)
     if type(result) is CoroutineType:  # A plain function stands around the SDK's async one.
         rest = send_async(lambda *_: call, watch, lambda: result, None, (), {})
         call.ends_with(rest, even_while_sending=True)  # The program may never await it.
@@ -246,10 +263,7 @@ async def send_async(
     """`start` runs when the coroutine does, so one that is never awaited starts no call."""
     if (call := start(instance, args, kwargs)) is None:
         return await wrapped(*args, **kwargs)
-    call.watch_event_loop()
-    with Backstop(call), Sending(call):
-        result = await wrapped(*args, **kwargs)
-    return hand_over(call, watch, result)
+    return hand_over(call, watch, await while_sending_async(call, wrapped, args, kwargs))
 
 
 def hand_over(call: Call, watch: Watcher, result: Any) -> Any:

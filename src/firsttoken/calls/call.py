@@ -71,7 +71,6 @@ def enclosing_call() -> "Call | None":
     return call if call.delegates() else None
 
 
-@guarded("starting a call")
 def start_call(
     get_pipeline: Callable[[], Pipeline],
     sdk: str,
@@ -80,9 +79,12 @@ def start_call(
     reply: Reply | None = None,
 ) -> "Call | None":
     """Start the clock on a call to an SDK; None if it is to have no span of its own."""
-    if not is_instrumentation_enabled() or (current_call.get() and enclosing_call()):
-        return None
-    return Call(get_pipeline(), request, read, reply, sdk)
+    try:
+        if is_instrumentation_enabled() and not (current_call.get() and enclosing_call()):
+            return Call(get_pipeline(), request, read, reply, sdk)
+    except Exception:
+        report_fault("starting a call")
+    return None
 
 
 def _is_alone(caller: Span, sdk: str) -> bool:
@@ -149,8 +151,8 @@ class Call:
         self._has_faulted = False
         try:
             self._start_ns, start = clock.wall_ns(), clock.now()
-            if ago := request.began_ago:
-                self._start_ns, start = self._start_ns - round(ago * 1e9), start - ago
+            if (began := request.began_at) is not None:
+                self._start_ns, start = self._start_ns - round((start - began) * 1e9), began
         except Exception:
             report_fault("reading the clock")
             self._start_ns, start = 0, 0.0
@@ -214,7 +216,7 @@ class Call:
     def state_for(self, metrics: object) -> tuple[Request, str, float] | None:
         """This call's state and age for the gauges, if it is on those instruments."""
         is_counted = self._phase is not SUPERSEDED and not self.request.cache_hit
-        if not is_counted or metrics is not self._pipeline.metrics:
+        if not is_counted or metrics is not self._pipeline.metrics():
             return None
         state = self.timeline.state(now := clock.now())
         cannot_stall = state == semconv.STATE_STALLED and self.read is None
@@ -284,20 +286,23 @@ class Call:
         self.look_for_span()
         return None if self.is_tentative else self._chooser.span_for_request()
 
-    @guarded("handing a stream over")
     def hand_over(self, *, with_span: bool = True) -> None:
         """The SDK returns to the program, whose time it is until it asks for a chunk."""
         self._phase = MOVES[self._phase].sdk_returns
-        self.stop_waiting()
-        self.prepare_for_chunks(self._chooser.hand_over() if with_span else None)
+        try:
+            self.stop_waiting()
+            self.prepare_for_chunks(self._chooser.hand_over() if with_span else None)
+        except Exception:
+            report_fault("handing a stream over")
 
     def prepare_for_chunks(self, span: Span | None) -> None:
         """Switch on the per-chunk telemetry that the settings ask for."""
-        settings, metrics = self._pipeline.settings, self._pipeline.metrics
+        settings = self._pipeline.settings
         if settings.trace_chunks and (span is None or span.is_recording()):
             most = _MOST_SAMPLES_WITHOUT_SPAN if span is None else event_limit(span)
             self.timeline.keep_samples(ChunkSamples(settings.sample_rate, most))
         if settings.chunk_metrics and not self.request.cache_hit:
+            metrics = self._pipeline.metrics()
             left = self._chooser.metrics_of_peers(semconv.OUTCOME_COMPLETE, while_sending=False)
             if metrics.gap_metric not in left:
                 self.timeline.on_gap = functools.partial(
@@ -456,19 +461,21 @@ class Call:
         self.end(outcome or semconv.OUTCOME_CLOSED)
         return True
 
-    @guarded("ending a stream")
     def end(self, outcome: str, error_type: str | None = None) -> None:
         """The one way a call ends. Whoever comes first, from whichever thread, decides how."""
         if open_streams.by_id.pop(id(self), None) is None:
             return
         last_phase, self._phase = self._phase, MOVES[self._phase].stream_ends
-        self.forget_holders()
-        result = self._conclude(outcome, error_type)
-        if self._loop is not None:
-            self._move_to(None)
-        # Each of these refers back to the call, which would then wait for the garbage collector.
-        self.attempt = self.timeline.on_output = None
-        finalizers.run_clear_of_locks(self._report, result, last_phase)
+        try:
+            self.forget_holders()
+            result = self._conclude(outcome, error_type)
+            if self._loop is not None:
+                self._move_to(None)
+            # Each of these refers back to the call, which would then wait for a collection.
+            self.attempt = self.timeline.on_output = None
+            finalizers.run_clear_of_locks(self._report, result, last_phase)
+        except Exception:
+            report_fault("ending a stream")
 
     def _conclude(self, outcome: str, error_type: str | None) -> Result:
         timeline, reply = self.timeline, self.reply
@@ -498,8 +505,8 @@ class Call:
     def _end_time(self, outcome: str) -> float | None:
         if not self._start_ns:
             return None
-        if self.reply.ended_with_last_output:
-            return self.timeline.last_output
+        if self.reply.ended_at is not None:
+            return self.reply.ended_at
         idle = self.timeline.asked is None or self.read is None
         if outcome == semconv.OUTCOME_ABANDONED and idle and self.timeline.trusted:
             # When the object happens to be collected says nothing about the stream.
@@ -510,14 +517,21 @@ class Call:
             report_fault("reading the clock")
             return None
 
-    @guarded("reporting a stream")
     def _report(self, result: Result, last_phase: str) -> None:
         is_superseded = last_phase is SUPERSEDED
-        if not is_superseded and not self.request.cache_hit:
-            while_sending = last_phase in INSIDE_THE_SDK
+        try:
+            if not is_superseded and not self.request.cache_hit:
+                self._record_metrics(result, last_phase in INSIDE_THE_SDK)
+            self._chooser.finish(result, superseded=is_superseded)
+            self.is_tentative = False
+            if self._listener is not None:
+                self._listener.call_ended(None if is_superseded else result)
+        except Exception:
+            report_fault("reporting a stream")
+
+    def _record_metrics(self, result: Result, while_sending: bool) -> None:
+        try:
             left = self._chooser.metrics_of_peers(result.outcome, while_sending)
-            self._pipeline.metrics.record(result, left, self._chooser.span())
-        self._chooser.finish(result, superseded=is_superseded)
-        self.is_tentative = False
-        if self._listener is not None:
-            self._listener.call_ended(None if is_superseded else result)
+            self._pipeline.metrics().record(result, left, self._chooser.span())
+        except Exception:
+            report_fault("recording metrics")  # The span is written all the same.

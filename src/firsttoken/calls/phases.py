@@ -1,6 +1,6 @@
 """The phases of a call, and the phase to which each event moves it. Only `Call` makes a move."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 #: The SDK is making the request, and has not returned to the program.
 SENDING = "sending"
@@ -15,7 +15,8 @@ SUPERSEDED = "superseded"
 ENDED = "ended"
 
 
-class Moves(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Moves:
     """The next phase, for each thing that can happen."""
 
     sdk_returns: str

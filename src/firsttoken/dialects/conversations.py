@@ -1,5 +1,6 @@
 """What the dialects of sockets share. A socket carries many responses, and each is a call."""
 
+from contextvars import Context
 from typing import NamedTuple, Protocol
 
 from firsttoken.dialects.fields import Fields
@@ -14,6 +15,8 @@ class Moment(NamedTuple):
     at: float
     #: For how long in all the program had not been reading the socket by then.
     unread: float
+    #: The context of the code that sent a message, if that is what happened then.
+    context: Context | None = None
 
 
 class Response(Protocol):
@@ -31,6 +34,14 @@ class Response(Protocol):
 
     def end(self, outcome: str = ...) -> None: ...
 
+    def end_with_last_output(self, outcome: str = ...) -> None:
+        """Only a later silence has shown that it was over."""
+
+    def note_possible_end(self) -> None:
+        """It may turn out later to have ended now, before any output."""
+
+    def end_as_noted(self) -> None: ...
+
     def forget_start(self) -> None:
         """What it was timed from has turned out not to be what asked for it."""
 
@@ -41,6 +52,9 @@ class Socket(Protocol):
 
     def moment(self, timed_from: str, ago: float = 0.0) -> Moment:
         """Now, or that many seconds before."""
+
+    def sending(self) -> Moment:
+        """Now, for a message that is being sent and may get no response."""
 
     def heard(self, timed_from: str) -> Moment | None:
         """When the message that is being read came; None if it may have lain unread."""

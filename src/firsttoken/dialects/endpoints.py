@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.openai_chat import read_any_chunk, read_chat_chunk
@@ -11,7 +11,8 @@ from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.timing.output import Reader
 
 
-class Endpoint(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Endpoint:
     method: str
     #: A pattern for the end of the path. A base URL or a cloud can put anything before it.
     path: str

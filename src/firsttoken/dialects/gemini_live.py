@@ -102,6 +102,9 @@ class GeminiLiveConversation(Conversation):
             self._waiting, self._owes_end = None, self._running is None
 
     def received(self, message: Fields) -> None:
+        if message.get("error") or message.get("code"):
+            self._fail(fields(message.get("error")) or message)
+            return
         self._read_signals(message)
         content = fields(message.get("serverContent"))
         has_output = is_output(read_live_output(message, Reply()))
@@ -128,6 +131,15 @@ class GeminiLiveConversation(Conversation):
         elif content.get("turnComplete"):
             reason = real_label(content.get("turnCompleteReason"))
             self._end(reason if reason and "UNSPECIFIED" not in reason else "STOP")
+
+    def _fail(self, error: Fields) -> None:
+        """Most errors close the socket, but the SDK also raises one that comes as a message."""
+        if (response := self._running) is None:
+            response, self._waiting = self._waiting, None
+        if response is not None:
+            response.reply.fail(error.get("status"), error.get("code"), error.get("type"))
+            response.end()
+        self._running, self._is_interrupted = None, False
 
     def _read_signals(self, message: Fields) -> None:
         activity = fields(message.get("voiceActivity"))
@@ -165,17 +177,18 @@ class GeminiLiveConversation(Conversation):
         was_interrupted = self._is_interrupted or content.get("interrupted")
         return is_late and bool(content.get("turnComplete")) and not was_interrupted
 
-    def _end(self, reason: str = "") -> None:
+    def _end(self, reason: str = "", *, with_last_output: bool = False) -> None:
         response, self._running = self._running, None
-        if response is not None and self._is_interrupted:
-            response.reply.finished, response.reply.finish_reasons[0] = False, "interrupted"
-            response.end(semconv.OUTCOME_CANCELLED)
-        elif response is not None:
-            response.reply.finish(reason)
-            response.end()
+        if response is not None:
+            end = response.end_with_last_output if with_last_output else response.end
+            if self._is_interrupted:
+                response.reply.finished, response.reply.finish_reasons[0] = False, "interrupted"
+                end(semconv.OUTCOME_CANCELLED)
+            else:
+                response.reply.finish(reason)
+                end()
         self._is_interrupted = False
 
     def closing(self) -> None:
         if (response := self._running) and (response.reply.finished or self._is_interrupted):
-            response.reply.ended_with_last_output = True
-            self._end("STOP")
+            self._end("STOP", with_last_output=True)

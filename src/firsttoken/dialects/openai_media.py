@@ -17,9 +17,9 @@ _MOST_HEADER_BYTES = 1024
 _OPUS_HEADERS = (b"OpusHead", b"OpusTags")
 
 
-def read_audio_piece(piece: bytes, reply: Reply) -> list[ChunkOutput]:
+def read_audio_piece(piece: bytes, reply: Reply) -> ChunkOutput:
     reply.hides_tokens = True
-    return [None if _is_only_header(piece) else _AUDIO] if piece else []
+    return None if _is_only_header(piece) else _AUDIO
 
 
 def _is_only_header(piece: bytes) -> bool:

@@ -1,11 +1,10 @@
 """OpenAI's Realtime API, with the names of its beta too."""
 
-from dataclasses import dataclass
-
 from firsttoken import semconv
 from firsttoken.dialects.conversations import Conversation, Moment, Response, Socket
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
 from firsttoken.dialects.openai_responses import read_responses_event
+from firsttoken.dialects.waiting_requests import Asked, WaitingRequests
 from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output
 
@@ -50,24 +49,15 @@ def _read_end(response: Fields, reply: Reply) -> None:
     reply.cache_read_tokens = count(fields(usage.get("input_token_details")).get("cached_tokens"))
 
 
-@dataclass
-class _Asked:
-    response: Response
-    event_id: object
-    is_out_of_band: bool
-    #: An error that named no event came while it waited, and may have been its refusal.
-    suspected_error: Fields | None = None
-
-
 class RealtimeConversation(Conversation):
     def __init__(self, socket: Socket) -> None:
         super().__init__(socket)
-        self._waiting: list[_Asked] = []
+        self._waiting = WaitingRequests()
         self._running: dict[str | None, Response] = {}
         self._answers_speech = True
         #: The end of the speech that the server is about to answer. Its time may be unknown.
         self._speech_end: list[Moment | None] = []
-        self._asked_before_speech_end = 0
+        self._was_asked_before_speech_end = False
         self._in_conversation: str | None = None
 
     def sent(self, message: Fields) -> None:
@@ -75,9 +65,8 @@ class RealtimeConversation(Conversation):
             self._settle_suspicions()
             body = fields(message.get("response"))
             is_out_of_band = body.get("conversation") == "none"
-            self._waiting.append(
-                _Asked(self.socket.request(body), message.get("event_id"), is_out_of_band)
-            )
+            event_id = label(message.get("event_id"))
+            self._waiting.add(Asked(self.socket.request(body), event_id, is_out_of_band))
 
     def received(self, message: Fields) -> None:
         name = message.get("type")
@@ -87,7 +76,7 @@ class RealtimeConversation(Conversation):
             self._settle_suspicions()
             if self._answers_speech and self._in_conversation not in self._running:
                 self._speech_end = [self.socket.heard(semconv.FROM_SPEECH_END)]
-                self._asked_before_speech_end = sum(not a.is_out_of_band for a in self._waiting)
+                self._was_asked_before_speech_end = bool(self._waiting.first(_is_in_band))
         elif name in ("input_audio_buffer.speech_started", "input_audio_buffer.timeout_triggered"):
             self._speech_end = []
         elif name == "error":
@@ -119,44 +108,29 @@ class RealtimeConversation(Conversation):
 
     def _take_next(self, key: str | None, named: Fields) -> Response:
         """A response does not say what asked for it, but they begin in the order of asking."""
-        if not named.get("conversation_id") and (asked := self._pop(is_out_of_band=True)):
-            return asked.response
+        if not named.get("conversation_id") and (
+            response := self._waiting.take(lambda asked: asked.is_out_of_band)
+        ):
+            return response
         self._in_conversation = key
-        if self._speech_end and not self._asked_before_speech_end:
+        if self._speech_end and not self._was_asked_before_speech_end:
             return self.socket.begin(self._speech_end.pop())
         self._speech_end = []  # The conversation has one response at a time.
-        asked = self._pop(is_out_of_band=False)
-        return asked.response if asked else self.socket.begin(None)
-
-    def _pop(self, *, is_out_of_band: bool) -> _Asked | None:
-        asked = next((a for a in self._waiting if a.is_out_of_band == is_out_of_band), None)
-        if asked is not None:
-            self._waiting.remove(asked)
-        return asked
+        return self._waiting.take(_is_in_band) or self.socket.begin(None)
 
     def _read_error(self, error: Fields) -> None:
-        """Most errors are about some other event, and leave the session as it was."""
-        asked = next((a for a in self._waiting if a.event_id == error.get("event_id")), None)
-        if asked is None:
-            return
         is_about_response = text(error.get("param")).partition(".")[0] == "response"
-        if asked.event_id or is_about_response or error.get("code") == _REFUSED_WHILE_BUSY:
-            self._refuse(asked, error)
-        else:
-            asked.suspected_error = error
+        is_refusal = is_about_response or error.get("code") == _REFUSED_WHILE_BUSY
+        if self._waiting.read_error(error, label(error.get("event_id")), is_refusal=is_refusal):
+            self._was_asked_before_speech_end = False
 
     def _settle_suspicions(self) -> None:
-        """A request that was refused must not take a later one's response for its own."""
-        self._waiting = [asked for asked in self._waiting if not asked.response.has_ended]
-        for asked in self._waiting.copy():
-            if asked.suspected_error is not None:
-                self._refuse(asked, asked.suspected_error)
-
-    def _refuse(self, asked: _Asked, error: Fields) -> None:
-        self._waiting.remove(asked)
-        self._asked_before_speech_end = 0
-        asked.response.reply.fail(error.get("code"), error.get("type"))
-        asked.response.end()
+        if self._waiting.settle_suspicions():
+            self._was_asked_before_speech_end = False
 
     def closing(self) -> None:
         self._settle_suspicions()
+
+
+def _is_in_band(asked: Asked) -> bool:
+    return not asked.is_out_of_band

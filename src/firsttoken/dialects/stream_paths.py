@@ -17,7 +17,7 @@ _DIALECT_OF_PATH = {
     "/v1/generate": "cohere-generate",
 }
 _ENDS = tuple(_DIALECT_OF_PATH)
-# Inside a JSON string, the quotes would be escaped.
+# Inside a JSON string, the quotes would be escaped. An inner object may have such a field too.
 _STREAM_FLAG = re.compile(rb'"stream"\s*:\s*(true|false)')
 _STREAM_FLAG_IN_TEXT = re.compile(_STREAM_FLAG.pattern.decode())
 
@@ -30,9 +30,9 @@ def dialect_asked_for(url: str, body: object) -> str | None:
     if isinstance(body, dict):
         flag = body.get("stream")
     elif isinstance(body, (bytes, bytearray)):
-        flag = (found := _STREAM_FLAG.search(body)) and found[1] == b"true"
+        flag = b"true" in flags if (flags := _STREAM_FLAG.findall(body)) else None
     elif isinstance(body, str):
-        flag = (in_text := _STREAM_FLAG_IN_TEXT.search(body)) and in_text[1] == "true"
+        flag = "true" in flags if (flags := _STREAM_FLAG_IN_TEXT.findall(body)) else None
     else:
         return None
     if not flag and path.endswith(("/completions", "/responses", "/messages")):

@@ -23,13 +23,13 @@ def tap(response: Any, body: WatchedBody, is_decoded: object) -> None:
     import aiohttp
 
     reader = response.content
+    body.decode = None if is_decoded else decoder_for(response.headers)
     if isinstance(content := getattr(response, "_body", None), bytes):  # Middleware has read it.
         return body.arrived_unseen(content)
     if type(reader) is not aiohttp.StreamReader or reader._cursor:
         return body.leave()
     if (error := reader.exception()) is not None:
         return body.failed(error)
-    body.decode = None if is_decoded else decoder_for(response.headers)
     on_demand.patch_once(aiohttp, _patch)
     # The reader alone holds its buffer, so the two are collected together.
     holder = weakref.ref(reader._buffer, functools.partial(_watched.pop, id(reader)))
@@ -70,6 +70,9 @@ def _wrap_wait(original: Any) -> Any:
             await original(reader, *args, **kwargs)
         except RuntimeError:
             raise  # Another task is reading, and may go on.
+        except Exception as error:
+            body.failed(error)  # The request's own time limit, which stays passed.
+            raise
         except BaseException as error:
             body.interrupted(error)
             raise
@@ -93,8 +96,11 @@ def _wrap_take(original: Any) -> Any:
             data = original(reader, n)
         finally:
             _taking.discard(body)
-        body.arrive(data)
-        if reader.at_eof():
+        # Bytes that the program has put back with `unread_data` come a second time.
+        new = max(reader._cursor - body.bytes_taken, 0)
+        body.bytes_taken += new
+        body.arrive(data[len(data) - new :])
+        if body.is_watched and reader.at_eof():
             body.exhausted()
         return data
 
@@ -103,7 +109,7 @@ def _wrap_take(original: Any) -> Any:
 
 def _wrap_set_exception(original: Any) -> Any:
     def set_exception(reader: Any, exc: BaseException, *args: Any, **kwargs: Any) -> Any:
-        if body := _body_of(reader):
+        if _watched and (body := _body_of(reader)):
             body.failed(exc() if isinstance(exc, type) else exc)
         return original(reader, exc, *args, **kwargs)
 

@@ -12,7 +12,7 @@ from typing import Any
 from firsttoken.calls.attempts import Attempt
 from firsttoken.calls.call import running_call
 from firsttoken.calls.current import current_call, inside_a_call
-from firsttoken.guard import guarded
+from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
 from firsttoken.timing.measure import CONNECT, PROVIDER
@@ -48,21 +48,24 @@ def _patch(module: ModuleType) -> Iterator[Undo]:
     yield from _LIBRARIES[module.__name__](module)
 
 
-@guarded("watching a connection")
 def _queue(host_of: Callable[[Any, Any], Any], pool: Any, request: Any) -> Attempt | None:
     """The running attempt, unless this request is another's, such as one for credentials."""
-    call = running_call()
-    if (
-        call is None
-        or (attempt := call.attempt) is None
-        or attempt.was_answered
-        or attempt.is_in_pool
-    ):
+    try:
+        call = running_call()
+        if (
+            call is None
+            or (attempt := call.attempt) is None
+            or attempt.was_answered
+            or attempt.is_in_pool
+        ):
+            return None
+        if call.request.host not in (None, host_of(pool, request)):
+            return None
+        attempt.enter_pool()
+        return attempt
+    except Exception:
+        report_fault("watching a connection")
         return None
-    if call.request.host not in (None, host_of(pool, request)):
-        return None
-    attempt.enter_pool()
-    return attempt
 
 
 def _attempt_in_pool(*_: Any) -> Attempt | None:
@@ -148,8 +151,16 @@ def _aiohttp(module: ModuleType) -> Iterator[Undo]:
         yield patches.wrap(connector, "_create_connection", _stepping(CONNECT), inside_a_call)
 
 
+def _host_of_urllib3(pool: Any, _: object) -> Any:
+    """A proxy's own pool serves any host, and so the request that is being sent."""
+    if pool.proxy is not None and pool.proxy.host == pool.host:
+        call = running_call()
+        return call.request.host if call is not None and call.is_in_http_client else None
+    return pool.host
+
+
 def _on_urllib3_connection(wrapped: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-    attempt = _queue(lambda pool, _: pool.host, pool, None)
+    attempt = _queue(_host_of_urllib3, pool, None)
     connection = wrapped(*args, **kwargs)
     if attempt is not None:
         attempt.step(PROVIDER)

@@ -8,6 +8,7 @@ from typing import Any
 #: Gives the plain bytes of a piece, in parts of a bounded size where the HTTP client does.
 Decoder = Callable[[bytes], Iterable[bytes]]
 
+_COMPRESSIONS = ("gzip", "deflate", "br", "zstd", "compress")
 _PART_BYTES = 2**16
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -19,7 +20,8 @@ class UnknownEncodingError(LookupError):
 def decoder_for(headers: Any) -> Decoder | None:
     """None for a body that is not encoded."""
     encoding = headers.get("content-encoding", "").strip().lower()
-    if encoding in ("", "identity"):
+    # The libraries pass over a label that names no compression, such as `none` or `utf-8`.
+    if not encoding or not any(name in encoding for name in _COMPRESSIONS):
         return None
     if urllib3 := sys.modules.get("urllib3.response"):
         known = urllib3.HTTPResponse.CONTENT_DECODERS

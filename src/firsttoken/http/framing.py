@@ -17,7 +17,7 @@ class ObjectSplitter:
         self._at = self._depth = 0
         self._is_in_string = False
 
-    def feed(self, piece: bytes) -> list[bytes]:
+    def events_in(self, piece: bytes) -> list[bytes]:
         held, objects = self._held, []
         held += piece
         while mark := (_INSIDE_STRING if self._is_in_string else _OUTSIDE_STRING).search(

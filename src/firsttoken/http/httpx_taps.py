@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Iterator
 from typing import Any
 
 from firsttoken.http.body import content_decoder, package_of
+from firsttoken.http.decoding import decoder_for
 from firsttoken.http.watched_bodies import WatchedBody
 
 
@@ -14,7 +15,9 @@ def tap(response: Any, body: WatchedBody, _: object) -> None:
         content = vars(response).get("_content")
         return body.leave() if content is None else body.arrived_unseen(content)
     package = package_of(response.__class__)
-    body.decode = content_decoder(package, response.headers)
+    if "content-encoding" in (headers := response.headers):
+        # A relay may pass on an encoding that httpx cannot undo.
+        body.decode = content_decoder(package, headers) or decoder_for(headers)
     response.stream = _tap_class(package, response.stream.__class__)(response.stream, body)
     return body.ends_with(weakref.ref(response.stream))
 
@@ -45,15 +48,14 @@ class _SyncTap(_Tap):
             try:
                 piece = next(pieces)
             except StopIteration:
-                break
+                body.exhausted()
+                return
             except BaseException as error:
                 body.failed(error)
                 raise
             body.arrive(piece)
             yield piece
-        else:
-            yield from pieces
-        body.exhausted()
+        yield from pieces
 
     def close(self) -> None:
         self.body.closed()

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterator
 
+from firsttoken.dialects.fields import Fields
 from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Reader, merge_outputs
 
@@ -30,6 +32,9 @@ class EventSplitter:
         self._after_return = False
 
     def feed(self, piece: bytes) -> list[bytes]:
+        return self._events_of(self._lines_of(piece))
+
+    def _lines_of(self, piece: bytes) -> list[bytes]:
         if not piece:
             return []
         piece = bytes(piece)
@@ -42,6 +47,9 @@ class EventSplitter:
             lines[0] = bytes(self._partial_line) + lines[0]
             self._partial_line.clear()
         self._partial_line += rest
+        return lines
+
+    def _events_of(self, lines: list[bytes]) -> list[bytes]:
         events = []
         for line in lines:
             if line.startswith((b"data:", _BYTE_ORDER_MARK + b"data:")):
@@ -64,24 +72,30 @@ class EventSplitter:
 class LineSplitter(EventSplitter):
     """Gives an event as soon as its first line of data is a whole JSON object.
 
-    A program that reads by lines acts on that line, and reads the blank one after it only later.
+    A program that reads by lines acts on that line, and some servers send no blank one after it.
     """
 
     __slots__ = ()
 
-    def feed(self, piece: bytes) -> list[bytes]:
-        events = super().feed(piece)
-        if len(self._data) == 1 and not self._partial_line and _is_whole(self._data[0]):
-            events.append(self._data.pop())
-            self._size = 0
-        return events
+    def events_in(self, piece: bytes) -> Iterator[bytes | Fields]:
+        """An event that had to be parsed to tell that it is whole is given parsed."""
+        if not (lines := self._lines_of(piece)):
+            self._events_of(lines)  # The line that is still arriving may have grown too long.
+        for line in lines:
+            if not self._data and (event := _whole_event(line)) is not None:
+                yield event
+            elif line or self._data:
+                yield from self._events_of([line])
 
 
-def _is_whole(data: bytes) -> bool:
+def _whole_event(line: bytes) -> bytes | Fields | None:
+    data = line[5:].strip() if line.startswith(b"data:") else b""
+    if not data.endswith(b"}"):
+        return data if data == b"[DONE]" else None
     try:
-        return data == b"[DONE]" or type(json.loads(data)) is dict
+        return json.loads(data)  # type: ignore[no-any-return]
     except (ValueError, RecursionError):
-        return False
+        return None
 
 
 def count_whole_events(piece: bytes) -> int | None:

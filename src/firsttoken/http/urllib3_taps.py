@@ -98,7 +98,8 @@ class _Tap:
             self._left = int(line.partition(b";")[0], 16)
         except ValueError:
             return self._body.failed(http.client.IncompleteRead(b""))
-        return self._body.arrive(b"") if self._left else self._body.exhausted()
+        # Unless the body is over, the chunk is read next, and the wait goes on until then.
+        return None if self._left else self._body.exhausted()
 
     def _take(self, data: bytes) -> None:
         if self._left is None:

@@ -12,13 +12,14 @@ from firsttoken import semconv
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.calls.endings import outcome_of
+from firsttoken.dialects.fields import Fields
 from firsttoken.dialects.recognition import TELLING_WORDS, Dialect, dialect_of_event
 from firsttoken.dialects.requests import provider_of_host
 from firsttoken.facts import error_type_of
 from firsttoken.guard import guarded, raise_if_interruption, report_fault
 from firsttoken.http.decoding import Decoder
 from firsttoken.http.framing import ObjectSplitter, splitter_for
-from firsttoken.http.sse import EventSplitter, count_whole_events
+from firsttoken.http.sse import LineSplitter, count_whole_events
 from firsttoken.timing import clock
 
 # The first event of OpenAI's Responses repeats the request's instructions and tools.
@@ -32,7 +33,9 @@ class WatchedBody:
     #: Once this is false, the tap has nothing more to tell and should get out of the way.
     is_watched = True
     decode: Decoder | None = None
-    _splitter: EventSplitter | ObjectSplitter | None = None
+    #: Kept by a tap whose library can give the same bytes twice.
+    bytes_taken = 0
+    _splitter: LineSplitter | ObjectSplitter | None = None
     _holder: Callable[[], object] | None = None
     _is_recognised, _has_times = False, True
     #: The outcome and the error's type, should the program close the body and read no more.
@@ -46,7 +49,7 @@ class WatchedBody:
     def __init__(
         self,
         call: Call | None,
-        start: Callable[[Dialect], Call] | None = None,
+        start: Callable[[Dialect], Call | None] | None = None,
         *,
         is_labelled: bool = True,
     ) -> None:
@@ -65,12 +68,11 @@ class WatchedBody:
     def ask(self, *, on_loop: bool = False) -> None:
         """The program begins to wait for bytes, unless it is waiting already."""
         try:
-            call = self._call
-            if not self._is_recognised and is_timed_by_hand():
-                self.leave()
-            elif call is None:
+            if (call := self._call) is None:
                 if self._asked is None:
                     self._asked = clock.now()
+            elif not self._is_recognised and is_timed_by_hand():
+                self.leave()
             elif call.timeline.asked is None:
                 if on_loop and call.timeline.loop is None:
                     call.watch_event_loop()
@@ -84,10 +86,13 @@ class WatchedBody:
             now, self._interruption = clock.now(), None
             if self._asked is not None:
                 self._waited, self._asked = self._waited + now - self._asked, None
-            if self._call is None and self._passes_over(piece):
+            if self._call is None and (not piece or self._passes_over(piece)):
                 return
             for data in self._events_in(piece) if piece and self.is_watched else ():
-                self._read(now, data)
+                if isinstance(data, bytes):
+                    self._parse(now, data)
+                else:
+                    self._read(now, data)
                 if not self.is_watched:
                     return
             if (call := self._call) is not None:
@@ -106,14 +111,14 @@ class WatchedBody:
         self._count_foreign_events(count)
         return True
 
-    def _events_in(self, piece: bytes) -> Iterator[bytes]:
+    def _events_in(self, piece: bytes) -> Iterator[bytes | Fields]:
         for plain in self._decoded(bytes(piece)):
             # A piece can be a whole download.
             for at in range(0, len(plain), MOST_BYTES_TO_LOOK_AT):
                 part = plain[at : at + MOST_BYTES_TO_LOOK_AT]
                 self._splitter = self._splitter or splitter_for(part)
                 if self._splitter is not None:
-                    yield from self._splitter.feed(part)
+                    yield from self._splitter.events_in(part)
                 self._bytes += len(part)
                 if not self._is_recognised and self._bytes >= MOST_BYTES_TO_LOOK_AT:
                     self.leave()
@@ -129,10 +134,12 @@ class WatchedBody:
             raise_if_interruption()
             self.failed(error)  # The library's decoder fails too, and the program sees that.
 
-    def _read(self, now: float, data: bytes) -> None:
+    def _parse(self, now: float, data: bytes) -> None:
         if data.startswith(b"[DONE]"):
             if self._call is not None:
                 self._call.reply.finished = True
+            # A client can stop here and keep the response open, as Hugging Face's async one does.
+            self._end()
             return
         if self._call is None and not TELLING_WORDS.search(data):
             self._count_foreign_events(1)
@@ -141,6 +148,9 @@ class WatchedBody:
             event = json.loads(data)
         except (ValueError, RecursionError):
             event, self._has_loose_text = None, True
+        self._read(now, event)
+
+    def _read(self, now: float, event: Any) -> None:
         if not self._is_recognised:
             self._judge(now, event)
         if (call := self._call) is not None and event is not None and self.is_watched:
@@ -173,13 +183,14 @@ class WatchedBody:
 
     def _recognise(self, now: float, dialect: Dialect) -> None:
         start, self._start, self._is_recognised = self._start, None, True
-        if start is not None:
-            self._call = start(dialect)
-            self._call.ask()
-            self._call.timeline.asked = now - self._waited
+        if start is not None and not is_timed_by_hand() and (call := start(dialect)):
+            self._call = call
+            call.ask()
+            call.timeline.asked = now - self._waited
             if self._holder is not None:
                 self.ends_with(self._holder)
         if (call := self._call) is None:
+            self.leave()
             return
         if call.read is not dialect.read:  # The path misled us.
             account, provider = call.reply.account, provider_of_host(call.request.host)
@@ -198,8 +209,14 @@ class WatchedBody:
         self.arrive(content)
         self.exhausted()
 
-    @guarded("ending a stream")
     def exhausted(self) -> None:
+        if isinstance(self._splitter, LineSplitter):  # The last line may have no line break.
+            self.decode = None
+            self.arrive(b"\n")
+        self._end()
+
+    @guarded("ending a stream")
+    def _end(self) -> None:
         if (call := self._call) is None or self._is_something_else(call):
             self.leave()
         elif self._take_call():
@@ -218,7 +235,7 @@ class WatchedBody:
             call.failed(error)
 
     def interrupted(self, error: BaseException) -> None:
-        """A read was cancelled or timed out, in a library that lets the program read on."""
+        """A read was cancelled, in a library that lets the program read on."""
         if (call := self._call) is not None:
             self._interruption = outcome_of(error), error_type_of(error)
             call.stop_waiting()

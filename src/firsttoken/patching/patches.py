@@ -18,6 +18,7 @@ Undo = Callable[[], None]
 KeywordTest = Callable[[dict[str, Any]], object]
 
 _MISSING = object()
+_MOST_SHAPES = 64
 _gates: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
@@ -116,11 +117,16 @@ def _as_strict_as(original: Any, wrapper: Wrapper) -> Wrapper:
     if type(original) is not FunctionType or not original.__code__.co_flags & inspect.CO_COROUTINE:
         return wrapper
 
+    accepted: set[tuple[object, ...]] = set()
+
     def strict(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        unused = wrapped(*args, **kwargs)  # None of its code runs.
-        unused.close()
+        # Whether arguments fit depends only on their number and their names.
+        if (shape := (len(args), *kwargs)) not in accepted:
+            wrapped(*args, **kwargs).close()  # None of its code runs.
+            if len(accepted) < _MOST_SHAPES:
+                accepted.add(shape)
         ours = wrapper(wrapped, instance, args, kwargs)
-        ours.__name__, ours.__qualname__ = unused.__name__, unused.__qualname__
+        ours.__name__, ours.__qualname__ = original.__name__, original.__qualname__
         return ours
 
     return strict

@@ -20,9 +20,12 @@ def hooks(session: Session) -> Iterator[Hook]:
 def _read_post(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
     if (args[0] if args else kwargs.get("method")) not in ("POST", "post"):
         return None
-    body = kwargs.get("json")
+    if not isinstance(body := kwargs.get("json"), dict):
+        data = kwargs.get("data")
+        # A dictionary here is a form. A `Payload` holds its bytes, or else a file.
+        body = None if isinstance(data, dict) else getattr(data, "_value", data)
     # The URL may be relative to the client's base, and so have no slash before its first name.
-    return f"/{_target(args, kwargs)}", body if isinstance(body, dict) else kwargs.get("data")
+    return f"/{_target(args, kwargs)}", body
 
 
 def _target(args: Any, kwargs: Any) -> object:

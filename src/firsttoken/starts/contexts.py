@@ -5,7 +5,7 @@ import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from firsttoken.calls.attempts import Backstop, Sending, Start, hand_over
+from firsttoken.calls.attempts import Start, hand_over, while_sending, while_sending_async
 from firsttoken.calls.call import Call, running_call
 from firsttoken.patching.patches import Wrapper
 from firsttoken.starts.functions import start_safely
@@ -32,33 +32,28 @@ def streaming_context(start: Start, attribute: str) -> Wrapper:
 
 @contextlib.contextmanager
 def _within(begin: Callable[[], Call | None], watch: Any, manager: Any) -> Iterator[Any]:
-    backstop, sending = _around_entry(call := begin())
     with contextlib.ExitStack() as stack:
-        with backstop, sending:
-            response = stack.enter_context(manager)
-        yield _handed_over(call, watch, response, stack)
+        if (call := begin()) is None:
+            yield stack.enter_context(manager)
+        else:
+            response = while_sending(call, stack.enter_context, (manager,), {})
+            yield _handed_over(call, watch, response, stack)
 
 
 @contextlib.asynccontextmanager
 async def _within_async(
     begin: Callable[[], Call | None], watch: Any, manager: Any
 ) -> AsyncIterator[Any]:
-    if call := begin():
-        call.watch_event_loop()
-    backstop, sending = _around_entry(call)
     async with contextlib.AsyncExitStack() as stack:
-        with backstop, sending:
-            response = await stack.enter_async_context(manager)
-        yield _handed_over(call, watch, response, stack)
+        if (call := begin()) is None:
+            yield await stack.enter_async_context(manager)
+        else:
+            response = await while_sending_async(call, stack.enter_async_context, (manager,), {})
+            yield _handed_over(call, watch, response, stack)
 
 
-def _around_entry(call: Call | None) -> tuple[Any, Any]:
-    return (Backstop(call), Sending(call)) if call else (contextlib.nullcontext(),) * 2
-
-
-def _handed_over(call: Call | None, watch: Any, response: Any, stack: Any) -> Any:
-    if call is not None:
-        hand_over(call, watch, response)
-        # An exception in the program's block closes the stream. It is not the stream's failure.
-        stack.callback(call.closed)
+def _handed_over(call: Call, watch: Any, response: Any, stack: Any) -> Any:
+    hand_over(call, watch, response)
+    # An exception in the program's block closes the stream. It is not the stream's failure.
+    stack.callback(call.closed)
     return response

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken import semconv
-from firsttoken.calls.attempts import Attempt, Backstop, Sending
+from firsttoken.calls.attempts import Attempt, while_sending, while_sending_async
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.dialects.fields import Fields
 from firsttoken.dialects.recognition import DIALECTS, Dialect, parse_body, read_wire_request
 from firsttoken.dialects.server_account import read_headers
 from firsttoken.dialects.stream_paths import asks_for_stream
+from firsttoken.guard import guarded, report_fault
 from firsttoken.http.connections import watch_connections
 from firsttoken.http.decoding import UnknownEncodingError
 from firsttoken.http.watched_bodies import WatchedBody
@@ -30,6 +31,7 @@ _SDKS = (
     *("aiobotocore", "anthropic", "botocore", "cohere", "google.genai", "groq", "ibm_watsonx_ai"),
     *("litellm", "mistralai", "mistralai_azure", "mistralai_gcp", "ollama", "openai"),
 )
+_STATUS_ERRORS = ("ClientResponseError", "HTTPStatusError")
 
 
 class _Origin(NamedTuple):
@@ -52,9 +54,7 @@ def _taps(name: str) -> Any:
 
 
 def _origin_if_ours(sent: Sent) -> _Origin | None:
-    if not is_instrumentation_enabled() or is_timed_by_hand():
-        return None
-    if _is_anothers(calling_modules(), sent.library.layers_above):
+    if is_timed_by_hand() or _is_anothers(calling_modules(), sent.library.layers_above):
         return None
     return _Origin(sent.library, sent.at, sent.library.read_url(*sent.arguments))
 
@@ -63,7 +63,7 @@ def _new_call(origin: _Origin, dialect: Dialect, body: Fields, resumed: bool = F
     request = read_wire_request(dialect, str(origin.url), body)
     request.resumed = resumed
     pipeline, reply = origin.library.get_pipeline(), dialect.new_reply(request.choices)
-    request.began_ago = clock.now() - origin.at
+    request.began_at = origin.at
     call = Call(pipeline, request, dialect.read, reply, origin.library.name)
     call.is_tentative = True
     return call
@@ -73,34 +73,75 @@ class Exchange:
     """A request that asks for a stream, until its response has come."""
 
     def __init__(self, sent: Sent, origin: _Origin, call: Call) -> None:
-        self._sent, self.call = sent, call
+        self._sent, self._call = sent, call
         watch_connections()
-        self.backstop, self.sending = Backstop(call), Sending(call)
-        self.attempt = Attempt(call, origin)
+        self._attempt = Attempt(call, origin)
 
-    def answered(self, response: Any) -> None:
+    # A library that has tried again may keep the error, whose traceback keeps our frames until a
+    # garbage collection. A response that they still named would hold its connection for as long.
+
+    def send(self, wrapped: Any, args: Any, kwargs: Any) -> Any:
+        def attempt() -> Any:
+            try:
+                with self._attempt:
+                    return wrapped(*args, **kwargs)
+            except Exception as error:
+                self._end_if_refused(error)
+                raise
+
+        return self._answered(while_sending(self._call, attempt, (), {}))
+
+    async def send_async(self, wrapped: Any, args: Any, kwargs: Any) -> Any:
+        async def attempt() -> Any:
+            try:
+                with self._attempt:
+                    return await wrapped(*args, **kwargs)
+            except Exception as error:
+                self._end_if_refused(error)
+                raise
+
+        return self._answered(await while_sending_async(self._call, attempt, (), {}))
+
+    @guarded("reading an error")
+    def _end_if_refused(self, error: Exception) -> None:
+        """The program has told its client to raise an error in place of a refusal."""
+        # aiohttp gives a status also to the error that it makes of an answer that is not HTTP.
+        if type(error).__name__ in _STATUS_ERRORS and error.__cause__ is None:
+            response = getattr(error, "response", error)
+            if (status := getattr(response, self._sent.library.status, 0)) >= 400:
+                self._refused(response, status)
+
+    def _refused(self, response: Any, status: int) -> None:
+        self._attempt.note_if_refused(response)
+        self._call.end(semconv.OUTCOME_ERROR, str(int(status)))
+
+    def _answered(self, response: Any) -> Any:
         try:
             self._follow(response)
-        except BaseException:
-            self.call.withdraw()
-            raise
+        except BaseException as error:
+            self._call.withdraw()
+            if not isinstance(error, Exception):
+                raise
+            report_fault("attaching to a response")
+        return response
 
     def _follow(self, response: Any) -> None:
-        call, status = self.call, getattr(response, self._sent.library.status, None)
+        call, status = self._call, getattr(response, self._sent.library.status, None)
         if not isinstance(status, int) or 300 <= status < 400:
             call.withdraw()  # If the redirect is followed, that request is the call.
         elif status >= 400:
-            self.attempt.note_if_refused(response)
-            call.end(semconv.OUTCOME_ERROR, str(int(status)))
+            self._refused(response, status)
         else:
-            self.attempt.answered(response.headers)
+            self._attempt.answered(response.headers)
             call.hand_over(with_span=False)
             is_labelled = is_stream_type(str(self._sent.library.read_type(response)))
             _tap(self._sent, response, WatchedBody(call, is_labelled=is_labelled))
 
 
 def start_exchange(sent: Sent, name: str) -> Exchange | None:
-    if sent.post is None or (origin := _origin_if_ours(sent)) is None:
+    if sent.post is None or not is_instrumentation_enabled():
+        return None
+    if (origin := _origin_if_ours(sent)) is None:
         return None
     body = parse_body(sent.post[1])
     # Many an application has a path such as `/api/chat` for a protocol of its own.
@@ -130,7 +171,9 @@ def look_at(sent: Sent, response: Any) -> None:
 
 def _start_late(
     origin: _Origin, body: object, is_get: bool, headers: Any, headers_at: float, dialect: Dialect
-) -> Call:
+) -> Call | None:
+    if not is_instrumentation_enabled():
+        return None
     resumed = is_get and dialect is DIALECTS["responses"]
     call = _new_call(origin, dialect, parse_body(body), resumed)
     read_headers(headers, call.reply)

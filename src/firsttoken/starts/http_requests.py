@@ -4,6 +4,8 @@ It looks at a request's path and at a response's type. The code that follows a s
 only when one of those gives reason to.
 """
 
+import functools
+import importlib
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -60,6 +62,12 @@ class Sent(NamedTuple):
     tapped_before: object
 
 
+@functools.cache
+def _http_calls() -> Any:
+    """An `import` statement would cost more each time than all else that a request passes here."""
+    return importlib.import_module("firsttoken.starts.http_calls")
+
+
 def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
     """A wrapper for a method that sends a request, and returns as the headers have come."""
     read_post, read_type = library.read_post, library.read_type
@@ -73,43 +81,30 @@ def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
             sent = library, arguments, clock.now(), post, last_tapped.get()
             if post is None or (dialect := dialect_asked_for(*post)) is None:
                 return sent, None
-            from firsttoken.starts.http_calls import start_exchange
-
-            return sent, start_exchange(Sent(*sent), dialect)
+            return sent, _http_calls().start_exchange(Sent(*sent), dialect)
         except Exception:
             report_fault("reading a request")
             return None, None
 
-    def after(sent: Any, exchange: "Exchange | None", response: Any) -> Any:
+    def after(sent: Any, response: Any) -> Any:
         try:
-            if exchange is not None:
-                exchange.answered(response)
-            elif sent and _may_be_stream(read_type(response), response, post=sent[3]):
-                from firsttoken.starts.http_calls import look_at
-
-                look_at(Sent(*sent), response)
+            if sent and _may_be_stream(read_type(response), response, post=sent[3]):
+                _http_calls().look_at(Sent(*sent), response)
         except Exception:
             report_fault("attaching to a response")
         return response
 
-    # A library that has tried again may keep the error, whose traceback keeps these frames until a
-    # garbage collection. A response that they still named would hold its connection for as long.
     def send(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         sent, exchange = before(client, args, kwargs)
         if exchange is None:
-            return after(sent, None, wrapped(*args, **kwargs))
-        with exchange.backstop, exchange.sending, exchange.attempt:
-            response = [wrapped(*args, **kwargs)]
-        return after(sent, exchange, response.pop())
+            return after(sent, wrapped(*args, **kwargs))
+        return exchange.send(wrapped, args, kwargs)
 
     async def send_async(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         sent, exchange = before(client, args, kwargs)
         if exchange is None:
-            return after(sent, None, await wrapped(*args, **kwargs))
-        exchange.call.watch_event_loop()
-        with exchange.backstop, exchange.sending, exchange.attempt:
-            response = [await wrapped(*args, **kwargs)]
-        return after(sent, exchange, response.pop())
+            return after(sent, await wrapped(*args, **kwargs))
+        return await exchange.send_async(wrapped, args, kwargs)
 
     return send_async if is_async else send
 

@@ -12,9 +12,11 @@ from firsttoken.calls.call import Call
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.openai_media import OPERATION, read_audio_piece, read_speech_event
 from firsttoken.dialects.requests import provider_of_class, read_request
+from firsttoken.facts import Reply
 from firsttoken.http import body
 from firsttoken.patching.hooks import Hook
 from firsttoken.starts.functions import start_safely
+from firsttoken.timing.output import ChunkOutput, Reader
 
 
 def speech_hooks(
@@ -44,7 +46,12 @@ def _watch(call: Call, answer: Any) -> Any:
     body.follow(call, response)
     if "event-stream" not in response.headers.get("content-type", ""):
         # Audio has no last event. The HTTP client raises if the body is cut short.
-        call.read_piece = read_audio_piece
+        call.read = read_audio_piece
+        call.read_piece = functools.partial(_as_one_chunk, call.read)
         timeline = call.timeline
         call.ended_cleanly = lambda: timeline.first_token is not None
     return answer
+
+
+def _as_one_chunk(read: Reader, piece: bytes, reply: Reply) -> list[ChunkOutput]:
+    return [read(piece, reply)] if piece else []

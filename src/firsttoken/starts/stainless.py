@@ -51,21 +51,24 @@ def stainless_hooks(
     """`clouds` pairs a word in the name of a client's class with the provider that it calls."""
     find_endpoint = finder(*endpoints)
 
-    @guarded("reading a request")
     def start(method: str, client: Any, args: Any, kwargs: Any) -> Call | None:
-        if not kwargs.get("stream"):
+        try:
+            if not kwargs.get("stream"):
+                return None
+            if outer := enclosing_call():
+                outer.look_for_metrics(package)
+                return None
+            if (endpoint := find_endpoint(method, _path(args, kwargs))) is None:
+                return None
+            request = _read_request(endpoint.operation, package, client, kwargs)
+            request.provider = provider_of_class(client.__class__, clouds) or request.provider
+            request.resumed, request.ends_with_done = endpoint.resumes, endpoint.ends_with_done
+            if call := start_call(request, endpoint.read):
+                call.client_id = id(client)
+            return call
+        except Exception:
+            report_fault("reading a request")
             return None
-        if outer := enclosing_call():
-            outer.look_for_metrics(package)
-            return None
-        if (endpoint := find_endpoint(method, _path(args, kwargs))) is None:
-            return None
-        request = _read_request(endpoint.operation, package, client, kwargs)
-        request.provider = provider_of_class(client.__class__, clouds) or request.provider
-        request.resumed, request.ends_with_done = endpoint.resumes, endpoint.ends_with_done
-        if call := start_call(request, endpoint.read):
-            call.client_id = id(client)
-        return call
 
     clients, streams = f"{package}._base_client", f"{package}._streaming"
     for form, run in (("Sync", send), ("Async", send_async)):
@@ -157,12 +160,14 @@ def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
-@guarded("attaching to a response")
 def _note_answer(call: Call, response: Any) -> None:
-    if call.attempt is not None and body.is_success(response):
-        call.attempt.answered(response.headers)
-        if call.is_sending:  # A later response only feeds the stream that the program has.
-            body.follow(call, response)
+    try:
+        if call.attempt is not None and body.is_success(response):
+            call.attempt.answered(response.headers)
+            if call.is_sending:  # A later response only feeds the stream that the program has.
+                body.follow(call, response)
+    except Exception:
+        report_fault("attaching to a response")
 
 
 def _after_middleware(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:

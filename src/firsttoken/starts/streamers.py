@@ -6,7 +6,7 @@ from typing import Any
 
 from opentelemetry import context
 
-from firsttoken.calls.attempts import Backstop, Sending, Start
+from firsttoken.calls.attempts import Start, while_sending
 from firsttoken.calls.call import Call, running_call
 from firsttoken.calls.current import run_in_context
 from firsttoken.guard import guarded
@@ -45,8 +45,8 @@ def pushing_function(start: Start, position: int) -> Wrapper:
             return wrapped(*args, **kwargs)
         if (call := _begin(start, streamer, instance, args, kwargs)) is None:
             return wrapped(*args, **kwargs)
-        with watching_streamer(call, streamer), Backstop(call), Sending(call):
-            return wrapped(*args, **kwargs)
+        with watching_streamer(call, streamer):
+            return while_sending(call, wrapped, args, kwargs)
 
     return wrapper
 

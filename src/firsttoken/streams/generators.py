@@ -14,8 +14,9 @@ from collections.abc import (
     Iterator,
 )
 from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from types import AsyncGeneratorType, GeneratorType, coroutine
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from firsttoken.calls.call import Call
 from firsttoken.facts import Reply
@@ -29,7 +30,8 @@ T = TypeVar("T")
 GENERATORS = (GeneratorType, AsyncGeneratorType)
 
 
-class Reading(NamedTuple):
+@dataclass(slots=True)
+class Reading:
     """How one generator is to be watched."""
 
     #: Runs as the first read begins, and gives the call. With None, the chunks only pass through.

@@ -4,6 +4,7 @@ Its `send`, `recv` and `close` are replaced on that one object, so no other sock
 time is the provider's while the program waits in `recv`, or sends a request.
 """
 
+import contextvars
 import functools
 import inspect
 import json
@@ -42,6 +43,8 @@ class _Response:
         self.reply.has_own_usage = True
         self.call = start_call(request, _as_read, self.reply)
         self._has_ended = False
+        #: A time at which it may have ended, and how much of its wait was the provider's by then.
+        self._possible_end = 0.0, 0.0
 
     @property
     def has_ended(self) -> bool:
@@ -61,10 +64,26 @@ class _Response:
 
     def end(self, outcome: str = semconv.OUTCOME_COMPLETE) -> None:
         self._has_ended = True
-        if self.call is not None and not self.call.has_ended:
-            if self.reply.ended_with_last_output:
-                self.call.timeline.asked, self.call.timeline.open_gap = None, 0.0
+        if self.call is not None:
             self.call.end(outcome)
+
+    def end_with_last_output(self, outcome: str = semconv.OUTCOME_COMPLETE) -> None:
+        if self.call is not None:
+            self._go_back_to(self.call, self.call.timeline.last_output, 0.0)
+        self.end(outcome)
+
+    def note_possible_end(self) -> None:
+        if self.call is not None:
+            self._possible_end = (now := clock.now()), self.call.timeline.provider_time(now)
+
+    def end_as_noted(self) -> None:
+        if self.call is not None:
+            self._go_back_to(self.call, *self._possible_end)
+        self.end()
+
+    def _go_back_to(self, call: Call, end: float, open_gap: float) -> None:
+        if not call.has_ended:
+            self.reply.ended_at, call.timeline.asked, call.timeline.open_gap = end, None, open_gap
 
     def forget_start(self) -> None:
         self.request.resumed = True
@@ -118,25 +137,35 @@ class WatchedSocket:
         unread = self._unread + (0.0 if self._waiters else now - self._changed_at)
         return Moment(timed_from, now - ago, unread)
 
+    def sending(self) -> Moment:
+        return self.moment(semconv.FROM_REQUEST)._replace(context=contextvars.copy_context())
+
     def heard(self, timed_from: str) -> Moment | None:
         return self.moment(timed_from) if self.backlog <= _MOST_BACKLOG_SECONDS else None
 
     def request(self, body: Fields) -> _Response:
         self._begin_wait()
-        self._requested = self._start(body, semconv.FROM_REQUEST, 0.0, 0.0)
+        self._requested = self._start(body, semconv.FROM_REQUEST)
         return self._requested
 
     def begin(self, since: Moment | None, body: Fields | None = None) -> _Response:
         if since is None:
-            return self._start(body or {}, semconv.FROM_UNKNOWN, 0.0, 0.0)
-        ago, unread = clock.now() - since.at, self._unread - since.unread
-        return self._start(body or {}, since.timed_from, ago, unread)
+            return self._start(body or {}, semconv.FROM_UNKNOWN)
+        start = functools.partial(self._start, body or {}, since.timed_from, since)
+        if since.context is None:
+            return start()
+        response = since.context.run(start)
+        if response.call is not None:
+            response.call.tell_outer_call()  # The code that reads may be inside an `observe`.
+        return response
 
-    def _start(self, body: Fields, timed_from: str, ago: float, unread: float) -> _Response:
+    def _start(self, body: Fields, timed_from: str, since: Moment | None = None) -> _Response:
         request = self._read_request(self._operation, body)
         request.model = request.model or self.model
         request.parameters[semconv.FIRSTTOKEN_TIMED_FROM] = timed_from
-        request.began_ago, request.resumed = ago, timed_from == semconv.FROM_UNKNOWN
+        request.resumed, unread = timed_from == semconv.FROM_UNKNOWN, 0.0
+        if since is not None:
+            request.began_at, unread = since.at, self._unread - since.unread
         response = _Response(self, request, self._start_call)
         self._open = [*(each for each in self._open if not each.has_ended), response]
         if len(self._open) > _MOST_OPEN_RESPONSES:

@@ -1,6 +1,6 @@
 """The three span events, and the room that a span has for them. A None value is left out."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from opentelemetry.trace import Span
 
@@ -25,7 +25,8 @@ def free_event_slots(span: Span) -> int:
     return event_limit(span) - len(getattr(span, "events", ()))
 
 
-class Events(NamedTuple):
+@dataclass(slots=True)
+class Events:
     """The events under one set of names."""
 
     first_token_name: str

@@ -224,7 +224,6 @@ class Metrics:
             labels.update(self._own_labels.admit(request.labels))
         return labels
 
-    @guarded("recording metrics")
     def record(self, result: Result, left_to_peers: Collection[str], span: Span) -> None:
         """Record a finished call. The first token's exemplar is `span`."""
         request, times = result.request, result.times

@@ -27,6 +27,7 @@ class Instruments(Protocol):
         """Runs in a forked child, whose parent goes on reporting what it has counted."""
 
 
+T = TypeVar("T")
 InstrumentsT = TypeVar("InstrumentsT", bound=Instruments)
 _Key = tuple[int, type]
 
@@ -41,9 +42,6 @@ _meter_providers: "weakref.WeakValueDictionary[int, MeterProvider]" = weakref.We
 class Pipeline:
     """Made for the first stream. It follows a global provider that the program sets later."""
 
-    tracer: trace.Tracer
-    metrics: Metrics
-
     def __init__(
         self,
         settings: Settings,
@@ -54,19 +52,25 @@ class Pipeline:
         self.events = EVENT_STYLES[settings.event_names]
         self.meter_provider = meter_provider
         self._tracer_provider = tracer_provider
+        # Each is looked up for every use, until its provider is there to stay.
+        self._tracer: trace.Tracer | None = None
+        self._metrics: Metrics | None = None
         finalizers.watch_collections()
         self._find_tracer()
         self._find_metrics()
         exits.report_before_shutdown_of(tracer_provider, meter_provider)
 
-    def __getattr__(self, name: str) -> Any:
-        """`tracer` and `metrics` are looked up each time, until their provider is there to stay."""
-        if name not in ("tracer", "metrics"):
-            raise AttributeError(name)
-        found = self._find_tracer() if name == "tracer" else self._find_metrics()
-        if name in vars(self):
+    def tracer(self) -> trace.Tracer:
+        return self._tracer or self._find_again(self._find_tracer) or _NO_TRACER
+
+    def metrics(self) -> Metrics:
+        return self._metrics or self._find_again(self._find_metrics) or _NO_METRICS
+
+    def _find_again(self, find: Callable[[], T]) -> T:
+        found = find()
+        if found is not None and (found is self._tracer or found is self._metrics):
             exits.report_before_shutdown_of(self._tracer_provider, self.meter_provider)
-        return found or (_NO_TRACER if name == "tracer" else _NO_METRICS)
+        return found
 
     def instruments(self, kind: type[InstrumentsT]) -> InstrumentsT:
         """The one `kind` of this meter provider. Ask for each use, as the provider can change."""
@@ -84,7 +88,7 @@ class Pipeline:
             provider, trace.Tracer, lambda: trace.get_tracer(semconv.SCOPE, __version__, provider)
         )
         if tracer is not None:
-            self.tracer = tracer
+            self._tracer = tracer
         return tracer
 
     @guarded("creating instruments")
@@ -95,7 +99,7 @@ class Pipeline:
         if found is not None and is_lean and not found.is_lean:
             warn_once("firsttoken ignores lean metrics: the meter provider has the full ones.")
         if found is not None and is_final:
-            self.metrics = found
+            self._metrics = found
         return found
 
 

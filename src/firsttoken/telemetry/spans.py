@@ -87,7 +87,7 @@ class OwnSpan:
             parent = self.parent
             if self.find_parent is not None and not self.caller.get_span_context().is_valid:
                 parent = trace.set_span_in_context(self.find_parent(), parent)
-            return self._pipeline.tracer.start_span(
+            return self._pipeline.tracer().start_span(
                 request.span_name,
                 parent,
                 SpanKind.CLIENT,

@@ -51,7 +51,7 @@ class _LeanInstruments(_Instruments):
 def start_span(pipeline: Pipeline, route: str | None, parent: SpanContext, start_ns: int) -> Span:
     within = trace.set_span_in_context(trace.NonRecordingSpan(parent), Context())
     attributes = known_attributes({semconv.HTTP_ROUTE: route})
-    return pipeline.tracer.start_span(
+    return pipeline.tracer().start_span(
         _span_name(route), within, attributes=attributes, start_time=start_ns
     )
 
@@ -63,7 +63,7 @@ def _span_name(route: str | None) -> str:
 @guarded("recording a turn's metrics")
 def record_metrics(pipeline: Pipeline, result: TurnResult, own: Labels, span: Span) -> None:
     instruments = pipeline.instruments(
-        _LeanInstruments if pipeline.metrics.is_lean else _Instruments
+        _LeanInstruments if pipeline.metrics().is_lean else _Instruments
     )
     labels = {semconv.HTTP_ROUTE: instruments.routes.admit(result.route)} if result.route else {}
     if own:

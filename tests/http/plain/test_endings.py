@@ -7,7 +7,9 @@ import socket
 import pytest
 
 from tests.contract.test_endings import assert_ended
+from tests.support.must_run import need_sdk
 from tests.support.plain_http import (
+    ASKS,
     KNOWN,
     each_library,
     either_path,
@@ -65,6 +67,16 @@ async def test_a_timeout_counts_the_wait_that_it_cut_short(library, server, tele
     assert telemetry.span.attributes["firsttoken.longest_gap"] >= 0.2
 
 
+async def test_aiohttps_total_timeout_is_an_error_with_no_close(server, telemetry):
+    aiohttp = need_sdk("aiohttp")
+    server.queue(ChatWire.response(Opening(), Text("w0"), Gate()))
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=0.4)) as client:
+        with pytest.raises(asyncio.TimeoutError):
+            await pieces_of((await client.post(server.url + KNOWN, json=ASKS)).content)
+
+        assert_ended(telemetry, "error")
+
+
 @each_library()
 async def test_a_body_that_ends_without_a_finish(library, server, telemetry):
     server.queue(ChatWire.response(Opening(), *words()))
@@ -79,6 +91,16 @@ async def test_stopping_at_the_finish_is_complete(library, server, telemetry):
         gate.open()
         await read_past(pieces, b"[DONE]")
         await library.close(r)
+
+        assert_ended(telemetry, "complete")
+
+
+@either_path
+@each_library()
+async def test_the_end_marker_ends_a_response_that_is_kept_open(library, path, server, telemetry):
+    async with half_read(library, server, path, gate := Gate(), Finish(), Gate()) as (_, pieces):
+        gate.open()
+        await read_past(pieces, b"[DONE]")
 
         assert_ended(telemetry, "complete")
 
@@ -102,6 +124,19 @@ async def test_a_refusal(library, server, telemetry):
 
     assert_ended(telemetry, "error")
     assert telemetry.span.attributes["error.type"] == "429"
+
+
+async def test_a_refusal_that_the_client_raises(server, telemetry):
+    aiohttp, httpx = need_sdk("aiohttp"), need_sdk("httpx")
+    server.queue(refusal(429))
+    async with aiohttp.ClientSession(raise_for_status=True) as client:
+        with pytest.raises(aiohttp.ClientResponseError):
+            await client.post(server.url + KNOWN, json=ASKS)
+    hooks = {"response": [httpx.Response.raise_for_status]}
+    with httpx.Client(event_hooks=hooks) as client, pytest.raises(httpx.HTTPStatusError):
+        client.post(server.url + KNOWN, json=ASKS)
+
+    assert [span.attributes["error.type"] for span in telemetry.spans] == ["429", "429"]
 
 
 @each_library()
@@ -162,3 +197,13 @@ async def test_a_stream_outlives_uninstrument(library, server, telemetry, plain)
     await library.run(server.url + KNOWN)
 
     assert outcome(telemetry.span) == "complete"
+
+
+@each_library()
+async def test_an_inner_field_does_not_hide_that_a_request_asks_for_a_stream(
+    library, server, telemetry
+):
+    server.queue(refusal(429))
+    await library.run(server.url + KNOWN, {"metadata": {"stream": False}, **ASKS})
+
+    assert telemetry.span.attributes["error.type"] == "429"

@@ -91,4 +91,4 @@ def test_json_objects_are_found_wherever_the_bytes_are_cut(sent, size):
     body, splitter = json.dumps(sent, indent=1).encode(), ObjectSplitter()
     pieces = [body[at : at + size] for at in range(0, len(body), size)]
 
-    assert [json.loads(each) for piece in pieces for each in splitter.feed(piece)] == sent
+    assert [json.loads(each) for piece in pieces for each in splitter.events_in(piece)] == sent

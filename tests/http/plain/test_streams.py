@@ -116,6 +116,16 @@ async def test_the_parts_of_the_wait(library, path, server, telemetry):
     assert found.get("firsttoken.connection.reused") is (False if path == KNOWN else None)
 
 
+def test_the_connection_to_a_proxy_is_a_part_of_the_wait(server, telemetry):
+    server.queue(ChatWire.response(*answer()))
+    url = f"http://localhost:{server.server_port}{KNOWN}"
+    need_sdk("requests").post(url, json=ASKS, proxies={"http": server.url})
+
+    found = telemetry.span.attributes
+    assert (server.requests[0].path, found["server.address"]) == (url, "localhost")
+    assert found["firsttoken.wait.connect"] > 0
+
+
 @pytest.mark.parametrize("package", ["requests", "urllib3"])
 def test_a_retry_of_the_librarys_own(package, server, telemetry):
     library, url = need_sdk(package), server.url + KNOWN
@@ -193,6 +203,25 @@ async def test_gemini_as_one_json_array(library, server, telemetry):
     assert span.attributes["gen_ai.request.max_tokens"] == 9
 
 
+WHOLE = b"".join(ChatWire.response(*answer()).body)
+LAYOUTS = {
+    "no blank lines": WHOLE.replace(b"\n\n", b"\n"),
+    "no last line break": WHOLE.removesuffix(b"\n\ndata: [DONE]\n\n"),
+    "data on several lines": WHOLE.replace(b"}", b"}\ndata: "),
+}
+
+
+@either_path
+@one_library
+@pytest.mark.parametrize("layout", LAYOUTS)
+async def test_however_the_events_are_laid_out(library, layout, path, server, telemetry):
+    server.queue(Response([LAYOUTS[layout]]))
+    await library.run(server.url + path, way="lines")
+
+    assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
+    assert TTFT in telemetry.span.attributes
+
+
 @each_library()
 @pytest.mark.parametrize("encoding", ["gzip", "deflate", "br"])
 async def test_a_compressed_body(library, encoding, server, telemetry):
@@ -202,6 +231,22 @@ async def test_a_compressed_body(library, encoding, server, telemetry):
 
     assert b"".join(await library.run(server.url + UNKNOWN)) == plain
     assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
+
+
+@each_library()
+async def test_an_encoding_that_is_no_compression(library, server, telemetry):
+    server.queue(Response([WHOLE], headers={"content-encoding": "none"}))
+    await library.run(server.url + KNOWN)
+
+    assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
+
+
+@each_library(lambda library: library.name != "aiohttp")
+async def test_a_body_that_cannot_be_decoded_is_not_called_truncated(library, server, telemetry):
+    server.queue(Response([b"\x1f\x9d\x90 packed"], headers={"content-encoding": "compress"}))
+    await library.run(server.url + KNOWN)
+
+    assert (telemetry.spans, telemetry.open_streams()) == ([], {})
 
 
 @each_library(lambda library: library.name in ("httpx", "httpx2", "requests", "aiohttp"))
@@ -225,6 +270,41 @@ async def test_aiohttp_with_a_base_url_and_no_decompression(server, telemetry):
 
     assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
     assert telemetry.span.attributes["server.port"] == server.server_port
+
+
+async def test_a_compressed_body_that_a_hook_of_aiohttps_has_read(server, telemetry):
+    async def log_the_answer(response):
+        await response.read()
+
+    server.queue(Response([gzip.compress(WHOLE)], headers={"content-encoding": "gzip"}))
+    options = {"auto_decompress": False, "raise_for_status": log_the_answer}
+    async with need_sdk("aiohttp").ClientSession(**options) as client:
+        await client.post(server.url + KNOWN, json=ASKS)
+
+    assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
+    assert TTFT not in telemetry.span.attributes
+
+
+@either_path
+@pytest.mark.filterwarnings("ignore:unread_data")
+async def test_bytes_that_are_put_back_count_once(path, server, telemetry):
+    server.queue(ChatWire.response(*answer()))
+    async with need_sdk("aiohttp").ClientSession() as client:
+        reader = (await client.post(server.url + path, json=ASKS)).content
+        while piece := await reader.read(50):
+            reader.unread_data(piece[30:])
+
+    assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
+
+
+async def test_a_payload_of_aiohttps_asks_for_a_stream_and_a_form_does_not(server, telemetry):
+    aiohttp = need_sdk("aiohttp")
+    server.queue(Response([], 429))
+    async with aiohttp.ClientSession() as client:
+        for data in (aiohttp.JsonPayload(ASKS), {"model": "of a form", "stream": True}):
+            await (await client.post(server.url + KNOWN, data=data)).read()
+
+    assert (telemetry.span.name, outcome(telemetry.span)) == (f"chat {MODEL}", "error")
 
 
 @each_library()
@@ -287,6 +367,15 @@ def test_a_client_on_top(stream, server, telemetry):
     assert len(list(stream(f"{server.url}/v1"))) >= 6
     span = telemetry.span
     assert (span.name, outcome(span), usage(span)) == (f"chat {MODEL}", "complete", [30, 7])
+
+
+async def test_hugging_faces_async_client_need_not_be_closed(server, telemetry):
+    server.queue(ChatWire.response(*answer()))
+    client = need_sdk("huggingface_hub").AsyncInferenceClient(f"{server.url}/v1", api_key="made-up")
+    async with client:
+        await pieces_of(client.chat_completion(ASKS["messages"], stream=True))
+
+        assert outcome(telemetry.span) == "complete"
 
 
 PROGRAM = """
