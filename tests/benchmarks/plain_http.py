@@ -1,18 +1,18 @@
 """What a request that is no model's stream costs with us, beside OpenTelemetry's HTTP instrumentor.
 
-Run `python -m tests.benchmarks.plain_http`. Each contender has a process of its own. The servers
-answer from memory, so a figure is the CPU time of the client alone: the least of several rounds.
+Run `python -m tests.benchmarks.plain_http`. The servers answer from memory, so a figure is the CPU
+time of the client alone. In each round the contenders are switched on in turn, in one process:
+between two processes, the same request differs by more than we add to it.
 """
 
 import argparse
 import asyncio
+import contextlib
 import importlib
 import io
-import itertools
 import json
-import os
-import subprocess
-import sys
+import random
+import statistics
 import time
 
 from opentelemetry.sdk.metrics import MeterProvider
@@ -20,6 +20,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 
 import firsttoken
+from tests.benchmarks.cost.counting import SPANS
 
 THEIRS = {
     "httpx": ("httpx", "HTTPXClientInstrumentor"),
@@ -31,14 +32,28 @@ URL = "http://127.0.0.1:9"
 BODY = json.dumps({"model": "m", "messages": [{"role": "user", "content": "word " * 200}]}).encode()
 RPC = b'{"method": "tools/list", "id": 1, "jsonrpc": "2.0"}'
 CHUNK = b'data: {"choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}]}\n\n'
-#: The method, the path, the request's body, and the response's type and body.
+PRICE = b'data: {"price": 1}\n\n'
+
+
+def whole(kind, content):
+    return b"content-type: %s\r\ncontent-length: %d\r\n\r\n%s" % (kind, len(content), content)
+
+
+def events(*pieces):
+    """As servers send them: with no length, and each in an HTTP chunk of its own."""
+    head = b"content-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+    return head + b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in (*pieces, b""))
+
+
+#: The method, the path, the request's body, and the response after its status line.
 SCENES = {
-    "download": ("GET", "/file", None, "application/octet-stream", b"x" * 2000),
-    "JSON reply": ("POST", "/v1/chat/completions", BODY, "application/json", b"{}"),
-    "MCP stream": ("POST", "/mcp", RPC, "text/event-stream", b"data: %s\n\n" % RPC),
-    "other events": ("POST", "/prices", BODY, "text/event-stream", b'data: {"price": 1}\n\n' * 4),
+    "download": ("GET", "/file", None, whole(b"application/octet-stream", b"x" * 2000)),
+    "JSON reply": ("POST", "/v1/chat/completions", BODY, whole(b"application/json", b"{}")),
+    "MCP stream": ("POST", "/mcp", RPC, events(b"data: %s\n\n" % RPC)),
+    "other events": ("POST", "/prices", BODY, events(*[PRICE] * 4)),
 }
-MODEL_STREAM = ("POST", "/v1/chat/completions", b'{"stream": true}', "text/event-stream", CHUNK)
+MODEL_STREAM = ("POST", "/v1/chat/completions", b'{"stream": true}', events(CHUNK))
+WARM_UP = 30
 
 
 class Wire:
@@ -76,10 +91,14 @@ class Transport(asyncio.Transport):
     def get_extra_info(self, name, default=None):
         return default
 
-    close = abort = pause_reading = resume_reading = Wire._nothing
+    def close(self):
+        self._protocol.connection_lost(None)
+
+    abort = close
+    pause_reading = resume_reading = Wire._nothing
 
 
-def sender(library):
+def sender(library, closing):
     module = importlib.import_module(library)
     if library == "aiohttp":
 
@@ -90,6 +109,7 @@ def sender(library):
                 return protocol
 
         session = module.ClientSession(connector=Connector())
+        closing.push_async_callback(session.close)
 
         async def send(method, url, body):
             async with session.request(method, url, data=body) as response:
@@ -99,7 +119,7 @@ def sender(library):
     if library == "httpx":
         backend = importlib.import_module("httpcore").SyncBackend
         backend.connect_tcp = lambda *_, **__: Wire()
-        client = module.Client(trust_env=False)
+        client = module.Client(trust_env=False, verify=False)
         return lambda method, url, body: client.request(method, url, content=body)
     connection = importlib.import_module("urllib3.connection").HTTPConnection
     connection._new_conn, connection.is_connected = (lambda _: Wire()), True
@@ -111,71 +131,70 @@ def sender(library):
 
 
 async def seconds_each(send, scene, count):
-    method, path, body, kind, content = scene
-    head = f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: {len(content)}\r\n\r\n"
-    Wire.answer, start = head.encode() + content, time.process_time()
+    method, path, body, answer = scene
+    Wire.answer, times = b"HTTP/1.1 200 OK\r\n" + answer, []
     for _ in range(count):
+        start = time.thread_time()
         if asyncio.iscoroutine(sending := send(method, URL + path, body)):
             await sending
-    return (time.process_time() - start) / count
+        times.append(time.thread_time() - start)
+    return statistics.median(times)
 
 
-async def work(library, contender, count):
-    """Times one round of each scene for each line of input."""
-    reader = InMemoryMetricReader()
-    providers = {"tracer_provider": TracerProvider(), "meter_provider": MeterProvider([reader])}
-    if contender == "ours":
-        for name in THEIRS:
-            getattr(firsttoken, f"{name.title()}Instrumentor")().instrument(**providers)
-    elif contender == "theirs":
-        module, name = THEIRS[library]
-        package = importlib.import_module(f"opentelemetry.instrumentation.{module}")
-        getattr(package, name)().instrument(**providers)
-    send = sender(library)
-    # Some hooks go in only with the first stream, and every later request passes them.
-    await seconds_each(send, MODEL_STREAM, 1)
-    assert (reader.get_metrics_data() is None) == (contender == "none")
-    for _ in sys.stdin:
-        print(json.dumps([await seconds_each(send, s, count) for s in SCENES.values()]), flush=True)
-    os._exit(0)
+async def time_scenes(library, instrumentors, providers, count):
+    async with contextlib.AsyncExitStack() as closing:
+        for instrumentor in instrumentors:
+            instrumentor.instrument(**providers)
+            closing.callback(instrumentor.uninstrument)
+        send, spans = sender(library, closing), SPANS.ended
+        # Some hooks go in only with the first stream, and every later request passes them.
+        await seconds_each(send, MODEL_STREAM, 1)
+        assert SPANS.ended - spans == bool(instrumentors)
+        times = {}
+        for name, scene in SCENES.items():
+            await seconds_each(send, scene, WARM_UP)  # Python specialises patched code anew.
+            times[name] = await seconds_each(send, scene, count)
+        return times
 
 
-def time_rounds(library, rounds, count):
-    command = [sys.executable, "-m", __spec__.name, "--count", str(count), "--work", library]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    workers = [subprocess.Popen([*command, who], **pipes) for who in ("none", "ours", "theirs")]
-    times = [[] for _ in workers]
-    for _ in range(rounds):
-        for worker, own in zip(workers, times, strict=True):
-            worker.stdin.write("\n")
-            own.append(json.loads(worker.stdout.readline()))
-    for worker in workers:
-        worker.communicate()
-    return times
-
-
-def compare(library, options):
-    # New processes each time: where one's memory lies is worth tens of microseconds.
-    runs = [time_rounds(library, options.rounds, options.count) for _ in range(options.processes)]
-    times = [list(itertools.chain(*own)) for own in zip(*runs, strict=True)]
-    for index, scene in enumerate(SCENES):
-        none, ours, theirs = (min(each[index] for each in own) * 1e6 for own in times)
-        added = f"{ours - none:.0f} | {theirs - none:.0f} | {(ours - none) / (theirs - none):.2f}"
-        print(f"| {library} | {scene} | {none:.0f} | {added} |", flush=True)
+async def compare(library, options):
+    module, name = THEIRS[library]
+    package = importlib.import_module(f"opentelemetry.instrumentation.{module}")
+    contenders = {
+        "none": [],
+        "ours": [getattr(firsttoken, f"{each.title()}Instrumentor")() for each in THEIRS],
+        "theirs": [getattr(package, name)()],
+    }
+    (tracing := TracerProvider()).add_span_processor(SPANS)
+    metering = MeterProvider([InMemoryMetricReader()])
+    providers = {"tracer_provider": tracing, "meter_provider": metering}
+    order, rounds = random.Random(0), []
+    for _ in range(options.rounds):
+        rounds.append(
+            {
+                who: await time_scenes(library, contenders[who], providers, options.count)
+                for who in order.sample(list(contenders), len(contenders))
+            }
+        )
+    for scene in SCENES:
+        alone = statistics.median(each["none"][scene] for each in rounds) * 1e6
+        ours, theirs = (
+            statistics.median(each[who][scene] - each["none"][scene] for each in rounds) * 1e6
+            for who in ("ours", "theirs")
+        )
+        added = f"{ours:.0f} | {theirs:.0f} | {ours / theirs:.2f}"
+        print(f"| {library} | {scene} | {alone:.0f} | {added} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--processes", type=int, default=6, help="for each contender")
-    parser.add_argument("--rounds", type=int, default=100, help="in each process")
-    parser.add_argument("--count", type=int, default=10, help="requests in a round")
-    parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--libraries", nargs="+", choices=THEIRS, default=list(THEIRS))
+    parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--count", type=int, default=21, help="timed requests of a kind in a round")
     options = parser.parse_args()
-    if options.work:
-        asyncio.run(work(*options.work, options.count))
     print("| library | request | alone, µs | we add | OpenTelemetry adds | ratio |")
-    for library in THEIRS:
-        compare(library, options)
+    for library in options.libraries:
+        asyncio.run(compare(library, options))
 
 
 if __name__ == "__main__":
