@@ -102,6 +102,24 @@ def test_sigterm_ends_a_program_that_is_busy_in_c(tmp_path, collector):
     collector.assert_has(m=1)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason=does_not_apply("only Linux has the listener"))
+def test_the_threads_that_the_first_stream_starts_cannot_take_sigterm(tmp_path, collector):
+    source = """
+    from pathlib import Path
+    def can_take_it(thread):
+        blocked = (thread / "status").read_text().split("SigBlk:")[1].split()[0]
+        return not int(blocked, 16) & 1 << signal.SIGTERM - 1
+    threads = Path("/proc/self/task")
+    before = set(threads.iterdir())
+    stream()
+    time.sleep(0.2)  # A thread blocks every signal until it has begun to run.
+    print({can_take_it(thread) for thread in set(threads.iterdir()) - before})
+    print(can_take_it(threads / str(os.getpid())))
+    """
+
+    assert finish(tmp_path, collector, source) == (0, "{False}\nTrue\n", "")
+
+
 def test_a_daemon_that_closes_every_descriptor_gets_nothing_written_to_its_files(
     tmp_path, collector
 ):

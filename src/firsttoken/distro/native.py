@@ -4,7 +4,9 @@ Waiting on one of gevent's would let the program's other greenlets run on in a d
 """
 
 import _thread
+import signal
 import sys
+from collections.abc import Callable
 from typing import Any
 
 
@@ -15,6 +17,19 @@ def _original(name: str) -> Any:
 
 start_thread = _original("start_new_thread")
 new_lock = _original("allocate_lock")
+
+
+def start_thread_without_sigterm(work: Callable[..., object], args: tuple[object, ...]) -> None:
+    """A thread that is still starting can take the signal, and then no handler of ours runs."""
+    if not hasattr(signal, "pthread_sigmask"):
+        start_thread(work, args)
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        start_thread(work, args)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def threads_are_greenlets() -> bool:

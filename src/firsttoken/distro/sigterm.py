@@ -60,7 +60,7 @@ class _Listener:
             reading.setblocking(True)
             reading.setsockopt(_socket.SOL_SOCKET, _socket.SO_PASSCRED, 1)
             writing.setblocking(False)
-            native.start_thread(self._run, (reading,))
+            native.start_thread_without_sigterm(self._run, (reading,))
         faulthandler.register(_SIGTERM, self._ends[1].fileno(), all_threads=False, chain=True)
         self._is_listening = True
 

@@ -25,7 +25,7 @@ def _start() -> None:
     _work_of.clear()
     waiting: _queue.SimpleQueue[Callable[[], object]] = _queue.SimpleQueue()
     try:
-        native.start_thread(_serve, (waiting.get,))
+        native.start_thread_without_sigterm(_serve, (waiting.get,))
     except RuntimeError:  # The first stream has come in an exit handler.
         raise_if_interruption()
     else:
