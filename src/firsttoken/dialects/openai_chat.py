@@ -1,6 +1,7 @@
 """OpenAI's chat and legacy completions, with the additions of the servers that imitate them."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 from firsttoken import semconv
@@ -26,7 +27,7 @@ from firsttoken.timing.output import (
 )
 
 # The fields of a delta that can hold output other than plain text.
-_OTHER_OUTPUT = (
+_OTHER_OUTPUT = {
     "reasoning",
     "reasoning_content",
     "reasoning_details",
@@ -39,7 +40,9 @@ _OTHER_OUTPUT = (
     "refusal",
     "audio",
     "images",
-)
+}
+#: The fields of a chunk that only some servers send.
+_ADDITIONS = ACCOUNT_FIELDS | {"error", "base_resp"}
 
 
 def read_chat_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
@@ -72,17 +75,11 @@ def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
         _read_bare_error(top, reply)
     if tier := top.get("service_tier"):
         note_tier(reply, tier)
-    if not ACCOUNT_FIELDS.isdisjoint(top):
-        read_chat_account(top, reply)
+    if not _ADDITIONS.isdisjoint(top):
+        _read_additions(top, reply)
     if not reply.is_named and (output or not (reply.id and reply.model)):
         note_names(reply, top)
         reply.is_named = bool(output and reply.id and reply.model)
-    if error := top.get("error"):
-        _read_error(error, reply)
-    elif "base_resp" in top and (code := fields(top["base_resp"]).get("status_code")):
-        reply.fail(code)  # MiniMax
-    if "x_groq" in top and (usage := fields(top["x_groq"]).get("usage")):
-        read_usage(fields(usage), reply)
     if usage := top.get("usage"):
         return _with_running_usage(output, fields(usage), reply)
     # A chunk that follows reasoning can hold the last of it beside the first text.
@@ -90,6 +87,16 @@ def read_any_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     if output and not reply.finish_reasons:
         reply.output_tokens = None  # A count from before this output is not the total.
     return output
+
+
+def _read_additions(top: Fields, reply: Reply) -> None:
+    read_chat_account(top, reply)
+    if error := top.get("error"):
+        _read_error(error, reply)
+    elif code := fields(top.get("base_resp")).get("status_code"):
+        reply.fail(code)  # MiniMax
+    if usage := fields(top.get("x_groq")).get("usage"):
+        read_usage(fields(usage), reply)
 
 
 def read_usage(usage: Fields, reply: Reply) -> None:
@@ -171,7 +178,8 @@ def _read_choice(choice: Fields, reply: Reply) -> ChunkOutput:
         _read_finish(reason, choice, reply)
     delta = fields(choice.get("delta")) or choice
     content = delta.get("content") or choice.get("text") or delta.get("text")
-    if not isinstance(content, list) and not any(map(delta.get, _OTHER_OUTPUT)):
+    filled_fields = compress(delta, delta.values())
+    if not isinstance(content, list) and _OTHER_OUTPUT.isdisjoint(filled_fields):
         output: ChunkOutput = (content or None) if isinstance(content, str) else None
     elif delta.get("role") == "tool":  # The result of a tool that the provider has run
         return PROGRESS
