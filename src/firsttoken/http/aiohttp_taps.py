@@ -4,6 +4,7 @@ Its reader takes no attribute and no weak reference, so the methods of its class
 a body needs it. Every way of reading waits in one of them, and takes its bytes from another.
 """
 
+import asyncio
 import functools
 import weakref
 from collections.abc import Iterator
@@ -118,7 +119,10 @@ def _wrap_set_exception(original: Any) -> Any:
 
 def _wrap_close(original: Any) -> Any:
     def close(response: Any) -> Any:
-        if _watched and (body := _body_of(getattr(response, "content", None))):
+        if _watched and (body := _body_of(reader := getattr(response, "content", None))):
+            # Past the request's time limit, a read fails before it waits or takes anything.
+            if getattr(getattr(reader, "_timer", None), "_cancelled", False):
+                body.failed(asyncio.TimeoutError())
             body.closed()
         return original(response)
 

@@ -77,6 +77,21 @@ async def test_aiohttps_total_timeout_is_an_error_with_no_close(server, telemetr
         assert_ended(telemetry, "error")
 
 
+@either_path
+async def test_aiohttps_total_timeout_is_an_error_with_bytes_left_to_read(path, server, telemetry):
+    aiohttp = need_sdk("aiohttp")
+    server.queue(ChatWire.response(Opening(), *words(), Gate()))
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=0.4)) as client:
+        async with client.post(server.url + path, json=ASKS) as response:
+            await response.content.readline()
+            await asyncio.sleep(0.5)
+            with pytest.raises(asyncio.TimeoutError):
+                await response.content.readany()
+
+        assert_ended(telemetry, "error")
+    assert telemetry.span.attributes["error.type"].endswith("TimeoutError")
+
+
 @each_library()
 async def test_a_body_that_ends_without_a_finish(library, server, telemetry):
     server.queue(ChatWire.response(Opening(), *words()))
