@@ -162,6 +162,24 @@ async def test_a_compressed_body(api, telemetry):
     assert_measured(telemetry, plain.count(b"data: "))
 
 
+async def test_an_encoding_that_is_no_compression(api, telemetry):
+    plain = bytes_of(paused(api.wire))
+    served = Response([Pause(0.1), plain], headers={"content-encoding": "none"})
+    async with api.streaming(served) as response:
+        assert await resolved(response.read()) == plain
+
+    assert_measured(telemetry, plain.count(b"data: "))
+
+
+async def test_a_compression_that_nothing_can_undo_gives_no_figures(api, telemetry):
+    served = Response([b"\x1f\x9d\x90"], headers={"content-encoding": "compress"})
+    async with api.streaming(served) as response:
+        assert await resolved(response.read()) == b"\x1f\x9d\x90"
+
+    assert outcome(telemetry.span) == "complete"
+    assert "firsttoken.time_to_first_token" not in telemetry.span.attributes
+
+
 @pytest.mark.parametrize(
     ("last", "expected"),
     [([], "truncated"), ([Failure()], "error"), ([Pause(0.02), Cut()], "error")],

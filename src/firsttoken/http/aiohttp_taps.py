@@ -7,7 +7,8 @@ a body needs it. Every way of reading waits in one of them, and takes its bytes 
 import asyncio
 import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from firsttoken.http.decoding import decoder_for
@@ -15,9 +16,22 @@ from firsttoken.http.watched_bodies import WatchedBody
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
 
-#: Each watched body by the `id` of its reader, and the reference that takes it out of here.
-_watched: dict[int, tuple[WatchedBody, object]] = {}
-_taking: set[WatchedBody] = set()
+
+@dataclass(slots=True)
+class _Tap:
+    body: WatchedBody
+    #: A weak reference to the reader's buffer. When that is collected, the tap is forgotten.
+    buffer: Callable[[], object]
+    bytes_taken: int = 0
+    is_taking: bool = False
+
+    def on_eof(self) -> None:
+        if not self.buffer() and not self.is_taking:
+            self.body.exhausted()
+
+
+#: Each tap by the `id` of its reader.
+_watched: dict[int, _Tap] = {}
 
 
 def tap(response: Any, body: WatchedBody, is_decoded: object) -> None:
@@ -34,22 +48,17 @@ def tap(response: Any, body: WatchedBody, is_decoded: object) -> None:
     on_demand.patch_once(aiohttp, _patch)
     # The reader alone holds its buffer, so the two are collected together.
     holder = weakref.ref(reader._buffer, functools.partial(_watched.pop, id(reader)))
-    _watched[id(reader)] = body, holder
+    ours = _watched[id(reader)] = _Tap(body, holder)
     body.ends_with(holder)
-    return reader.on_eof(functools.partial(_on_eof, body, holder))
+    return reader.on_eof(ours.on_eof)
 
 
-def _on_eof(body: WatchedBody, buffer: Any) -> None:
-    if not buffer() and body not in _taking:
-        body.exhausted()
-
-
-def _body_of(reader: object) -> WatchedBody | None:
-    body, _ = _watched.get(id(reader), (None, None))
-    if body is not None and not body.is_watched:
+def _tap_of(reader: object) -> _Tap | None:
+    ours = _watched.get(id(reader))
+    if ours is not None and not ours.body.is_watched:
         _watched.pop(id(reader), None)
         return None
-    return body
+    return ours
 
 
 def _patch(aiohttp: Any) -> Iterator[Undo]:
@@ -79,8 +88,8 @@ def _wrap_wait(original: Any) -> Any:
             raise
 
     def wait(reader: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(reader) in _watched and (body := _body_of(reader)):
-            return wait_watched(body, reader, args, kwargs)
+        if id(reader) in _watched and (ours := _tap_of(reader)):
+            return wait_watched(ours.body, reader, args, kwargs)
         return original(reader, *args, **kwargs)
 
     return wait
@@ -88,18 +97,19 @@ def _wrap_wait(original: Any) -> Any:
 
 def _wrap_take(original: Any) -> Any:
     def take(reader: Any, n: int) -> Any:
-        if id(reader) not in _watched or (body := _body_of(reader)) is None:
+        if id(reader) not in _watched or (ours := _tap_of(reader)) is None:
             return original(reader, n)
+        body = ours.body
         body.ask(on_loop=True)
         # Taking bytes can make aiohttp parse more, and so reach the end before we have these.
-        _taking.add(body)
+        ours.is_taking = True
         try:
             data = original(reader, n)
         finally:
-            _taking.discard(body)
+            ours.is_taking = False
         # Bytes that the program has put back with `unread_data` come a second time.
-        new = max(reader._cursor - body.bytes_taken, 0)
-        body.bytes_taken += new
+        new = max(reader._cursor - ours.bytes_taken, 0)
+        ours.bytes_taken += new
         body.arrive(data[len(data) - new :])
         if body.is_watched and reader.at_eof():
             body.exhausted()
@@ -110,8 +120,8 @@ def _wrap_take(original: Any) -> Any:
 
 def _wrap_set_exception(original: Any) -> Any:
     def set_exception(reader: Any, exc: BaseException, *args: Any, **kwargs: Any) -> Any:
-        if _watched and (body := _body_of(reader)):
-            body.failed(exc() if isinstance(exc, type) else exc)
+        if _watched and (ours := _tap_of(reader)):
+            ours.body.failed(exc() if isinstance(exc, type) else exc)
         return original(reader, exc, *args, **kwargs)
 
     return set_exception
@@ -119,11 +129,11 @@ def _wrap_set_exception(original: Any) -> Any:
 
 def _wrap_close(original: Any) -> Any:
     def close(response: Any) -> Any:
-        if _watched and (body := _body_of(reader := getattr(response, "content", None))):
+        if _watched and (ours := _tap_of(reader := getattr(response, "content", None))):
             # Past the request's time limit, a read fails before it waits or takes anything.
             if getattr(getattr(reader, "_timer", None), "_cancelled", False):
-                body.failed(asyncio.TimeoutError())
-            body.closed()
+                ours.body.failed(asyncio.TimeoutError())
+            ours.body.closed()
         return original(response)
 
     return close

@@ -13,7 +13,7 @@ from typing import Any
 from firsttoken.calls.call import Call
 from firsttoken.facts import Reply
 from firsttoken.guard import raise_if_interruption
-from firsttoken.http.decoding import Decoder
+from firsttoken.http.decoding import Decoder, decoder_for
 from firsttoken.http.sse import EventSplitter, read_event
 from firsttoken.streams.generators import (
     Reading,
@@ -157,6 +157,13 @@ def content_decoder(package: Any, headers: Any) -> Decoder | None:
     return decode
 
 
+def any_decoder(package: Any, headers: Any) -> Decoder | None:
+    """Also undoes an encoding that httpx cannot, since a relay may pass that on."""
+    if "content-encoding" not in headers:
+        return None
+    return content_decoder(package, headers) or decoder_for(headers)
+
+
 def _keep_tail(tail: _Tail, pieces: Iterator[bytes]) -> Iterator[bytes]:
     add, enough = tail.add, tail.enough
     # No `finally`: an exception that a signal handler raised in it would be lost on collection.
@@ -191,10 +198,12 @@ class _RawBody:
     def __init__(self, call: Call, package: Any, headers: Any) -> None:
         self._call = call
         self._splitter: EventSplitter | None = EventSplitter()
-        self._decode = content_decoder(package, headers)
-        is_encoded = headers.get("content-encoding", "").strip().lower() not in ("", "identity")
-        is_binary = "amazon.eventstream" in headers.get("content-type", "")
-        if is_binary or (is_encoded and self._decode is None):
+        try:
+            self._decode = any_decoder(package, headers)
+        except Exception:  # Nothing here can undo the encoding.
+            raise_if_interruption()
+            self._give_up()
+        if "amazon.eventstream" in headers.get("content-type", ""):
             self._give_up()
 
     def read_piece(self, piece: bytes, reply: Reply) -> list[ChunkOutput]:

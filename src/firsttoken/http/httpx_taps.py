@@ -5,8 +5,7 @@ import weakref
 from collections.abc import AsyncGenerator, Awaitable, Iterator
 from typing import Any
 
-from firsttoken.http.body import content_decoder, package_of
-from firsttoken.http.decoding import decoder_for
+from firsttoken.http.body import any_decoder, package_of
 from firsttoken.http.watched_bodies import WatchedBody
 
 
@@ -15,9 +14,7 @@ def tap(response: Any, body: WatchedBody, _: object) -> None:
         content = vars(response).get("_content")
         return body.leave() if content is None else body.arrived_unseen(content)
     package = package_of(response.__class__)
-    if "content-encoding" in (headers := response.headers):
-        # A relay may pass on an encoding that httpx cannot undo.
-        body.decode = content_decoder(package, headers) or decoder_for(headers)
+    body.decode = any_decoder(package, response.headers)
     response.stream = _tap_class(package, response.stream.__class__)(response.stream, body)
     return body.ends_with(weakref.ref(response.stream))
 

@@ -33,8 +33,6 @@ class WatchedBody:
     #: Once this is false, the tap has nothing more to tell and should get out of the way.
     is_watched = True
     decode: Decoder | None = None
-    #: Kept by a tap whose library can give the same bytes twice.
-    bytes_taken = 0
     _splitter: LineSplitter | ObjectSplitter | None = None
     _holder: Callable[[], object] | None = None
     _is_recognised, _has_times = False, True
