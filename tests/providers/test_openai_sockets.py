@@ -94,6 +94,14 @@ async def play(sockets, api, *script):
                 connection.recv_bytes()
 
 
+def held_by_us():
+    gc.collect()
+    # Only our code parses messages here.
+    places = (f"{firsttoken.__path__[0]}/*", json.decoder.__file__)
+    ours = [tracemalloc.Filter(True, place) for place in places]
+    return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(ours).traces)
+
+
 ASK = [{}]
 
 
@@ -105,6 +113,7 @@ def answer(api, key="r1"):
     ("api", "events"),
     [
         (Responses, [*answer(Responses), Responses.failed(), Responses.error("any")]),
+        (Responses, [Responses.appended, *map(Responses.steer, ("accepted", "pending", "failed"))]),
         (Realtime, [*answer(Realtime), Realtime.failed(), Realtime.error("any", event_id="mine")]),
         (Realtime, [Realtime.speech_started, Realtime.speech_stopped]),
         (Realtime, [Realtime.session(create_response=False)]),
@@ -367,11 +376,7 @@ def test_a_long_session_holds_no_more_than_a_short_one(sockets, instrument, api)
             )
             for _ in exchange(n):
                 connection.recv_bytes()
-        gc.collect()
-        # Only our code parses messages here.
-        places = (f"{firsttoken.__path__[0]}/*", json.decoder.__file__)
-        ours = [tracemalloc.Filter(True, place) for place in places]
-        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(ours).traces)
+        return held_by_us()
 
     sockets.queue(*(step for n in range(330) for step in (HEAR, *exchange(n))))
     with manager(sockets, api) as connection:
@@ -403,15 +408,30 @@ async def test_lanes_are_told_apart(sockets, clock, telemetry):
 R = Responses
 WHOLE = ("request", 0.75, "complete")
 REFUSED = ("request", None, "error")
+BROKEN = ("request", 0.75, "error")
+WARM_UP = [{"generate": False}]
+BEGUN = [ASK, *answer(R, "r0")[:4]]
+APPEND = [{"type": "content_part_buffer.append", "buffer_id": "b", "data": AUDIO}]
+REFERENCE = {"type": "content_part_buffer_reference", "buffer_id": "b"}
+WITH_BUFFER = [{"input": [{"role": "user", "content": [REFERENCE]}]}]
+STEER = [{"type": "response.steer", "previous_response_id": "r0", "input": "secret"}]
+TOOL_CALL = {"type": "function_call", "call_id": "c", "name": "look", "arguments": "{}"}
+CALLS_TOOL = {**R.done("r0"), "response": {**R.done("r0")["response"], "output": [TOOL_CALL]}}
+INJECT = [{"type": "response.inject", "response_id": "r0", "input": []}]
 
 
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
         pytest.param(
-            [[{"generate": False}], ASK, R.created("r0"), R.done("r0"), *answer(R)],
+            [WARM_UP, ASK, R.created("r0"), R.done("r0"), *answer(R)],
             [WHOLE],
             id="a warm-up",
+        ),
+        pytest.param(
+            [[{"prompt_cache_options": {"prewarm": True}}], R.created("r0"), R.done("r0")],
+            [],
+            id="a warm-up of the prompt cache",
         ),
         pytest.param(
             [ASK, R.error("previous_response_not_found"), ASK, *answer(R)],
@@ -436,12 +456,171 @@ REFUSED = ("request", None, "error")
             [WHOLE, ("unknown", None, "complete")],
             id="a successor that nobody asked for",
         ),
+        pytest.param(
+            [*BEGUN, STEER, R.steer("accepted"), R.done("r0"), ASK, *answer(R), *answer(R, "r2")],
+            [WHOLE, ("unknown", None, "complete"), ("request", 1.625, "complete")],
+            id="a request behind a steer's successor",
+        ),
+        pytest.param(
+            [*BEGUN, STEER, R.steer("accepted"), R.done("r0"), ASK, R.steer("pending"), *answer(R)],
+            [WHOLE, WHOLE],
+            id="a steer that waits for a request",
+        ),
+        pytest.param(
+            [*BEGUN, STEER, R.steer("accepted"), R.done("r0"), ASK, R.steer("failed"), *answer(R)],
+            [WHOLE, WHOLE],
+            id="a steer that fails",
+        ),
+        pytest.param(
+            [*BEGUN, STEER, R.steer("accepted"), CALLS_TOOL, ASK, *answer(R)],
+            [WHOLE, WHOLE],
+            id="a steer that joins a tool's result",
+        ),
+        pytest.param(
+            [*BEGUN, STEER, R.done("r0"), ASK, R.error("invalid", param="input"), *answer(R)],
+            [WHOLE, WHOLE],
+            id="a steer that is refused",
+        ),
+        pytest.param(
+            [*BEGUN, INJECT, R.done("r0"), ASK, R.too_late, R.error("no"), 9, ASK, *answer(R)],
+            [WHOLE, REFUSED, WHOLE],
+            id="input that is injected too late",
+        ),
+        pytest.param(
+            [APPEND, WITH_BUFFER, R.appended, 9, R.error("buffer_not_found"), ASK, *answer(R)],
+            [REFUSED, WHOLE],
+            id="a request for a buffer that is gone",
+        ),
+        pytest.param(
+            [APPEND, WITH_BUFFER, R.error("invalid"), *answer(R)],
+            [WHOLE],
+            id="an earlier command that is refused",
+        ),
+        pytest.param(
+            [ASK, APPEND, R.error("invalid", param="data"), *answer(R)],
+            [WHOLE],
+            id="a later command that is refused",
+        ),
+        pytest.param(
+            [*BEGUN, ASK, R.error("rate_limit_exceeded", 429), R.output(), R.done("r0")],
+            [REFUSED, WHOLE],
+            id="a rate limit during another response",
+        ),
+        pytest.param(
+            [*BEGUN, ASK, R.error("blocked", misalignment={"error_type": "other"}), *answer(R)],
+            [BROKEN, WHOLE],
+            id="a response that is blocked",
+        ),
+        pytest.param(
+            [*BEGUN, R.error("invalid"), ASK, *answer(R)],
+            [BROKEN, WHOLE],
+            id="an error that turns out to have ended it",
+        ),
+        pytest.param(
+            [*BEGUN, R.error("invalid"), R.done("r0")],
+            [WHOLE],
+            id="an error that turns out not to have",
+        ),
+        pytest.param(
+            [*BEGUN, R.error("websocket_connection_limit_reached")],
+            [BROKEN],
+            id="an error before the close",
+        ),
+        pytest.param(
+            [*BEGUN, ASK, *answer(R)],
+            [("request", 0.75, "truncated"), WHOLE],
+            id="a response without a last event",
+        ),
+        pytest.param(
+            [*BEGUN, R.error("down", 500), ASK, R.output(), R.failed("r0"), *answer(R)],
+            [BROKEN, WHOLE],
+            id="output after a failure",
+        ),
+        pytest.param(
+            [WARM_UP, ASK, R.created("r0"), R.error("down", 500), R.failed("r0"), *answer(R)],
+            [WHOLE],
+            id="a warm-up's failure that is told twice",
+        ),
     ],
 )
 async def test_responses_are_matched_to_requests(sockets, clock, telemetry, script, expected):
     await play(sockets, Responses, *script)
 
     assert summary(telemetry) == expected
+
+
+async def test_more_requests_than_are_kept_stay_in_order(sockets, clock, telemetry):
+    requests = [[{"model": f"r{n}"}] for n in range(260)]
+    events = [make(f"r{n}") for n in range(260) for make in (R.created, R.done)]
+    await play(sockets, R, *requests, *events)
+
+    found = [(s.name, s.attributes.get("gen_ai.response.id")) for s in telemetry.streams]
+    assert found == [(f"chat r{n}", f"r{n}" if n >= 4 else None) for n in range(260)]
+
+
+def accepted(n):
+    return {**R.steer("accepted"), "steer": {"id": f"s{n}", "previous_response_id": "r0"}}
+
+
+@pytest.mark.parametrize(
+    "exchange",
+    [
+        lambda n: [[{"stream_id": f"{n}"}], R.created(f"r{n}", f"{n}"), R.done(f"r{n}", f"{n}")],
+        lambda n: [[{"stream_id": f"{n}", "generate": False}]],
+        lambda n: [WARM_UP],
+        lambda n: [STEER, accepted(n)],
+    ],
+    ids=["a lane for each", "lanes with no answer", "requests with no answer", "steers"],
+)
+def test_what_is_kept_of_lanes_is_bounded(sockets, instrument, exchange):
+    def held_after(script):
+        for step in script:
+            if isinstance(step, list):
+                connection.send_raw(json.dumps({"type": "response.create", **step[0]}))
+            else:
+                connection.recv_bytes()
+        return held_by_us()
+
+    instrument("OpenAIInstrumentor", **Telemetry(sampler=ALWAYS_OFF).providers)
+    parts = [[s for n in range(at, at + 600) for s in exchange(n)] for at in (1000, 2000)]
+    parts[0][:0] = [ASK, R.created("r0")]
+    sockets.queue(*(HEAR if isinstance(s, list) else s for part in parts for s in part))
+    with manager(sockets, R) as connection:
+        tracemalloc.start()
+        try:
+            short, long = map(held_after, parts)
+        finally:
+            tracemalloc.stop()
+
+    assert long - short < 600 * 16
+
+
+async def test_a_response_ends_at_the_error_that_turns_out_to_be_its_own(sockets, clock, telemetry):
+    await play(sockets, Responses, *BEGUN, 0.25, R.error("invalid"), ASK, 60, R.created())
+
+    span = telemetry.streams[0]
+    assert (span.end_time - span.start_time, span.attributes["error.type"]) == (1e9, "invalid")
+    assert figures(span, "longest_gap", "stalls") == (0.25, 0)
+
+
+@each_form
+async def test_the_lanes_of_the_sdks_session(sockets, telemetry, is_async):
+    helpers = pytest.importorskip("openai.lib.responses_websocket")
+    kind = getattr(helpers, "Async" * is_async + "ResponsesWebSocketSession")
+    events = [make(key, key) for make in (R.created, R.output, R.done) for key in "ba"]
+    sockets.queue(HEAR, HEAR, *events)
+    async with connected(sockets, R, is_async) as connection, contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context if is_async else stack.enter_context
+        limits = helpers.ResponsesWebSocketLimits(*[10_000] * 5)
+        session = await settled(enter(kind(connection, limits=limits)))
+        lanes = {key: session.lane(key) for key in "ab"}
+        for key, lane in lanes.items():
+            await settled(lane.send({"type": "response.create", "model": key}))
+        assert [(await settled(lanes[key].get_final_response())).id for key in "ab"] == ["a", "b"]
+
+    found = [(s.name, s.attributes["gen_ai.response.id"]) for s in telemetry.streams]
+    assert found == [("chat b", "b"), ("chat a", "a")]
+    assert [outcome for *_, outcome in summary(telemetry)] == ["complete"] * 2
 
 
 # Realtime

@@ -1,5 +1,7 @@
 """The events of OpenAI's sockets. Tests check each against the SDK's types."""
 
+from typing import ClassVar
+
 AUDIO = "c2VjcmV0IHNvdW5k" * 20
 _PLACE = {"item_id": "item", "output_index": 0, "content_index": 0}
 
@@ -10,6 +12,15 @@ def event(name, **fields):
 
 class Responses:
     root = "openai.types.responses:ResponsesServerEvent"
+    appended: ClassVar = {"type": "content_part_buffer.appended", "buffer_id": "b", "expires_at": 1}
+    #: Only the beta has this event.
+    too_late: ClassVar = {
+        "type": "response.inject.failed",
+        "sequence_number": 2,
+        "response_id": "r0",
+        "input": [],
+        "error": {"code": "response_already_completed", "message": "secret"},
+    }
 
     @staticmethod
     def _about(name, key, lane, **more):
@@ -55,6 +66,16 @@ class Responses:
     def error(code, status=400, **more):
         error = {"type": "invalid_request_error", "code": code, "message": "secret", **more}
         return {"type": "error", "status": status, "error": error}
+
+    @staticmethod
+    def steer(name):
+        steer, more = {"id": "s1", "previous_response_id": "r0"}, {}
+        if name == "pending":
+            more = {"reason": "waiting_for_required_input", "required_input": []}
+        elif name == "failed":
+            steer["input"] = "secret"
+            more = {"error": Responses.error("successor_creation_failed")["error"]}
+        return {"type": f"response.steer.{name}", "sequence_number": 2, "steer": steer, **more}
 
 
 class Realtime:

@@ -38,7 +38,7 @@ class Response(Protocol):
         """Only a later silence has shown that it was over."""
 
     def note_possible_end(self) -> None:
-        """It may turn out later to have ended now, before any output."""
+        """It may turn out later to have ended now, with no further output."""
 
     def end_as_noted(self) -> None: ...
 
