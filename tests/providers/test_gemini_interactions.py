@@ -39,6 +39,11 @@ def delta(kind, **more):
     return {"event_type": "step.delta", "index": 0, "delta": {"type": kind, **more}}
 
 
+def update(status, **more):
+    named = {"interaction_id": "i1", "status": status}
+    return {"event_type": "interaction.status_update", **named, **more}
+
+
 CREATED, COMPLETED = about("created", "in_progress"), about("completed", "completed", usage=USAGE)
 TO_CONTINUE = about("completed", "requires_continuation", usage=USAGE, continuation_token="dG9r")
 OPENING = [CREATED, step("thought"), delta("thought_signature", signature="c2ln")]
@@ -72,7 +77,16 @@ async def create(server, is_async=False, **asked):
 def test_the_scripted_events_are_of_the_sdks_types():
     found = models(named("google.genai.interactions:InteractionSSEEvent"))
     types = {m.model_fields["event_type"].default: m for m in found}
-    for each in (*OPENING, *TEXT, THOUGHT, CALL, ERROR, COMPLETED, TO_CONTINUE):
+    for each in (
+        *OPENING,
+        *TEXT,
+        THOUGHT,
+        CALL,
+        ERROR,
+        COMPLETED,
+        TO_CONTINUE,
+        update("failed", usage=USAGE),
+    ):
         dumped = types[each["event_type"]].model_validate(each).model_dump(mode="json")
         assert dumped == each
 
@@ -117,7 +131,7 @@ async def test_the_kind_of_the_first_token(server, telemetry, first, kind):
 
 @each_form
 @pytest.mark.parametrize(
-    ("reply", "ending"),
+    ("reply", "expected"),
     [
         (response(*TEXT), "truncated"),
         (response(*TEXT, Cut()), "error"),
@@ -127,7 +141,7 @@ async def test_the_kind_of_the_first_token(server, telemetry, first, kind):
     ],
     ids=["unfinished", "cut", "error", "failed", "refused"],
 )
-async def test_a_bad_ending(server, telemetry, instrumentor, reply, ending, is_async):
+async def test_a_bad_ending(server, telemetry, instrumentor, reply, expected, is_async):
     async def run():
         try:
             return await everything(await create(server, is_async))
@@ -139,7 +153,7 @@ async def test_a_bad_ending(server, telemetry, instrumentor, reply, ending, is_a
     instrumentor.uninstrument()
 
     assert watched == await run()
-    assert outcome(telemetry.span) == ending
+    assert outcome(telemetry.span) == expected
 
 
 @each_form
@@ -177,6 +191,98 @@ async def test_a_continued_answer_is_one_span(server, telemetry, is_async):
     }
 
 
+def ending(span):
+    names = ("error.type", "gen_ai.response.finish_reasons", "gen_ai.usage.output_tokens")
+    return outcome(span), *map(span.attributes.get, names)
+
+
+BEGUN = [CREATED, *TEXT]
+PAUSED, WHOLE = [*BEGUN, TO_CONTINUE], [*BEGUN, COMPLETED]
+CHECKPOINT = update("in_progress", continuation_token="dG9r")
+PAUSE = update("requires_continuation", continuation_token="dG9r", usage=USAGE)
+WITH_URI = {**ERROR, "error": {"code": "https://example.com/errors/not_found"}}
+STOPPED, TRUNCATED = ("complete", None, ("stop",)), ("truncated", "truncated", None)
+INTERRUPTED = ("error", "google.genai.errors.ContinuationInterruptedError", None)
+ENDINGS = {
+    "failed": ([[*BEGUN, update("failed", usage=USAGE)]], ("error", "error", ("error",), 9)),
+    "cancelled": ([[*BEGUN, update("cancelled")]], ("error", "cancelled", ("cancelled",), None)),
+    "a tool's turn": (
+        [[CREATED, CALL, update("requires_action")]],
+        ("complete", None, ("tool_calls",), None),
+    ),
+    "told twice": ([[*BEGUN, update("completed", usage=USAGE), COMPLETED]], (*STOPPED, 9)),
+    "told before the steps": ([[CREATED, update("completed"), *TEXT]], (*TRUNCATED, None)),
+    "still running": ([[*BEGUN, update("in_progress", usage=USAGE)]], (*TRUNCATED, None)),
+    "a URI for a code": ([[*BEGUN, WITH_URI]], ("error", "not_found", None, None)),
+    "paused by an update": ([[*BEGUN, PAUSE], WHOLE], (*STOPPED, 18)),
+    "from a checkpoint": ([[*BEGUN, CHECKPOINT, Cut()], WHOLE], (*STOPPED, None)),
+    "the rest never comes": ([PAUSED, [], [], [], []], (*TRUNCATED, 9)),
+    "the rest is unfinished": ([PAUSED, BEGUN], (*TRUNCATED, None)),
+    "the rest is cut": ([PAUSED, [*BEGUN, Cut()]], (*INTERRUPTED, None)),
+}
+
+
+@each_form
+@pytest.mark.parametrize(("bodies", "expected"), ENDINGS.values(), ids=ENDINGS)
+async def test_how_an_answer_ends(server, telemetry, instrumentor, bodies, expected, is_async):
+    async def run():
+        server.queue(*(response(*body) for body in bodies))
+        try:
+            return await everything(await create(server, is_async))
+        except Exception as error:
+            return type(error), str(error)
+
+    watched = await run()
+    instrumentor.uninstrument()
+
+    assert watched == await run()
+    assert server.requests[: len(bodies)] == server.requests[len(bodies) :]
+    assert ending(telemetry.span) == expected
+
+
+@each_form
+@pytest.mark.filterwarnings("ignore:Interaction stopped before completion")
+@pytest.mark.parametrize(
+    ("continues", "expected"),
+    [(True, ("closed", None, None, 9)), (False, ("complete", None, ("requires_continuation",), 9))],
+)
+async def test_a_close_where_the_answer_pauses(server, telemetry, continues, expected, is_async):
+    server.queue(response(*PAUSED))
+    stream = await create(server, is_async, **ASKED, automatic_continuation=continues)
+    for _ in PAUSED:
+        await anext(stream) if is_async else next(stream)
+    await settled(stream.close())
+
+    assert ending(telemetry.span) == expected
+
+
+async def test_a_cancel_while_the_rest_is_awaited(server, telemetry):
+    server.queue(response(*PAUSED), response(gate := Gate()))
+    reading = asyncio.ensure_future(everything(await create(server, True)))
+    await asyncio.to_thread(gate.reached.wait, 10)
+    reading.cancel()
+    await asyncio.wait([reading])
+
+    assert outcome(telemetry.span) == "cancelled"
+
+
+@each_form
+async def test_a_raw_response_is_not_continued(server, telemetry, is_async):
+    server.queue(response(*PAUSED))
+    interactions = client(server.url, is_async).interactions
+    raw = await settled(interactions.with_raw_response.create(**ASKED))
+
+    assert len(await everything(await settled(raw.parse()))) == len(PAUSED)
+    assert ending(telemetry.span) == ("complete", None, ("requires_continuation",), 9)
+
+
+async def test_the_service_tier(server, telemetry):
+    server.queue(response(*BEGUN, about("completed", "completed", service_tier="flex")))
+    await everything(await create(server))
+
+    assert telemetry.span.attributes["openai.response.service_tier"] == "flex"
+
+
 async def test_a_retry(server, telemetry):
     server.queue(refusal(429), response(*TEXT, COMPLETED))
     list(client(server.url, retries=1).interactions.create(**ASKED))
@@ -195,11 +301,14 @@ def test_raw_responses(server, telemetry):
     assert [len(events(span, FIRST_TOKEN)) for span in telemetry.spans] == [1, 1]
 
 
-def test_a_stream_that_is_resumed_has_no_first_token(server, telemetry):
+@each_form
+async def test_a_stream_that_is_resumed_has_no_first_token(server, telemetry, is_async):
     server.queue(response(*TEXT, COMPLETED))
-    list(client(server.url).interactions.get("i1", stream=True))
+    interactions = client(server.url, is_async).interactions
+    await everything(await settled(interactions.get("i1", stream=True, last_event_id="e1")))
 
     assert (outcome(telemetry.span), events(telemetry.span, FIRST_TOKEN)) == ("complete", [])
+    assert "firsttoken.time_per_output_token" not in telemetry.span.attributes
 
 
 @each_form

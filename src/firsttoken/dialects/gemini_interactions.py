@@ -5,6 +5,7 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, items, note_names, real_label, text
 from firsttoken.dialects.requests import read_request
+from firsttoken.dialects.server_account import note_tier
 from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import PROGRESS, TOOL_RUNNING, ChunkOutput, Output, merge_outputs
@@ -14,6 +15,14 @@ _KIND_OF_MEDIA = {
     **dict.fromkeys(("image", "video", "document"), semconv.KIND_IMAGE),
 }
 _FINISH_REASONS = {"completed": "stop", "requires_action": "tool_calls", "failed": "error"}
+# A stream can end on a status update that tells one of these.
+_LAST_STATUSES = (
+    *_FINISH_REASONS,
+    "cancelled",
+    "incomplete",
+    "budget_exceeded",
+    "requires_continuation",
+)
 
 
 def read_interaction_request(provider: str, body: Fields) -> Request:
@@ -27,11 +36,26 @@ class InteractionReply(Reply):
     """The SDK may join several interactions in one stream, and each has a usage of its own."""
 
     parse_seconds = 0.006
+    #: The SDK asks for the rest of an answer that needs it.
+    is_continued = False
 
     def __init__(self) -> None:
         super().__init__()
         self.interactions = 0
-        self.usages: list[Fields] = []
+        #: By interaction, since both a status update and the last event may give its usage.
+        self.usages: dict[tuple[int, str | None], Fields] = {}
+
+    def go_on(self) -> None:
+        self.finish_reasons.clear()
+        self.finished = False
+
+    def stop(self, status: str, interaction: Fields) -> None:
+        note_names(self, interaction)
+        self.go_on()
+        if not (self.is_continued and status == "requires_continuation"):
+            self.finish(_FINISH_REASONS.get(status, status))
+        if usage := fields(interaction.get("usage")):
+            self.usages[self.interactions, self.id] = usage
 
     def review(self) -> None:
         if len(self.usages) < max(self.interactions, 1):
@@ -43,7 +67,7 @@ class InteractionReply(Reply):
             self.output_tokens = answer + (self.reasoning_tokens or 0)
 
     def _total(self, name: str) -> int | None:
-        counts = [found for usage in self.usages if (found := count(usage.get(name))) is not None]
+        counts = [n for usage in self.usages.values() if (n := count(usage.get(name))) is not None]
         return sum(counts) if counts else None
 
 
@@ -54,21 +78,23 @@ def read_interaction_event(event: Any, reply: Reply) -> ChunkOutput:
     if name == "step.delta":
         return _read_content(fields(found.get("delta")), reply)
     if name == "step.start":
+        reply.go_on()  # A replay can tell the present status first.
         return _read_step(fields(found.get("step")), reply)
     if name == "error":
-        reply.fail(fields(found.get("error")).get("code"))
+        code = fields(found.get("error")).get("code")  # It may be a URI.
+        reply.fail(code, text(code).rpartition("/")[2])
+    elif name == "interaction.status_update":
+        if (status := text(found.get("status"))) in _LAST_STATUSES:
+            reply.stop(status, {**found, "id": found.get("interaction_id")})
     elif name in ("interaction.created", "interaction.completed"):
         interaction = fields(found.get("interaction"))
-        note_names(reply, interaction)
-        reply.finish_reasons.clear()
-        reply.finished = False
+        note_tier(reply, interaction.get("service_tier"))
         if name == "interaction.created":
+            note_names(reply, interaction)
             reply.interactions += 1
+            reply.go_on()
         else:
-            status = real_label(interaction.get("status")) or "completed"
-            reply.finish(_FINISH_REASONS.get(status, status))
-            if usage := fields(interaction.get("usage")):
-                reply.usages.append(usage)
+            reply.stop(real_label(interaction.get("status")) or "completed", interaction)
     return None
 
 

@@ -6,19 +6,21 @@ from typing import Any
 
 from firsttoken.calls.call import Call
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
+from firsttoken.dialects.gemini_interactions import InteractionReply
 from firsttoken.dialects.gemini_live import GeminiLiveConversation
 from firsttoken.facts import Request
 from firsttoken.http.send_methods import on_repeat, send_wrapper
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.connections import session_context
-from firsttoken.starts.functions import streaming_function
+from firsttoken.starts.functions import noting, streaming_function
 from firsttoken.starts.interactions import interaction_hooks
 from firsttoken.starts.lazy import lazy_function, tool_loop_function, within_tool_loop
 from firsttoken.starts.plain_calls import named, plain_hook
 
 _MODELS, _CHATS = "google.genai.models", "google.genai.chats"
 _CLIENT = "google.genai._api_client"
+_CONTINUATION = "google.genai._interactions_continuation"
 _PLAIN_CALLS = {
     "_generate_content": "generate_content",
     "_generate_images": "generate_content",
@@ -47,12 +49,19 @@ def hooks(session: Session) -> Iterator[Hook]:
     # When aiohttp cannot connect, the SDK makes a new TLS context and tries once more.
     yield Hook(_CLIENT, "BaseApiClient._ensure_aiohttp_ssl_ctx", on_repeat, optional=True)
     yield from interaction_hooks(session.start_call, _provider_of)
+    for name in ("wrap_stream_continuation", "wrap_async_stream_continuation"):
+        yield Hook(_CONTINUATION, name, noting(_note_continuation), optional=True)
     live = session_context(GeminiLiveConversation, session.start_call_until_ended, _describe_live)
     yield Hook("google.genai.live", "AsyncLive.connect", live, optional=True, transport="Live")
 
 
 def _provider_of(client: Any) -> str:
     return "gcp.vertex_ai" if client.vertexai else "gcp.gemini"
+
+
+def _note_continuation(call: Call, _: Any, args: Any, kwargs: Any) -> None:
+    if isinstance(call.reply, InteractionReply):
+        call.reply.is_continued = True
 
 
 def _describe_live(live: Any, kwargs: Any) -> tuple[Any, Request]:
