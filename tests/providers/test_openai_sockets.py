@@ -276,6 +276,21 @@ async def test_a_socket_that_the_sdk_connects_again_is_watched(sockets, telemetr
     assert [outcome for *_, outcome in summary(telemetry)] == ["error", "complete"]
 
 
+@each_api
+def test_a_request_that_the_sdk_holds_back_is_timed_from_when_it_leaves(
+    sockets, clock, telemetry, api
+):
+    sockets.queue(HEAR, *answer(api))
+    connecting = manager(sockets, api)
+    connecting.send({"type": "response.create"})
+    clock.now += 60
+    with connecting as connection:
+        for _ in range(4):
+            connection.recv()
+
+    assert summary(telemetry) == [("request", 0.75, "complete")]
+
+
 def test_one_thread_asks_while_another_reads_on_the_real_clock(sockets, telemetry):
     warm_up = [Realtime.created("r0"), Realtime.output("r0"), Realtime.done("r0")]
     sockets.queue(*warm_up, HEAR, Pause(0.5), *answer(Realtime), CLOSE)

@@ -124,9 +124,8 @@ def _wrap_iter(original: Method) -> Method:
         # A generator usually draws on the stream's own `__next__`, which is watched.
         if call is None or items is stream or type(items) in GENERATORS:
             return items
-        call_of_holder.pop(
-            id(stream), None
-        )  # It is read through another object, so that is watched.
+        # It is read through another object, so that is watched.
+        call_of_holder.pop(id(stream), None)
         return watch_stream(call, items)
 
     return iterate
