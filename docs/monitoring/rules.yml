@@ -100,6 +100,11 @@ groups:
           histogram_quantile(0.95, sum without (server_address) (
             firsttoken:time_to_first_token_seconds_bucket:increase5m
           )) > 0
+      - record: firsttoken:usual_p95:by_model
+        expr: |
+          max by (gen_ai_request_model) (
+            quantile_over_time(0.5, firsttoken:model_time_to_first_token_seconds:p95_5m[1d])
+          )
 
       # The objective as a bucket's label. Some versions of Prometheus spell 2 as "2.0".
       - record: firsttoken:slo_bucket:by_model
@@ -154,6 +159,33 @@ groups:
           sum by (job, instance, gen_ai_provider_name, gen_ai_request_model, server_address) (
             firsttoken_time_to_first_token_seconds_count or firsttoken_streams_open{state!="waiting"}
           )
+      # The servers from which some process had one in the last minute. A restart lowers the count.
+      - record: firsttoken:answering:group
+        expr: |
+          group without (instance) (
+            firsttoken:first_tokens:sum > 0
+            unless firsttoken:first_tokens:sum == last_over_time(firsttoken:first_tokens:sum[30m] offset 1m)
+          )
+      # The time, for as long as a server answers or has fewer than three streams waiting.
+      - record: firsttoken:keeping_up:timestamp
+        expr: |
+          timestamp(
+            firsttoken:answering:group
+            or sum without (state) (firsttoken:streams_open:sum{state="waiting"}) < 3
+          )
+      # The streams that each process has seen give up with none, and those of the last minute.
+      # A process that is new, or whose count fell because it restarted, counts in full.
+      - record: firsttoken:given_up:sum
+        expr: |
+          sum by (job, instance, gen_ai_provider_name, gen_ai_request_model, server_address) (
+            firsttoken_streams_total{first_token="false", outcome=~"error|cancelled"}
+          )
+      - record: firsttoken:given_up:increase1m
+        expr: |
+          sum without (instance) (
+            firsttoken:given_up:sum - last_over_time(firsttoken:given_up:sum[30m] offset 1m) >= 0
+            or firsttoken:given_up:sum
+          )
 
       # Where a model has several servers, a lone stall on a quiet one is not enough.
       - alert: LLMStreamsStalled
@@ -176,36 +208,35 @@ groups:
           summary: "{{ $labels.gen_ai_request_model }}{{ with $labels.server_address }} at {{ . }}{{ end }} in {{ $labels.job }}: streams hang in mid-answer"
           description: "{{ $value | humanizePercentage }} of the answers under way are stalled now."
 
-      # A server's oldest stream has waited past the model's patience, and past twice what is usual
-      # for the model: its p95, or the patience if it has never answered. Or, where timeouts come
-      # sooner, streams keep giving up. Three or more wait, and none was answered in the last minute.
+      # A server answered nobody in the last minute, and one of these holds:
+      # - Three or more wait, and the oldest is past the model's patience and past twice what is
+      #   usual for the model: its p95, or the patience if it has never answered. The others must
+      #   have had that p95 too, or one slow request would page for a slow model's ordinary waits.
+      # - Three or more gave up in that minute. As many wait, or gave up in the minute before.
       - alert: LLMNoFirstTokens
         expr: |
           (
             firsttoken:longest_wait_seconds:max
               > on (gen_ai_request_model) group_left () firsttoken:patience:by_model
-              > on (gen_ai_request_model) group_left () 2 * (
-                max by (gen_ai_request_model) (
-                  quantile_over_time(0.5, firsttoken:model_time_to_first_token_seconds:p95_5m[1d])
-                )
-                or firsttoken:patience:by_model
-              )
+              > on (gen_ai_request_model) group_left ()
+                2 * (firsttoken:usual_p95:by_model or firsttoken:patience:by_model)
+            and ignoring (state) firsttoken:streams_open:sum{state="waiting"} >= 3
+            unless time() - last_over_time(firsttoken:keeping_up:timestamp[1h])
+              < on (gen_ai_request_model) group_left () firsttoken:usual_p95:by_model
             or firsttoken:longest_wait_seconds:max
-            and sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address) (
-              increase(firsttoken_streams_total{first_token="false", outcome=~"error|cancelled"}[1m])
-            ) >= 3
+            and firsttoken:given_up:increase1m >= 3
+            and ignoring (state) (
+              firsttoken:streams_open:sum{state="waiting"} >= 3
+              or firsttoken:given_up:increase1m offset 1m >= 3
+            )
           )
-          and sum without (state) (firsttoken:streams_open:sum{state="waiting"}) >= 3
-          unless sum without (instance) (
-            firsttoken:first_tokens:sum
-            > (firsttoken:first_tokens:sum offset 1m or 0 * firsttoken:first_tokens:sum)
-          )
+          unless firsttoken:answering:group
         for: 30s
         labels:
           severity: page
         annotations:
           summary: "{{ $labels.gen_ai_request_model }}{{ with $labels.server_address }} at {{ . }}{{ end }} in {{ $labels.job }}: no stream gets a first token"
-          description: 'The oldest has waited {{ printf "%.0f" $value }} s, and none was answered in the last minute.'
+          description: 'Streams hang or give up, and none was answered in the last minute. The longest wait now is {{ printf "%.0f" $value }} s.'
 
       # A model that always takes over 10 s needs an objective of its own. The ticket below says so.
       - alert: LLMFirstTokenBudgetBurningFast

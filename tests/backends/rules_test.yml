@@ -184,7 +184,7 @@ tests:
           - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
             exp_annotations:
               summary: "m in j: no stream gets a first token"
-              description: The oldest has waited 181 s, and none was answered in the last minute.
+              description: Streams hang or give up, and none was answered in the last minute. The longest wait now is 181 s.
 
   - name: late first words are a ticket, on a route with enough turns to tell
     interval: 1m

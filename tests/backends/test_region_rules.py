@@ -23,14 +23,23 @@ class Asked(NamedTuple):
     length: float = 20
     timeout: float = math.inf
     is_stalled: bool = False
+    replica: int = 0
+    tenant: int = 0
 
 
 def every(seconds, since=0, until=END, **how):
     return [Asked(start, **how) for start in range(since, until, seconds)]
 
 
+def spread(requests, replicas, tenants=1):
+    return [
+        each._replace(replica=n % replicas, tenant=n // replicas % tenants)
+        for n, each in enumerate(requests)
+    ]
+
+
 def scrape(requests, now):
-    """One server's samples, by metric and labels."""
+    """The samples of one set of labels. A count has no series until it has counted something."""
     begun = [each for each in requests if each.start <= now]
     given_up = [each for each in begun if each.timeout < min(each.wait, now - each.start)]
     ages = [now - r.start for r in begun if now - r.start < r.wait and r not in given_up]
@@ -42,14 +51,35 @@ def scrape(requests, now):
         ("streams_open", 'state="flowing"'): len(answered) - len(ended) - stalled,
         ("streams_open", 'state="stalled"'): stalled,
         ("streams_longest_wait_seconds", ""): max(ages, default=0),
-        ("streams_total", 'outcome="complete",first_token="true"'): len(ended),
-        ("streams_total", 'outcome="cancelled",first_token="false"'): len(given_up),
-        ("time_to_first_token_seconds_count", ""): len(ended),
     }
+    if given_up:
+        samples["streams_total", 'outcome="cancelled",first_token="false"'] = len(given_up)
+    if not ended:
+        return samples if begun else {}
+    samples["streams_total", 'outcome="complete",first_token="true"'] = len(ended)
+    samples["time_to_first_token_seconds_count", ""] = len(ended)
     for bound in BOUNDS:
         label = f'le="{bound}"'.replace("inf", "+Inf")
         samples["time_to_first_token_seconds_bucket", label] = sum(r.wait <= bound for r in ended)
     return samples
+
+
+def series_of(requests, restart=math.inf, is_down=lambda replica, now: False, interval=STEP):
+    for replica, tenant in {(each.replica, each.tenant) for each in requests}:
+        own = [each for each in requests if (each.replica, each.tenant) == (replica, tenant)]
+        since_restart = [each for each in own if each.start >= restart]
+        scrapes = {
+            now: {}
+            if is_down(replica, now)
+            else scrape(since_restart if now >= restart else own, now)
+            for now in range(0, END + 1, interval)
+        }
+        for key in set().union(*scrapes.values()):
+            values = (
+                str(scrapes[now].get(key, "stale")) if now in scrapes else "_"
+                for now in range(0, END + 1, STEP)
+            )
+            yield key[0], f'instance="{replica}",tenant="{tenant}",{key[1]}', " ".join(values)
 
 
 @pytest.fixture
@@ -57,16 +87,16 @@ def check_pages(tmp_path):
     """Holds the pages that have fired by each moment to the alerts and servers that are given."""
     promtool = program("prometheus", "promtool")
 
-    def check(servers, pages_by, model="m", rules=RULES):
-        series = []
-        for server, requests in servers.items():
-            scrapes = [scrape(requests, now) for now in range(0, END + 1, STEP)]
-            common = f'job="j",gen_ai_request_model="{model}",server_address="{server}"'
-            for name, labels in scrapes[0]:
-                values = " ".join(str(each[name, labels]) for each in scrapes)
-                series.append(
-                    {"series": f"firsttoken_{name}{{{common},{labels}}}", "values": values}
-                )
+    def check(servers, pages_by, model="m", rules=RULES, **how):
+        series = [
+            {
+                "series": f'firsttoken_{name}{{job="j",gen_ai_request_model="{model}",'
+                f'server_address="{server}",{labels}}}',
+                "values": values,
+            }
+            for server, requests in servers.items()
+            for name, labels, values in series_of(requests, **how)
+        ]
         fired = 'max_over_time(ALERTS{severity="page",alertstate="firing"}[1h])'
         expectations = [
             {
@@ -103,6 +133,43 @@ def test_a_dead_region_with_a_tenth_of_the_traffic_pages_in_time(check_pages, be
     check_pages({"large": every(1), "small": small}, pages)
 
 
+@pytest.mark.parametrize("timeout", [math.inf, 40, 20, 5])
+@pytest.mark.parametrize(("replicas", "tenants"), [(1, 1), (4, 8)])
+def test_it_pages_in_time_whatever_the_timeout_and_the_fleet(
+    check_pages, timeout, replicas, tenants
+):
+    small = every(9, until=DEATH) + every(9, DEATH, wait=math.inf, timeout=timeout)
+    servers = {"large": every(1), "small": spread(small, replicas, tenants)}
+
+    check_pages(servers, {DEATH: [], DEATH + 150: [("LLMNoFirstTokens", "small")]})
+
+
+def test_it_pages_in_time_though_scrapes_fail(check_pages):
+    requests = spread(every(3, until=DEATH) + every(3, DEATH, wait=math.inf), replicas=4)
+    pages = {DEATH: [], DEATH + 150: [("LLMNoFirstTokens", "only")]}
+
+    check_pages({"only": requests}, pages, is_down=lambda replica, now: now % 120 == 30 * replica)
+
+
+def test_it_pages_with_a_scrape_a_minute(check_pages):
+    requests = every(9, until=DEATH) + every(9, DEATH, wait=math.inf, timeout=40)
+    pages = {DEATH: [], DEATH + 165: [("LLMNoFirstTokens", "only")]}
+
+    check_pages({"only": requests}, pages, interval=60)
+
+
+def test_a_restart_pages_nobody(check_pages):
+    busy = every(1, wait=1.5) * 4 + every(12, wait=math.inf, timeout=1)
+
+    check_pages({"only": spread(busy, replicas=2)}, {END: []}, restart=DEATH)
+
+
+def test_a_few_who_give_up_at_once_page_nobody(check_pages):
+    requests = every(200) + every(5, DEATH + 30, DEATH + 50, wait=math.inf, timeout=3)
+
+    check_pages({"only": requests}, {END: []})
+
+
 @pytest.mark.parametrize(
     "servers",
     [
@@ -110,8 +177,17 @@ def test_a_dead_region_with_a_tenth_of_the_traffic_pages_in_time(check_pages, be
         {"only": [*every(5, wait=1.9), Asked(DEATH, wait=math.inf)]},
         {"large": every(1), "small": [*every(200), Asked(DEATH, wait=400)]},
         {"large": every(1), "small": [*every(9), Asked(DEATH, length=math.inf, is_stalled=True)]},
+        {"only": [*every(400, wait=50) * 6, Asked(500, wait=math.inf)]},
+        {"only": [*every(110, wait=110) * 3, Asked(500, wait=math.inf)]},
     ],
-    ids=["alone", "among others", "on a quiet server", "stalled on a quiet server"],
+    ids=[
+        "alone",
+        "among others",
+        "on a quiet server",
+        "stalled on a quiet server",
+        "among a reasoning model's batches",
+        "among a reasoning model's workers",
+    ],
 )
 def test_one_slow_request_pages_nobody(check_pages, servers):
     check_pages(servers, {END: []})
