@@ -1,5 +1,6 @@
 """Other tools' exports give the same answers, and one that cannot be read is refused."""
 
+import base64
 import bz2
 import gzip
 import json
@@ -11,7 +12,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
 from tests.report import spans
-from tests.report.exports import compact, framed, jaeger, protobuf, tempo, zstd
+from tests.report.exports import compact, framed, jaeger, protobuf, tarred, tempo, zipped, zstd
 from tests.report.spans import document, lines, openinference, ours, parted, span, turn
 
 SERVER = span({}, lasts=9.0) | {"name": "POST /chat", "traceId": "0" * 16 + "12ab" * 4}
@@ -27,6 +28,16 @@ DOCUMENTS = [
 CLEAN = lines(DOCUMENTS).encode()
 JSON, PROTOBUF = list(map(compact, DOCUMENTS)), list(map(protobuf, DOCUMENTS))
 NOISE = random.Random(1).randbytes(3000)
+LONG_LOG = b"INFO started and went on\n" * 20_000
+MEMBERS = {
+    "app.log": LONG_LOG,
+    "./a/stdout": LONG_LOG + JSON[0],
+    "./a/._b.jsonl.gz": b"\0\x05\x16\x07\0\x02\0\0Mac OS X",
+    "./a/b.jsonl.gz": gzip.compress(JSON[1]),
+    "c": framed(PROTOBUF[2:]),
+    "picture.png": NOISE,
+    "notes.md": compact(document(ours(9.0))),
+}
 
 
 def other_signals():
@@ -55,6 +66,11 @@ FORMS = {
     "Jaeger, with sorted keys": lambda: json.dumps(jaeger(DOCUMENTS), sort_keys=True).encode(),
     "bzip2": lambda: bz2.compress(CLEAN),
     "xz": lambda: lzma.compress(CLEAN),
+    "zip": lambda: zipped(MEMBERS),
+    "tar": lambda: tarred(MEMBERS),
+    "tar in gzip": lambda: gzip.compress(tarred(MEMBERS)),
+    "tar in zip": lambda: zipped({"run.tgz": gzip.compress(tarred(MEMBERS))}),
+    "zip in tar": lambda: tarred({"run.zip": zipped(MEMBERS)}),
     "Tempo": lambda: compact(tempo(DOCUMENTS)),
     "Tempo, indented": lambda: json.dumps(tempo(DOCUMENTS), indent=2).encode(),
     "Tempo 1": lambda: compact(tempo(DOCUMENTS)).replace(b"scopeS", b"instrumentationLibraryS"),
@@ -118,7 +134,28 @@ def test_jaegers_traces_with_sorted_keys_or_by_themselves(cli, folder):
 
 ID = b"ab" * 16
 ZIPKIN = {"traceId": "ab" * 16, "annotations": [{"timestamp": 1, "value": "gen_ai.first_token"}]}
+TWO = {"a.jsonl": JSON[0], "b.jsonl": JSON[1]}
+SECOND_HEADER = tarred(TWO).index(b"b.jsonl")
+PACKERS = gzip.compress, bz2.compress, lzma.compress, zstd, lambda data: zipped({"a": data})
 UNREADABLE = {
+    "a cut zip": (lambda: zipped(TWO)[:-30], "cannot unpack"),
+    "a damaged zip": (lambda: zipped(TWO)[:99] + b"x" * 9 + zipped(TWO)[108:], "cannot unpack"),
+    "a tar cut in a file": (lambda: tarred(TWO)[: SECOND_HEADER + 600], "cannot unpack"),
+    "a tar cut between files": (lambda: tarred(TWO)[:SECOND_HEADER], "cut off"),
+    "a tar with a damaged header": (lambda: tarred(TWO).replace(b"b.jsonl", b"c.jsonl"), "damaged"),
+    "a cut tar in gzip": (lambda: gzip.compress(tarred(TWO))[:-99], "cannot unpack"),
+    "Zipkin in a zip": (lambda: zipped({"z": compact([ZIPKIN]), **TWO}), "x/z: it holds spans"),
+    "noise in a tar": (lambda: tarred({**TWO, "c.jsonl": NOISE}), "x/c.jsonl: it is binary"),
+    "three archives deep": (lambda: zipped({"a": zipped({"b": zipped(TWO)})}), "x/a/b is an arch"),
+    "7z": (lambda: b"7z\xbc\xaf\x27\x1c" + NOISE, "cannot open"),
+    "base64": (lambda: base64.b64encode(CLEAN), "does not know"),
+    "base64 in lines": (lambda: base64.encodebytes(LONG_LOG + CLEAN), "does not know"),
+    "base64 of protobuf": (lambda: b'{"value":"%s"}' % base64.b64encode(PROTOBUF[0]), "not know"),
+    "base64 of gzip": (lambda: base64.urlsafe_b64encode(gzip.compress(CLEAN)), "does not know"),
+    "YAML": (lambda: b"id: %s\nevents:\n- name: gen_ai.first_token\n" % ID, "does not know"),
+    "YAML's key": (lambda: b"%s:\n  firsttoken.turn.time_to_leave: 2\n" % ID, "does not know"),
+    "TSV": (lambda: ID + b"\tgen_ai.first_token\t5\n", "does not know"),
+    "XML": (lambda: b"<s id='%s'><e>gen_ai.first_token</e></s>" % ID, "does not know"),
     "noise": (lambda: NOISE, "binary"),
     "zeros": (lambda: bytes(4096), "binary"),
     "noise that begins as UTF-16": (lambda: b"x\0y\0" + NOISE, "binary"),
@@ -169,6 +206,11 @@ def test_a_file_that_cannot_be_read_is_named_by_every_command(cli, folder, kind)
         ("spans", "Zipkin"),
         ("spans.csv", "CSV"),
         ("spans.otlp", "protobuf with no length"),
+        ("run.zip", "a cut zip"),
+        ("run.7z", "7z"),
+        ("spans.b64", "base64"),
+        ("spans.yaml", "YAML"),
+        ("spans.tsv", "TSV"),
         ("spans.zstd", "a cut zstd"),
         ("spans.jsonl-20260301.lz4", "noise"),
     ],
@@ -179,14 +221,67 @@ def test_it_is_named_whatever_its_name(cli, folder, name, kind):
     assert (done.code, name in done.err) == (2, True)
 
 
-def test_a_link_to_a_file_that_is_gone(cli, folder):
-    (folder(b"") / "linked.jsonl").symlink_to("gone")
+@pytest.mark.parametrize("name", ["linked.jsonl", "volume"])
+def test_a_link_to_what_is_gone(cli, folder, name):
+    (folder(b"") / name).symlink_to("gone")
     done = cli("check", folder(b""), "ttft.p50<1s")
 
-    assert (done.code, "linked.jsonl: No such file" in done.err) == (2, True)
+    assert (done.code, f"{name}: No such file" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("form", ["protobuf", "JSON, each message in zstd", "UTF-16"])
+def test_a_linked_folder_is_read_once_and_a_link_back_up_is_not(cli, tmp_path):
+    for name, seconds in (("run", 1.0), ("volume", 3.0), ("neighbour", 9.0)):
+        (tmp_path / name).mkdir()
+        spans.write(tmp_path / name / "t.jsonl", [ours(seconds) | {"spanId": ""}])
+    links = {"run/a": "volume", "run/b": "volume", "run/up": ".", "volume/back": "run"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    total = cli("report", tmp_path / "run", "--json").json["total"]
+
+    assert (total["streams"], total["ttft"]["p50"]) == (2, 2.0)
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+def test_a_damaged_line_in_an_archive_is_told_by_its_file(cli, folder, monkeypatch, pack):
+    monkeypatch.setattr("firsttoken.report.files.pieces.PIECE_BYTES", 5000)
+    monkeypatch.setattr("firsttoken.report.files.pieces._cores", lambda: 2)
+    files = {"a.jsonl": CLEAN, "b.jsonl": CLEAN + JSON[0][:99], "picture.png": NOISE * 99}
+    done = cli("report", folder(pack(files), "run"), "--json")
+
+    assert (done.json["total"]["streams"], done.json["skipped_lines"]) == (5, 1)
+    assert "run/b.jsonl, line 4: damaged or half-written" in done.err
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+def test_what_was_packed_and_appended_to_a_long_log_is_refused(cli, folder, pack):
+    done = cli("check", folder(LONG_LOG + pack(CLEAN), "app.log"), "ttft.p50<1s")
+
+    assert done.code == 2
+    assert "app.log: no span in it can be read (line 20001: compressed data" in done.err
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"data":null,"total":0,"limit":0,"offset":0,"errors":[{"code":404,"msg":"not found"}]}',
+        b'{"code":5,"message":"trace not found","details":[]}',
+        b'{"message":"Invalid API key","traceID":""}\n',
+        b'{\n  "error": {"code": 403}\n}\n',
+        '{"detail":"Not Found"}'.encode("utf-16"),
+        b"404 page not found\n",
+        b"<html>\r\n<head><title>502 Bad Gateway</title></head>\r\n</html>\r\n",
+        b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>',
+        b"HTTP/2 401\r\ncontent-length: 0\r\n\r\n",
+    ],
+)
+def test_a_servers_error_in_place_of_spans_is_refused(cli, folder, body):
+    done = cli("check", folder(body, "slow.json"), "ttft.p50<1s")
+
+    assert done.code == 2
+    assert "slow.json: it looks like a server's error" in done.err
+
+
+@pytest.mark.parametrize("form", ["protobuf", "JSON, each message in zstd", "UTF-16", "xz", "zip"])
 def test_another_form_that_was_appended_to_text_is_skipped_aloud(cli, folder, form):
     done = cli("report", folder(CLEAN + FORMS[form]()), "--json")
 
@@ -211,6 +306,15 @@ HARMLESS = {
     "older.log.zst": None,
     "metrics.pb": framed(other_signals()),
     "picture.png": b"\x89PNG\r\n\x1a\n" + NOISE,
+    "logs.zip": zipped({"old/": b"", "old/app.log": LONG_LOG, "picture.png": NOISE}),
+    "logs.tar.gz": gzip.compress(tarred({"app.log": LONG_LOG, "picture.png": NOISE})),
+    "tokens.log": b"upload " + base64.b64encode(NOISE) + b"\n",
+    "events.log": b"INFO " + ID + b" event: gen_ai.first_token\n",
+    "package.json": b'{"name": "app", "type": "module"}',
+    "log.json": b'{"level": "error", "message": "failed"}\n',
+    "errors.jsonl": b'{"error": "failed"}\n',
+    "stdout.json": b"started\nstopped\n",
+    "no-match.json": compact(jaeger([])),
     "package.bz2": bz2.compress(NOISE),
 }
 
@@ -270,6 +374,8 @@ MEBIBYTE = b"\n" * (1 << 20)
 TOO_MUCH = {
     "gzip": lambda: gzip.compress(MEBIBYTE) * 1000,
     "zstd": lambda: zstd(MEBIBYTE) * 10_000,
+    "zip": lambda: zipped({"a.jsonl": MEBIBYTE * 200}),
+    "gzip in a zip": lambda: zipped({"a.gz": gzip.compress(MEBIBYTE) * 1000}),
     "a message": lambda: framed([zstd(MEBIBYTE) * 10_000]),
     "many messages": lambda: framed([zstd(bytes(1 << 20))] * 10_000),
     "the first length": lambda: b"\xff\xff\xff\xff" + PROTOBUF[0],

@@ -262,7 +262,7 @@ def test_the_console_exporters_output(cli, read, tmp_path):
         (b"", "no streams in"),
         (METRICS, "no streams in"),
         (b"\x28\xb5\x2f\xfd....", "cannot unpack"),
-        (b"PK\x03\x04....", "compressed with zip"),
+        (b"PK\x03\x04....", "cannot unpack"),
         (b"\x1f\x8b" + b"x" * 20, "cannot unpack"),
     ],
 )

@@ -27,7 +27,7 @@ _MOST_FAILURES_A_LINE = 4
 
 _FOUND = re.compile(
     r"""
-    (?=[{"\0\x12\ufffd]|^[ ]) (?:  # Without this, a long log is searched more slowly.
+    (?=[{"&\0\x03\x12\ufffd]|^[ ]) (?:  # Without this, a long log is searched more slowly.
       \{\s*(?: (?P<spans> "resource(?:Spans|_spans)" | "name"\s*:\s*"[^\n]{0,500}?",\s*"context" )
              | (?P<export> "batches"\s*:\s*\[\s*\{\s*"resource" | "traceID"\s*:\s*"\w+",\s*"spans" )
              | (?P<answer> "(?:trace|result)":(?=\{"resourceSpans") )
@@ -35,8 +35,11 @@ _FOUND = re.compile(
              | "resource_?(?:[Mm]etrics|[Ll]ogs)"
              | "(?:name|context|kind|parent_id|(?:start|end)_time|status|attributes|events|links)" )
     | (?P<remains> "endTimeUnixNano" | ^[ ]{4}"parent_id": | ^\{"r[esourcSpan]*\r?$
-                 # UTF-16, protobuf or zstd that was appended to text.
-                 | \0d\0T\0i\0m\0e\0U | \x12(?<=service\.name\x12) | \ufffd/\ufffd(?<=\(...) )
+                 # UTF-16 or protobuf that was appended to text.
+                 | \0d\0T\0i\0m\0e\0U | \x12(?<=service\.name\x12) )
+    # The same for zstd, gzip, xz, bzip2 and zip.
+    | (?P<packed> \ufffd/\ufffd(?<=\(...) | \ufffd\x08(?<=\x1f..) | \ufffd7zXZ
+                | &SY(?<=BZh.1AY&SY) | \x03\x04(?<=PK..) )
     | (?P<unknown> ^\{\s*" ) )
     """,
     re.VERBOSE | re.MULTILINE,
@@ -131,6 +134,9 @@ class _OtherLines:
             if passed := text.count("\n", counted, start):
                 line, failures = line + passed, 0
             counted = start
+            if match["packed"]:
+                self._skip(line, line, "compressed data in the middle of text")
+                continue
             if match["remains"]:
                 if line > self._damaged_until or match[0].startswith("{"):
                     self._skip(line, line, HALF_A_LINE if match[0].startswith("{") else _DAMAGED)

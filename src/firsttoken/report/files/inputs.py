@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from firsttoken.report.errors import ReportError
-from firsttoken.report.files import packing, signs
+from firsttoken.report.files import archives, packing, signs
 
 STDIN = "-"
 # Where a document surely starts: an OTLP line, or a span of the console exporter.
@@ -22,6 +22,7 @@ _SUFFIXES = {".json", ".jsonl", ".ndjson", ".log", ".txt", ".out", ".gz", ".zst"
 _SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, _SUFFIXES))})(?![a-z])")
 # These may quote spans, and are no export.
 _PAGES_AND_CODE = {".html", ".md", ".ipynb", ".py", ".pyc"}
+_MOST_NESTED = 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ class Piece:
     end: int = sys.maxsize
 
 
+class Content(NamedTuple):
+    """A file, or a member of an archive, unpacked. Its blocks begin with its head."""
+
+    name: str
+    head: bytes
+    blocks: Iterator[bytes]
+    is_member: bool
+
+
 def name_of(file: str) -> str:
     return "standard input" if file == STDIN else file
 
@@ -42,7 +52,7 @@ def split(file: str, size: int) -> list[Piece]:
     starts = [0]
     with suppress(OSError), open(file, "rb") as raw:  # Reading it will say what is wrong.
         head = raw.read(packing.BLOCK)
-        if not packing.compression_of(head) and not packing.is_framed(head):
+        if not (packing.compression_of(head) or packing.is_framed(head) or archives.is_one(head)):
             for position in range(size, os.path.getsize(file), size):
                 raw.seek(position)
                 if found := _DOCUMENT_START.search(raw.read(min(size, 4 << 20))):
@@ -71,7 +81,13 @@ def _inside(folder: str) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise ReportError(f"cannot read {error.filename}: {error.strerror}.")
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
+    # A link back up the tree would bring in the folder's neighbours.
+    seen = set(Path(folder).resolve().parents)
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = Path(parent, name)
@@ -81,18 +97,33 @@ def _inside(folder: str) -> Iterator[str]:
 
 def _is_wanted(path: Path) -> bool:
     """An export can have any name, so a file with no suffix of ours is judged by its start."""
-    if _SUFFIX.search(path.name.lower()):
-        # A link to nothing is wanted too, and reading it will say so.
-        return os.path.isfile(path) or not os.path.exists(path)
-    if path.suffix in _PAGES_AND_CODE or not os.path.isfile(path):
+    if _is_page_or_code(path):
         return False
+    if not os.path.isfile(path):
+        # A link to nothing is wanted, and reading it will say so.
+        return not os.path.exists(path)
+    if _has_our_suffix(path):
+        return True
     try:
         with open(path, "rb") as file:
             head = packing.start_of(file)
     except OSError as error:
         raise ReportError(f"cannot read {path}: {error.strerror or error}.") from error
     # Nobody can tell what a damaged archive holds, so it is read and refused.
-    return head is None or packing.is_framed(head) or signs.is_of_an_export(head)
+    return head is None or _may_hold_spans(head)
+
+
+def _has_our_suffix(path: Path) -> bool:
+    return bool(_SUFFIX.search(path.name.lower()))
+
+
+def _is_page_or_code(path: Path) -> bool:
+    return path.suffix in _PAGES_AND_CODE and not _has_our_suffix(path)
+
+
+def _may_hold_spans(head: bytes) -> bool:
+    tests = archives.is_one, packing.is_sealed, packing.is_framed, signs.is_of_an_export
+    return any(test(head) for test in tests)
 
 
 def total_size(files: Sequence[str]) -> int | None:
@@ -101,10 +132,7 @@ def total_size(files: Sequence[str]) -> int | None:
 
 
 @contextmanager
-def open_unpacked(
-    piece: Piece, on_read: Callable[[int], None]
-) -> Iterator[tuple[bytes, Iterator[bytes]]]:
-    """The first block, and all of them."""
+def open_unpacked(piece: Piece, on_read: Callable[[int], None]) -> Iterator[Iterator[Content]]:
     name = name_of(piece.file)
 
     def counted(raw: BinaryIO) -> Iterator[bytes]:
@@ -120,11 +148,32 @@ def open_unpacked(
         with (
             nullcontext(sys.stdin.buffer) if piece.file == STDIN else open(piece.file, "rb") as raw
         ):
-            head, blocks = packing.peek(counted(raw))
-            if head.startswith(b"PK\x03\x04"):
-                raise ReportError(f"{name} is compressed with zip. Unpack it, or use gzip.")
-            if compression := packing.compression_of(head):
-                head, blocks = packing.peek(packing.unpacked(name, compression, blocks))
-            yield head, blocks
+            is_on_disk = piece.file != STDIN and os.path.isfile(piece.file)
+            yield _contents(name, counted(raw), piece.file if is_on_disk else None)
     except OSError as error:
         raise ReportError(f"cannot read {name}: {error.strerror or error}.") from error
+
+
+def _contents(
+    name: str, blocks: Iterator[bytes], path: str | None = None, depth: int = 0
+) -> Iterator[Content]:
+    head, blocks = packing.peek(blocks)
+    if compression := packing.compression_of(head):
+        head, blocks = packing.peek(packing.unpacked(name, compression, blocks))
+    if packing.is_sealed(head):
+        raise ReportError(f"{name} is packed in a form that firsttoken cannot open. Unpack it.")
+    if not archives.is_one(head):
+        if not depth or _is_wanted_member(Path(name), head):
+            yield Content(name, head, blocks, is_member=depth > 0)
+    elif depth == _MOST_NESTED:
+        raise ReportError(f"{name} is an archive inside {depth} others. Unpack it.")
+    else:
+        for member, inner in archives.members(name, head, blocks, None if compression else path):
+            if not _is_page_or_code(Path(member)):
+                yield from _contents(member, inner, depth=depth + 1)
+
+
+def _is_wanted_member(path: Path, head: bytes) -> bool:
+    # Beside each file, macOS packs a hidden binary one with the same suffix.
+    by_name = _has_our_suffix(path) and not path.name.startswith(".")
+    return by_name or not signs.is_binary(head) or _may_hold_spans(head)

@@ -24,6 +24,8 @@ _COMPRESSIONS = {
     "bz2": re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)"),
     "lzma": re.compile(rb"\xfd7zXZ"),
 }
+# 7z, RAR, LZ4 and compress, which the standard library cannot open.
+_SEALED = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x04\x22\x4d\x18", b"\x1f\x9d\x90")
 _FRAMED = re.compile(
     rb"""
     (?:\0{4})* (?!\0{4}) (?P<length>.{4})
@@ -70,6 +72,10 @@ def compression_of(head: bytes) -> str | None:
     return next((name for name, magic in _COMPRESSIONS.items() if magic.match(head)), None)
 
 
+def is_sealed(head: bytes) -> bool:
+    return head.startswith(_SEALED)
+
+
 def start_of(file: BinaryIO) -> bytes | None:
     """Its first block, unpacked. None if it cannot be unpacked."""
     head = file.read(BLOCK)
@@ -102,14 +108,14 @@ def unpacked(name: str, compression: str, blocks: Iterator[bytes]) -> Iterator[b
                 held += more
                 given = taken
     except Exception as error:  # Each module has errors of its own.
-        if getattr(error, "errno", None):
+        if isinstance(error, ReportError) or getattr(error, "errno", None):
             raise
         if not held:
             raise ReportError(f"cannot unpack {name}: {error}.") from error
         yield bytes(held)
         raise CutOff from error
     if len(held) > MOST_BYTES:
-        raise _expands_too_far(name, f"{BLOCK >> 10} KiB of it")
+        raise expands_too_far(name, f"{BLOCK >> 10} KiB of it")
     yield bytes(held)
 
 
@@ -149,7 +155,7 @@ def messages_as_lines(name: str, blocks: Iterator[bytes], on_skip: OnSkip) -> It
                 yield b"\n"
                 continue
             if (allowance := allowance - len(message)) < 0:
-                raise _expands_too_far(name, f"what ends with message {number}")
+                raise expands_too_far(name, f"what ends with message {number}")
         is_json = message.startswith(b"{") and message.rstrip().endswith(b"}")
         line = message.replace(b"\n", b" ") + b"\n" if is_json else message_as_line(message)
         if line is None:
@@ -157,7 +163,7 @@ def messages_as_lines(name: str, blocks: Iterator[bytes], on_skip: OnSkip) -> It
         yield line or b"\n"
 
 
-def _expands_too_far(name: str, what: str) -> ReportError:
+def expands_too_far(name: str, what: str) -> ReportError:
     return ReportError(
         f"{name}: {what} expands past the limit of {_LIMIT}. If it does hold traces, unpack it."
     )

@@ -138,7 +138,7 @@ def _read_piece(
         if timelines:
             part.timelines.prune(part.frames[-1])
 
-    reader = Reader(piece, functools.partial(part.skipped.add, inputs.name_of(piece.file)), count)
+    reader = Reader(piece, part.skipped.add, count)
     for line, document in reader:
         try:
             more_rows, more_turns = row_reader.rows(document)

@@ -1,6 +1,5 @@
 """Searches trace files for the spans of a few traces, and keeps no others."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +23,7 @@ class FileTraces:
         return list(itertools.islice(found, MOST_SPANS + 1))
 
     def _search(self, file: str, prefixes: tuple[str, ...]) -> Iterator[Span]:
-        reader = Reader(inputs.Piece(file), functools.partial(self.skipped.add, file))
+        reader = Reader(inputs.Piece(file), self.skipped.add)
         for line, document in reader:
             try:
                 yield from self._wanted(document, prefixes)
