@@ -27,6 +27,13 @@ groups:
               unless last_over_time(firsttoken_streams_total[30m] offset 5m))
             or increase(firsttoken_streams_total[5m])
           )
+      - record: firsttoken:errors_by_type:increase5m
+        expr: |
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, error_type) (
+            (firsttoken_streams_total{error_type!=""}
+              unless last_over_time(firsttoken_streams_total{error_type!=""}[30m] offset 5m))
+            or increase(firsttoken_streams_total{error_type!=""}[5m])
+          )
       - record: firsttoken:time_to_first_token_seconds_bucket:increase5m
         expr: |
           sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, le) (

@@ -66,6 +66,7 @@ def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
         "Turns by outcome": [{'outcome="answered"': 1.33, 'outcome="left"': 0.33}],
         "Where the wait for the first token went": [{'part="pool"': 0.75, 'part="provider"': 0.25}],
         "Failed attempts by reason": [{'reason="429"': 0.1}],
+        "Failures by type": [{'error_type="500"': 0.1}],
         "Longest wait now": [{'gen_ai_request_model="shown"': 30}],
     }
     panels = {panel["title"]: panel["targets"] for panel in DASHBOARD["panels"]}
@@ -75,6 +76,13 @@ def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
         "input_series": [
             {"series": f"firsttoken_{name}, {labels}}}", "values": f"0+{step}x10"}
             for name, step in counters.items()
+        ]
+        # One burst, which its series is born with.
+        + [
+            {
+                "series": f'firsttoken_streams_total{{error_type="500", {labels}}}',
+                "values": "_x8 30x2",
+            }
         ],
         "promql_expr_test": [
             {
@@ -198,6 +206,16 @@ def with_variables(query, job="llm-service", model="shown", route="/chat", serve
     return query
 
 
+def offered_by(monitor, **chosen):
+    """The values in each of the dashboard's filters."""
+    offered = {}
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        matching = {"match[]": with_variables(selector, **chosen)}
+        offered[variable["name"]] = monitor.api(f"label/{label}/values", matching)
+    return offered
+
+
 def test_every_query_of_the_dashboard_returns_data(service):
     # Twice, because a rate needs a series to have grown. The long one is for a scrape to see open.
     for batch in (1, 2):
@@ -213,11 +231,7 @@ def test_every_query_of_the_dashboard_returns_data(service):
         assert service.prometheus.values(absent) == [], query
         elsewhere = with_variables(query, server="absent", route="absent")
         assert service.prometheus.values(elsewhere) == [], query
-    offered = {}
-    for variable in DASHBOARD["templating"]["list"][1:]:
-        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-        matching = {"match[]": with_variables(selector)}
-        offered[variable["name"]] = service.prometheus.api(f"label/{label}/values", matching)
+    offered = offered_by(service.prometheus)
     assert offered["job"] == ["llm-service"]
     assert "shown" in offered["model"]
     assert offered["server"] == ["127.0.0.1"]
@@ -266,6 +280,8 @@ def test_the_drill_pages_while_its_stream_still_hangs(server, tmp_path):
         assert alert["annotations"]["summary"] == summary
         assert monitor.values('firsttoken_streams_open{state="stalled"}') == [1]
         assert monitor.values("firsttoken_streams_total") == []
+        filters = {"job": ["llm-service"], "model": ["drill"], "server": ["127.0.0.1"], "route": []}
+        assert offered_by(monitor, model="drill") == filters
 
 
 def test_the_drill_of_a_dead_region_pages_in_three_minutes_and_names_it(server, tmp_path):
