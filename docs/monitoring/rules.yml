@@ -220,6 +220,7 @@ groups:
       #   usual for the model: its p95, or the patience if it has never answered. The others must
       #   have had that p95 too, or one slow request would page for a slow model's ordinary waits.
       # - Three or more gave up in that minute. As many wait, or gave up in the minute before.
+      #   The longest wait has no series if each ended before a scrape could see it.
       - alert: LLMNoFirstTokens
         expr: |
           (
@@ -230,7 +231,7 @@ groups:
             and ignoring (state) firsttoken:streams_open:sum{state="waiting"} >= 3
             unless time() - last_over_time(firsttoken:keeping_up:timestamp[1h])
               < on (gen_ai_request_model) group_left () firsttoken:usual_p95:by_model
-            or firsttoken:longest_wait_seconds:max
+            or (firsttoken:longest_wait_seconds:max or 0 * firsttoken:given_up:increase1m)
             and firsttoken:given_up:increase1m >= 3
             and ignoring (state) (
               firsttoken:streams_open:sum{state="waiting"} >= 3

@@ -15,6 +15,7 @@ BOUNDS = (0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, math.inf)
 RULES = (MONITORING / "rules.yml").read_text()
 # With the examples of a model's own thresholds switched on.
 OWN_THRESHOLDS = re.sub(r"# (- {record)", r"\1", RULES)
+GAUGES = ("streams_open", "streams_longest_wait_seconds")
 
 
 class Asked(NamedTuple):
@@ -74,6 +75,12 @@ def series_of(requests, restart=math.inf, is_down=lambda replica, now: False, in
             else scrape(since_restart if now >= restart else own, now)
             for now in range(0, END + 1, interval)
         }
+        # The gauges have no series until a scrape has seen a stream open.
+        for samples in scrapes.values():
+            if any(value for (name, _), value in samples.items() if name == "streams_open"):
+                break
+            for key in [key for key in samples if key[0] in GAUGES]:
+                del samples[key]
         for key in set().union(*scrapes.values()):
             values = (
                 str(scrapes[now].get(key, "stale")) if now in scrapes else "_"
@@ -156,6 +163,13 @@ def test_it_pages_with_a_scrape_a_minute(check_pages):
     pages = {DEATH: [], DEATH + 165: [("LLMNoFirstTokens", "only")]}
 
     check_pages({"only": requests}, pages, interval=60)
+
+
+def test_it_pages_for_streams_that_give_up_before_any_scrape_sees_them(check_pages):
+    requests = every(15, DEATH + 2, wait=math.inf, timeout=1)
+    pages = {DEATH: [], DEATH + 180: [("LLMNoFirstTokens", "only")]}
+
+    check_pages({"only": requests}, pages)
 
 
 def test_a_restart_pages_nobody(check_pages):
