@@ -69,6 +69,7 @@ FORMS = {
     "zip": lambda: zipped(MEMBERS),
     "tar": lambda: tarred(MEMBERS),
     "tar in gzip": lambda: gzip.compress(tarred(MEMBERS)),
+    "joined tars": lambda: b"".join(gzip.compress(tarred({"a.jsonl": each})) for each in JSON),
     "tar in zip": lambda: zipped({"run.tgz": gzip.compress(tarred(MEMBERS))}),
     "zip in tar": lambda: tarred({"run.zip": zipped(MEMBERS)}),
     "Tempo": lambda: compact(tempo(DOCUMENTS)),

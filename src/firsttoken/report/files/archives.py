@@ -54,17 +54,20 @@ def _of_zip(name: str, stream: io.BufferedIOBase, path: str | None) -> _Opened:
                 yield each.filename, file
 
 
-def _of_tar(name: str, stream: io.BufferedIOBase) -> _Opened:
-    with tarfile.open(fileobj=stream, mode="r|") as archive:
-        for each in archive:
-            if each.issparse() and each.size > packing.MOST_BYTES:
-                raise packing.expands_too_far(name, each.name)
-            if each.isfile() and (file := archive.extractfile(each)):
-                yield each.name, file
+def _of_tar(name: str, stream: io.BufferedReader) -> _Opened:
+    # Several may have been joined. With this buffer, tarfile reads nothing past the end of one.
+    while stream.peek():
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=tarfile.BLOCKSIZE) as archive:
+            for each in archive:
+                if each.issparse() and each.size > packing.MOST_BYTES:
+                    raise packing.expands_too_far(name, each.name)
+                if each.isfile() and (file := archive.extractfile(each)):
+                    yield each.name, file
         # It takes a damaged or missing header for the end. The true end is followed by zeros.
-        rest = archive.fileobj.read(packing.MOST_BYTES) if archive.fileobj else b""
-        if not rest or rest.strip(b"\0"):
+        if not stream.peek().startswith(b"\0"):
             raise ValueError(_DAMAGED)
+        while zeros := len(ahead := stream.peek()) - len(ahead.lstrip(b"\0")):
+            stream.read(zeros)
 
 
 @contextmanager

@@ -57,7 +57,7 @@ class _Blocks(io.RawIOBase):
         return size
 
 
-def as_file(blocks: Iterator[bytes]) -> io.BufferedIOBase:
+def as_file(blocks: Iterator[bytes]) -> io.BufferedReader:
     return io.BufferedReader(_Blocks(blocks), BLOCK)
 
 
