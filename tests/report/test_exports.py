@@ -222,12 +222,12 @@ def test_it_is_named_whatever_its_name(cli, folder, name, kind):
     assert (done.code, name in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("name", ["linked.jsonl", "volume"])
-def test_a_link_to_what_is_gone(cli, folder, name):
+@pytest.mark.parametrize(("name", "code"), [("linked.jsonl", 2), ("latest", 0)])
+def test_a_link_to_what_is_gone_is_refused_if_it_has_a_suffix_of_ours(cli, folder, name, code):
     (folder(b"") / name).symlink_to("gone")
     done = cli("check", folder(b""), "ttft.p50<1s")
 
-    assert (done.code, f"{name}: No such file" in done.err) == (2, True)
+    assert (done.code, f"{name}: No such file" in done.err) == (code, code == 2)
 
 
 def test_a_linked_folder_is_read_once_and_a_link_back_up_is_not(cli, tmp_path):
@@ -313,6 +313,7 @@ HARMLESS = {
     "events.log": b"INFO " + ID + b" event: gen_ai.first_token\n",
     "package.json": b'{"name": "app", "type": "module"}',
     "log.json": b'{"level": "error", "message": "failed"}\n',
+    "bare-log.json": b'{"message": "started"}\n',
     "errors.jsonl": b'{"error": "failed"}\n',
     "stdout.json": b"started\nstopped\n",
     "no-match.json": compact(jaeger([])),

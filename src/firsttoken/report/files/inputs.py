@@ -97,13 +97,11 @@ def _inside(folder: str) -> Iterator[str]:
 
 def _is_wanted(path: Path) -> bool:
     """An export can have any name, so a file with no suffix of ours is judged by its start."""
-    if _is_page_or_code(path):
-        return False
-    if not os.path.isfile(path):
-        # A link to nothing is wanted, and reading it will say so.
-        return not os.path.exists(path)
     if _has_our_suffix(path):
-        return True
+        # A link to nothing is wanted too, and reading it will say so.
+        return os.path.isfile(path) or not os.path.exists(path)
+    if _is_page_or_code(path) or not os.path.isfile(path):
+        return False
     try:
         with open(path, "rb") as file:
             head = packing.start_of(file)

@@ -86,8 +86,9 @@ def is_a_failed_download(name: str, head: bytes) -> bool:
         body = json.loads(text)
     except (ValueError, RecursionError):
         return text[:1].isalnum() and "\n" not in text
-    is_bare = isinstance(body, dict) and body.keys() <= _COMPLAINTS | _BESIDE
-    return is_bare and any(map(body.get, _COMPLAINTS))
+    if not isinstance(body, dict) or body.keys() == {"message"}:  # A JSON logger can write that.
+        return False
+    return body.keys() <= _COMPLAINTS | _BESIDE and any(map(body.get, _COMPLAINTS))
 
 
 def _from_base64(block: bytes) -> Iterator[bytes]:
