@@ -289,6 +289,16 @@ def test_another_form_that_was_appended_to_text_is_skipped_aloud(cli, folder, fo
     assert done.json["skipped_lines"] > 0
 
 
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_text_that_was_appended_to_compressed_data_is_skipped_aloud(cli, folder, module):
+    packed = module.compress(CLEAN)
+    whole = cli("report", folder(packed + packed), "--json").json
+    found = cli("report", folder(packed + CLEAN), "--json").json
+
+    assert (whole["skipped_lines"], found["skipped_lines"]) == (0, 1)
+    assert found["total"]["streams"] == whole["total"]["streams"]  # A repeated span counts once.
+
+
 def test_a_file_whose_every_document_is_rejected_late(cli, folder):
     done = cli("check", folder(b'{"resourceSpans":[{"resource":7}]}\n' * 2), "ttft.p50<1s")
 

@@ -107,6 +107,10 @@ def unpacked(name: str, compression: str, blocks: Iterator[bytes]) -> Iterator[b
                     held.clear()
                 held += more
                 given = taken
+            # These two stop in silence at appended data, with a decompressor that has failed on it.
+            is_silent = compression in ("bz2", "lzma") and len(held) <= MOST_BYTES
+            if is_silent and not file._buffer.raw._decompressor.eof:
+                raise EOFError("other data follows it")
     except Exception as error:  # Each module has errors of its own.
         if isinstance(error, ReportError) or getattr(error, "errno", None):
             raise
