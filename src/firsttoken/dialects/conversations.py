@@ -37,10 +37,11 @@ class Response(Protocol):
     def end_with_last_output(self, outcome: str = ...) -> None:
         """Only a later silence has shown that it was over."""
 
-    def note_possible_end(self) -> None:
-        """It may turn out later to have ended now, with no further output."""
+    def suspect(self, error: Fields) -> None:
+        """The error may have ended it. If more of the response arrives, it has not."""
 
-    def end_as_noted(self) -> None: ...
+    def settle_suspicion(self) -> bool:
+        """Ends it at the error that is still suspected, if any. Returns whether there was one."""
 
     def forget_start(self) -> None:
         """What it was timed from has turned out not to be what asked for it."""

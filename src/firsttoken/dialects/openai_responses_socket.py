@@ -33,28 +33,15 @@ class _Asked:
     response: Response | None = None
     commands_before: int = 0
     uses_buffers: bool = False
-    #: An error that has ended it, unless more of it comes.
-    suspected_error: Fields | None = None
 
     def __post_init__(self) -> None:
         self.reply = Reply() if self.response is None else self.response.reply
 
     def read(self, event: Fields) -> None:
-        self.suspected_error = None
         if self.response is None:
             read_responses_event(event, self.reply)
         else:
             pass_event(event, self.response)
-
-    def suspect(self, error: Fields) -> None:
-        self.suspected_error = error
-        if self.response is not None:
-            self.response.note_possible_end()
-
-    def settle_suspicion(self) -> None:
-        if (error := self.suspected_error) is not None and self.response is not None:
-            self.reply.fail(error.get("code"), error.get("type"))
-            self.response.end_as_noted()
 
 
 @dataclass
@@ -109,7 +96,9 @@ class _Lane:
         elif first and (is_refusal or self.running is None):
             self.take_request().read(message)
         elif self.running and is_refusal and status == 400:
-            self.running.suspect(error)  # It may be about a message that the server could not read.
+            # It may be about a message that the server could not read.
+            if self.running.response is not None:
+                self.running.response.suspect(error)
         else:
             self.pass_to_running(message)
 
@@ -150,8 +139,8 @@ class ResponsesConversation(Conversation):
 
     def closing(self) -> None:
         for lane in list(self._lanes.values()):
-            if (running := lane.running) is not None:
-                running.settle_suspicion()
+            if (running := lane.running) is not None and running.response is not None:
+                running.response.settle_suspicion()
 
     def _read_answer(self, name: str, steer: str | None, lane: _Lane) -> None:
         if name == "response.steer.accepted":
@@ -170,8 +159,8 @@ class ResponsesConversation(Conversation):
         if (before := lane.running) is not None:
             if before.reply.id in (None, key):
                 return
-            before.settle_suspicion()
             if before.response is not None:
+                before.response.settle_suspicion()
                 before.response.end(semconv.OUTCOME_TRUNCATED)
         elif not is_created and lane.failed and key in (None, lane.failed):
             return

@@ -12,8 +12,6 @@ class Asked:
     response: Response
     event_id: str | None
     is_out_of_band: bool = False
-    #: An error that came while it waited, and may have been its refusal.
-    suspected_error: Fields | None = None
 
 
 class WaitingRequests:
@@ -43,20 +41,10 @@ class WaitingRequests:
         """Returns whether the error has ended a request."""
         if (asked := self.first(lambda each: each.event_id == event_id)) is None:
             return False
-        asked.suspected_error = error
-        asked.response.note_possible_end()
-        if is_sure := is_refusal or event_id is not None:
-            _refuse(asked.response, error)
-        return is_sure
+        asked.response.suspect(error)
+        return (is_refusal or event_id is not None) and asked.response.settle_suspicion()
 
     def settle_suspicions(self) -> bool:
         """A refused request must not take a later one's response. Returns whether one has ended."""
-        suspects = [(a.response, e) for a in self.all() if (e := a.suspected_error) is not None]
-        for response, error in suspects:
-            _refuse(response, error)
-        return bool(suspects)
-
-
-def _refuse(response: Response, error: Fields) -> None:
-    response.reply.fail(error.get("code"), error.get("type"))
-    response.end_as_noted()
+        have_ended = [asked.response.settle_suspicion() for asked in self.all()]
+        return any(have_ended)

@@ -43,7 +43,8 @@ class _Response:
         self.reply.has_own_usage = True
         self.call = start_call(request, _as_read, self.reply)
         self._has_ended = False
-        #: A time at which it may have ended, and how much of its wait was the provider's by then.
+        self._suspected_error: Fields | None = None
+        #: When that error came, and how much of the wait was the provider's by then.
         self._possible_end = 0.0, 0.0
 
     @property
@@ -57,6 +58,7 @@ class _Response:
         return clock.now() - self.call.timeline.last_output - self._socket.backlog
 
     def arrive(self, output: ChunkOutput) -> None:
+        self._suspected_error = None
         if self.call is not None and not self.call.has_ended:
             if self.call.timeline.asked is None:
                 self.call.ask()
@@ -72,14 +74,19 @@ class _Response:
             self._go_back_to(self.call, self.call.timeline.last_output, 0.0)
         self.end(outcome)
 
-    def note_possible_end(self) -> None:
+    def suspect(self, error: Fields) -> None:
+        self._suspected_error = error
         if self.call is not None:
             self._possible_end = (now := clock.now()), self.call.timeline.provider_time(now)
 
-    def end_as_noted(self) -> None:
+    def settle_suspicion(self) -> bool:
+        if (error := self._suspected_error) is None:
+            return False
+        self.reply.fail(error.get("code"), error.get("type"))
         if self.call is not None:
             self._go_back_to(self.call, *self._possible_end)
         self.end()
+        return True
 
     def _go_back_to(self, call: Call, end: float, open_gap: float) -> None:
         if not call.has_ended:
