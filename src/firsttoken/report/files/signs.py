@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -58,7 +59,7 @@ def tells_of_streams(block: bytes) -> bool:
     narrow = _narrow(block)
     return any(
         _ANY_NAME.search(each) and _MARKER.search(each) and _ID.search(each)
-        for each in (narrow, *_from_base64(narrow))
+        for each in itertools.chain([narrow], _from_base64(narrow))
     )
 
 
