@@ -83,15 +83,23 @@ async def read(connection, number):
     return [await settled(connection.recv()) for _ in range(number)]
 
 
-async def play(sockets, api, *script):
+def servers_part(script):
+    return [HEAR if isinstance(step, list) else step for step in script]
+
+
+def play_clients_part(connection, script):
     """Reads each message of the script, and sends each request in it, which is a list of one."""
-    sockets.queue(*(HEAR if isinstance(step, list) else step for step in script))
+    for step in script:
+        if isinstance(step, list):
+            connection.send_raw(json.dumps({"type": "response.create", **step[0]}))
+        elif isinstance(step, (dict, str)):
+            connection.recv_bytes()
+
+
+async def play(sockets, api, *script):
+    sockets.queue(*servers_part(script))
     async with connected(sockets, api) as connection:
-        for step in script:
-            if isinstance(step, list):
-                connection.send_raw(json.dumps({"type": "response.create", **step[0]}))
-            elif isinstance(step, (dict, str)):
-                connection.recv_bytes()
+        play_clients_part(connection, script)
 
 
 def held_by_us():
@@ -589,17 +597,13 @@ def accepted(n):
 )
 def test_what_is_kept_of_lanes_is_bounded(sockets, instrument, exchange):
     def held_after(script):
-        for step in script:
-            if isinstance(step, list):
-                connection.send_raw(json.dumps({"type": "response.create", **step[0]}))
-            else:
-                connection.recv_bytes()
+        play_clients_part(connection, script)
         return held_by_us()
 
     instrument("OpenAIInstrumentor", **Telemetry(sampler=ALWAYS_OFF).providers)
     parts = [[s for n in range(at, at + 600) for s in exchange(n)] for at in (1000, 2000)]
     parts[0][:0] = [ASK, R.created("r0")]
-    sockets.queue(*(HEAR if isinstance(s, list) else s for part in parts for s in part))
+    sockets.queue(*servers_part(parts[0] + parts[1]))
     with manager(sockets, R) as connection:
         tracemalloc.start()
         try:
