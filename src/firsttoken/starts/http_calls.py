@@ -16,8 +16,9 @@ from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.dialects.fields import Fields
 from firsttoken.dialects.recognition import DIALECTS, Dialect, parse_body, read_wire_request
+from firsttoken.dialects.requests import server_of
 from firsttoken.dialects.server_account import read_headers
-from firsttoken.dialects.stream_paths import asks_for_stream
+from firsttoken.dialects.stream_paths import Server, asks_for_stream
 from firsttoken.guard import guarded, report_fault
 from firsttoken.http.connections import watch_connections
 from firsttoken.http.decoding import UnknownEncodingError
@@ -151,31 +152,42 @@ def start_exchange(sent: Sent, name: str) -> Exchange | None:
     return Exchange(sent, origin, _new_call(origin, DIALECTS[name], body))
 
 
+def start_learned_exchange(sent: Sent, servers: dict[Server, str]) -> Exchange | None:
+    name = servers.get(server_of(str(sent.library.read_url(*sent.arguments))))
+    return None if name is None else start_exchange(sent, name)
+
+
 def look_at(sent: Sent, response: Any) -> None:
     """The response's type is one that a model's stream can have."""
     if last_tapped.get() is not sent.tapped_before or getattr(response, sent.library.status) != 200:
         return
     if (origin := _origin_if_ours(sent)) is None:
         return
-    body = None if sent.post is None else sent.post[1]
+    posted_to, body = sent.post or (None, None)
     if isinstance(body, dict):
         body = dict(body)  # The program may change its own.
     elif not isinstance(body, (bytes, str)):
         body = None
-    start = functools.partial(
-        _start_late, origin, body, sent.post is None, response.headers, clock.now()
-    )
+    start = functools.partial(_start_late, origin, posted_to, body, response.headers, clock.now())
     in_context = functools.partial(contextvars.copy_context().run, start)
     _tap(sent, response, WatchedBody(None, in_context))
 
 
 def _start_late(
-    origin: _Origin, body: object, is_get: bool, headers: Any, headers_at: float, dialect: Dialect
+    origin: _Origin,
+    posted_to: str | None,
+    body: object,
+    headers: Any,
+    headers_at: float,
+    dialect: Dialect,
 ) -> Call | None:
     if not is_instrumentation_enabled():
         return None
-    resumed = is_get and dialect is DIALECTS["responses"]
-    call = _new_call(origin, dialect, parse_body(body), resumed)
+    asked, resumed = parse_body(body), posted_to is None and dialect is DIALECTS["responses"]
+    call = _new_call(origin, dialect, asked, resumed)
+    if posted_to is not None and asked.get("stream") is True:
+        name = next(name for name, each in DIALECTS.items() if each is dialect)
+        origin.library.learned.add(posted_to, (call.request.host, call.request.port), name)
     read_headers(headers, call.reply)
     call.timeline.headers = headers_at
     call.timeline.stop_waiting(headers_at)

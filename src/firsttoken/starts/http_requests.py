@@ -8,10 +8,11 @@ import functools
 import importlib
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from firsttoken.calls.current import current_call
-from firsttoken.dialects.stream_paths import dialect_asked_for
+from firsttoken.dialects.stream_paths import LearnedAddresses, dialect_asked_for
 from firsttoken.guard import report_fault
 from firsttoken.patching.patches import Wrapper
 from firsttoken.timing import clock
@@ -32,7 +33,8 @@ def _content_type(response: Any) -> object:
     return None if headers is None else headers.get("content-type", "")
 
 
-class Library(NamedTuple):
+@dataclass(slots=True)
+class Library:
     """The functions that take a client are also given the hooked method's arguments."""
 
     name: str
@@ -50,6 +52,7 @@ class Library(NamedTuple):
     #: Tells whether the tap will see the body decoded.
     decodes: Callable[[Any, Any, Any], object] = lambda *_: False
     read_type: Callable[[Any], object] = _content_type
+    learned: LearnedAddresses = field(default_factory=LearnedAddresses)
 
 
 class Sent(NamedTuple):
@@ -70,7 +73,7 @@ def _http_calls() -> Any:
 
 def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
     """A wrapper for a method that sends a request, and returns as the headers have come."""
-    read_post, read_type = library.read_post, library.read_type
+    read_post, read_type, learned = library.read_post, library.read_type, library.learned
 
     # Until there is reason for a `Sent`, its fields are a plain tuple, which costs less.
     def before(*arguments: Any) -> "tuple[Any, Exchange | None]":
@@ -79,9 +82,13 @@ def request_wrapper(library: Library, *, is_async: bool) -> Wrapper:
         try:
             post = read_post(*arguments)
             sent = library, arguments, clock.now(), post, last_tapped.get()
-            if post is None or (dialect := dialect_asked_for(*post)) is None:
+            if post is None:
                 return sent, None
-            return sent, _http_calls().start_exchange(Sent(*sent), dialect)
+            if dialect := dialect_asked_for(*post):
+                return sent, _http_calls().start_exchange(Sent(*sent), dialect)
+            if learned.by_path and (servers := learned.asked_for_stream(*post)):
+                return sent, _http_calls().start_learned_exchange(Sent(*sent), servers)
+            return sent, None
         except Exception:
             report_fault("reading a request")
             return None, None
