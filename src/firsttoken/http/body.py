@@ -74,13 +74,14 @@ def follow(call: Call, response: Any) -> None:
 
 def listen(call: Call, response: Any, *, marker: bool, is_exposed: bool = False) -> None:
     """`marker` says that a whole body ends with `[DONE]`."""
-    tap = _tap_class(package_of(response.__class__))
-    tail = _Tail(content_decoder(tap.package, response.headers), call.reply) if marker else None
+    package = package_of(response.__class__)
+    tail = _Tail(content_decoder(package, response.headers), call.reply) if marker else None
     call.ended_cleanly = tail.has_marker if tail else None
     if response.is_stream_consumed:  # A transport that answers from memory
         if tail:
             tail.data = response.content[-_TAIL_BYTES:]
     elif marker or is_exposed:
+        tap = tap_class(package, response.stream.__class__, _SyncTap, _AsyncTap)
         response.stream = tap(response.stream, call if is_exposed else None, tail, response.headers)
 
 
@@ -90,32 +91,32 @@ def package_of(response_class: type) -> Any:
     return sys.modules[response_class.__mro__[-2].__module__.partition(".")[0]]
 
 
-@functools.cache
-def _tap_class(package: Any) -> type["_Tap"]:
-    return type(
-        "Tap", (_Tap, package.SyncByteStream, package.AsyncByteStream), {"package": package}
-    )
+@functools.lru_cache(maxsize=64)
+def tap_class(package: Any, tapped: type, sync_tap: type, async_tap: type) -> Any:
+    """httpx and the SDKs tell by a body's classes whether it is read sync, async or both ways."""
+    bases: tuple[type, ...] = ()
+    for tap, kind in ((sync_tap, package.SyncByteStream), (async_tap, package.AsyncByteStream)):
+        bases += (tap, kind) if issubclass(tapped, kind) else ()
+    return type("Tap", bases, {"package": package})
 
 
-class _Tap:
+class Tap:
+    """Stands in the place of a response's body, and has that body's other attributes."""
+
     package: Any
+    _tapped: Any
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_tapped"), name)
+
+
+class _Tap(Tap):
     def __init__(self, body: Any, call: Call | None, tail: _Tail | None, headers: Any) -> None:
-        self._body = body
+        self._tapped = body
         self._call = call
         self._tail = tail
         self._headers = headers
         self._is_raw = False
-
-    @property
-    def elapsed(self) -> Any:
-        return getattr(self._body, "elapsed", None)
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self._watched(iter(self._body), watch_chunks, _keep_tail)  # type: ignore[no-any-return]
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._watched(aiter(self._body), watch_async_chunks, _keep_tail_async)  # type: ignore[no-any-return]
 
     def _watched(self, pieces: Any, watch: Any, keep_tail: Any) -> Any:
         # The SDK's parser asks the call for a chunk first. If it has not, the program is reading.
@@ -126,19 +127,29 @@ class _Tap:
         read_piece = call.read_piece or _RawBody(call, self.package, self._headers).read_piece
         return watch(pieces, Reading(lambda: call, read_piece=read_piece))
 
-    def close(self) -> None:
-        self._closing()
-        self._body.close()
-
-    async def aclose(self) -> None:
-        self._closing()
-        await self._body.aclose()
-
     def _closing(self) -> None:
         # The parser closes the body inside a read, on its way to an ending that we will see.
         call = self._call
         if call is not None and not call.is_sending and (self._is_raw or not call.is_waiting):
             call.closed()
+
+
+class _SyncTap(_Tap):
+    def __iter__(self) -> Iterator[bytes]:
+        return self._watched(iter(self._tapped), watch_chunks, _keep_tail)  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        self._closing()
+        self._tapped.close()
+
+
+class _AsyncTap(_Tap):
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._watched(aiter(self._tapped), watch_async_chunks, _keep_tail_async)  # type: ignore[no-any-return]
+
+    async def aclose(self) -> None:
+        self._closing()
+        await self._tapped.aclose()
 
 
 def content_decoder(package: Any, headers: Any) -> Decoder | None:

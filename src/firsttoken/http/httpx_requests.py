@@ -7,11 +7,13 @@ from typing import Any
 
 from firsttoken.calls.attempts import Attempt
 from firsttoken.calls.call import Call, running_call
+from firsttoken.calls.current import inside_a_call
 from firsttoken.guard import guarded
 from firsttoken.http import body
 from firsttoken.http.send_methods import send_wrapper
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
+from firsttoken.stack import callers, is_within, module_of, variable
 
 
 def watch_requests() -> None:
@@ -23,7 +25,9 @@ def watch_requests() -> None:
 
 def _patch(module: ModuleType) -> Iterator[Undo]:
     for client, is_async in ((module.Client, False), (module.AsyncClient, True)):
-        yield patches.wrap(client, "send", send_wrapper(_call_of, _listen, is_async=is_async))
+        wrapper = send_wrapper(_call_of, _listen, is_async=is_async)
+        # OpenAI's SDK retries differently if it sees that `send` is wrapped.
+        yield patches.wrap(client, "send", wrapper, inside_a_call, unmarked=True)
 
 
 def _call_of(client: object, kwargs: Any) -> Call | None:
@@ -32,7 +36,13 @@ def _call_of(client: object, kwargs: Any) -> Call | None:
     # another is being sent comes from a hook of the program's.
     if call is None or call.client_id or call.is_in_http_client:
         return None
-    return call if kwargs.get("stream") else None
+    return call if kwargs.get("stream") and not _is_to_be_read_whole() else None
+
+
+def _is_to_be_read_whole() -> bool:
+    """OpenAI's SDK also asks `send` for a stream when it is about to read the whole body itself."""
+    sender = next(frame for frame in callers() if not is_within(module_of(frame), "firsttoken"))
+    return module_of(sender) == "openai._base_client" and variable(sender, "buffer") is True
 
 
 @guarded("attaching to a response")

@@ -1,11 +1,10 @@
 """Shows a watched body what is read from a response of httpx or httpx2."""
 
-import functools
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Iterator
 from typing import Any
 
-from firsttoken.http.body import any_decoder, package_of
+from firsttoken.http.body import Tap, any_decoder, package_of, tap_class
 from firsttoken.http.watched_bodies import WatchedBody
 
 
@@ -15,26 +14,14 @@ def tap(response: Any, body: WatchedBody, _: object) -> None:
         return body.leave() if content is None else body.arrived_unseen(content)
     package = package_of(response.__class__)
     body.decode = any_decoder(package, response.headers)
-    response.stream = _tap_class(package, response.stream.__class__)(response.stream, body)
+    new_tap = tap_class(package, response.stream.__class__, _SyncTap, _AsyncTap)
+    response.stream = new_tap(response.stream, body)
     return body.ends_with(weakref.ref(response.stream))
 
 
-@functools.lru_cache(maxsize=64)
-def _tap_class(package: Any, tapped: type) -> type:
-    """httpx tells by a body's classes whether it can be read sync, async or both ways."""
-    is_sync = issubclass(tapped, package.SyncByteStream)
-    is_async = issubclass(tapped, package.AsyncByteStream)
-    bases = (_SyncTap, package.SyncByteStream) if is_sync else ()
-    others = (_AsyncTap, package.AsyncByteStream) if is_async else ()
-    return type("Tap", (*bases, *others, _Tap), {})
-
-
-class _Tap:
+class _Tap(Tap):
     def __init__(self, stream: Any, body: WatchedBody) -> None:
         self._tapped, self.body = stream, body
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_tapped"), name)
 
 
 class _SyncTap(_Tap):

@@ -75,11 +75,19 @@ def replace(owner: Any, name: str, replacement: object) -> Undo:
     return undo
 
 
-def wrap(owner: Any, name: str, wrapper: Wrapper, only_if: KeywordTest | None = None) -> Undo:
+def wrap(
+    owner: Any,
+    name: str,
+    wrapper: Wrapper,
+    only_if: KeywordTest | None = None,
+    *,
+    unmarked: bool = False,
+) -> Undo:
     """Wrap a method or a module's function. One that cannot be taken out is switched off.
 
     A call whose keyword arguments fail `only_if` skips the wrapper. That cannot be arranged
-    beneath some other tools' wrappers, so the wrapper has to make the same check.
+    beneath some other tools' wrappers, so the wrapper has to make the same check. With
+    `only_if`, an `unmarked` wrapper has no `__wrapped__`, for code that acts on seeing one.
     """
     switch: Any = [True]  # wrapt passes over a wrapper whose switch is false, as an empty list is.
     above = _lowest_wrapper_of_others(vars(owner).get(name))
@@ -90,6 +98,9 @@ def wrap(owner: Any, name: str, wrapper: Wrapper, only_if: KeywordTest | None = 
         wrapped: Any = _ModuleFunction(original, wrapper, switch, f"{owner.__name__}:{name}")
     elif only_if is not None and type(original) is FunctionType:
         wrapped = _gated(original, wrapper, only_if, switch)
+        if unmarked and not hasattr(original, "__wrapped__"):
+            wrapped.__signature__ = inspect.signature(original)
+            del wrapped.__wrapped__
     else:
         wrapped = _Method(original, wrapper, switch)
     if above is None:

@@ -85,8 +85,9 @@ def stainless_hooks(
         name = f"{form}APIClient._finalize_middleware_result"
         yield Hook(clients, name, _after_middleware, optional=True)
     yield Hook(clients, "BaseClient._build_request", _on_attempt, only_if=inside_a_call)
-    yield Hook(clients, "BaseClient._should_retry", _on_refusal, optional=True)
-    yield Hook(clients, "BaseClient._calculate_retry_timeout", _on_back_off, optional=True)
+    # `only_if` makes these plain functions. OpenAI's SDK takes wrapt's for a program's own policy.
+    for name, note in (("_should_retry", _on_refusal), ("_calculate_retry_timeout", _on_back_off)):
+        yield Hook(clients, f"BaseClient.{name}", note, optional=True, only_if=inside_a_call)
     for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
         on_parse = functools.partial(_on_parse, watch)
         yield Hook(streams, f"{name}.__stream__", on_parse, only_if=_is_any_open)
