@@ -1,0 +1,76 @@
+"""A pytest plugin for another project's tests. It switches on every instrumentor of firsttoken's.
+
+Those tests seldom stream from a model, so most ways also force our code into every request.
+"""
+
+import os
+from collections import Counter
+from importlib import metadata
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+
+import firsttoken
+from firsttoken.http.watched_bodies import WatchedBody
+from firsttoken.starts import http_requests
+from firsttoken.turns import asgi, wsgi
+
+seen = Counter()
+providers = {"tracer_provider": TracerProvider(), "meter_provider": MeterProvider()}
+
+
+class SpanCounter(SpanProcessor):
+    def on_end(self, span):
+        seen["spans"] += 1
+
+
+def tap_every_body():
+    start = WatchedBody.__init__
+
+    def start_and_count(*args, **kwargs):
+        seen["bodies"] += 1
+        start(*args, **kwargs)
+
+    WatchedBody.__init__ = start_and_count
+    http_requests._may_be_stream = lambda *_, **__: True
+
+
+def make_every_request_a_call():
+    make_wrapper = http_requests.request_wrapper
+
+    def with_known_path(library, **options):
+        library.read_post = lambda *_: ("/chat/completions", {"stream": True})
+        return make_wrapper(library, **options)
+
+    http_requests.request_wrapper = with_known_path
+
+
+def make_every_request_a_turn():
+    def with_model_call(serve):
+        def serve_with_it(get_pipeline, application, *args, **kwargs):
+            def call_model_first(*args, **kwargs):
+                with firsttoken.start_generation("chat", **providers) as generation:
+                    generation.record_chunk("Hello")
+                return application(*args, **kwargs)
+
+            return serve(get_pipeline, call_model_first, *args, **kwargs)
+
+        return serve_with_it
+
+    asgi.serve, wsgi.serve = with_model_call(asgi.serve), with_model_call(wsgi.serve)
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"firsttoken saw {dict(seen)}")
+
+
+{
+    "on": lambda: None,
+    "tap-every-body": tap_every_body,
+    "every-request-a-call": make_every_request_a_call,
+    "every-request-a-turn": make_every_request_a_turn,
+}[os.environ["WAY_TO_HAVE_FIRSTTOKEN"]]()
+providers["tracer_provider"].add_span_processor(SpanCounter())
+for entry in metadata.distribution("firsttoken").entry_points:
+    if entry.group == "opentelemetry_instrumentor":
+        entry.load()().instrument(**providers)
