@@ -44,7 +44,7 @@ def run(suite, home, source, way):
     report.unlink(missing_ok=True)
     command = [home / "venv" / "bin" / "python", "-m", "pytest", "-q", "--tb=short", "--timeout=60"]
     command += ["-o", "addopts=", "--continue-on-collection-errors", f"--junitxml={report}"]
-    command += ["--allow-hosts=127.0.0.1,::1", "--allow-unix-socket"]
+    command += ["--allow-hosts=127.0.0.1,::1,localhost", "--allow-unix-socket"]
     command += [] if way == "off" else ["-p", "firsttoken_plugin"]
     for word in shlex.split(suite.tests):
         command += sorted(source.glob(word)) if "*" in word else [word]

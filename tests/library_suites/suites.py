@@ -1,4 +1,7 @@
-"""Which of each library's own tests are run, and what they need."""
+"""Which of each library's own tests are run, and what they need.
+
+Those that try to reach another host are left out.
+"""
 
 from typing import NamedTuple
 
@@ -34,14 +37,15 @@ SUITES = {
         "urllib3[brotli,zstd,socks,h2] trio httpx hypercorn quart-trio trustme pyopenssl",
         "test/test_response.py test/test_connectionpool.py test/with_dummyserver/test_chunked*.py"
         " test/with_dummyserver/test_socketlevel.py test/with_dummyserver/test_connectionpool.py"
-        " test/with_dummyserver/test_poolmanager.py -m 'not requires_network'",
+        " test/with_dummyserver/test_poolmanager.py -m 'not requires_network'"
+        " -k 'not (test_connect_timeout or applies_connect or create_connection_timeout)'",
         HTTP,
     ),
     "aiohttp": Suite(
-        "aiohttp[speedups] freezegun pytest-mock blockbuster trustme zlib_ng isal uvloop",
+        "aiohttp[speedups] freezegun pytest-mock blockbuster trustme zlib_ng isal uvloop coverage",
         "-p aiohttp.pytest_plugin tests/test_*streams.py tests/test_client_functional.py"
         " tests/test_client_response.py tests/test_client_session.py"
-        " tests/test_client_middleware.py",
+        " tests/test_client_middleware.py -k 'not request_conn_error'",
         HTTP,
     ),
     "httpx-sse": Suite("httpx-sse httpx pytest-asyncio sse-starlette", "tests", HTTP[:2]),
@@ -92,7 +96,8 @@ SUITES = {
     ),
     "langchain-openai": Suite(
         "langchain-openai langchain langchain-tests freezegun pytest-mock pytest-asyncio",
-        "tests/unit_tests/chat_models tests/unit_tests/llms",
+        "tests/unit_tests/chat_models tests/unit_tests/llms"
+        " -k 'not (get_encoding_model or get_num_tokens or get_token_ids)'",
     ),
     "starlette": Suite("starlette[full] httpx2[zstd] blockbuster trio", "tests", WEB),
     "flask": Suite("flask pytest<9 asgiref greenlet python-dotenv", "tests", WEB),

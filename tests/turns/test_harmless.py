@@ -10,6 +10,7 @@ from wsgiref.validate import validator
 import pytest
 
 import firsttoken
+from tests.support.must_run import need_sdk
 
 START = {"type": "http.response.start", "status": 200, "headers": [(b"x-a", b"b")]}
 
@@ -241,6 +242,25 @@ def test_wsgi(scene, pieces_wanted, speak, telemetry):
 
     assert with_us == play_wsgi(scene, lambda same: same, speak, pieces_wanted)
     assert [span.name for span in telemetry.spans].count("turn") == 1
+
+
+def test_a_django_response_that_does_not_stream_reaches_the_server_itself(speak, telemetry):
+    need_sdk("django")
+    from django.http import HttpResponse
+
+    # With a type and a character set, it needs no settings.
+    response = HttpResponse("Hello there", content_type="text/plain", charset="utf-8")
+
+    def application(environ, start_response):
+        speak()
+        start_response("200 OK", list(response.items()))
+        return response
+
+    served = firsttoken.WSGITurnMiddleware(application, **telemetry.providers)
+
+    assert served({"REQUEST_METHOD": "GET"}, lambda *_: None) is response
+    assert list(response) == [b"Hello there"]
+    assert telemetry.spans[-1].attributes["firsttoken.turn.outcome"] == "answered"
 
 
 def test_the_middleware_keeps_to_wsgis_rules(telemetry):

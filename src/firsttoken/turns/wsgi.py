@@ -127,13 +127,20 @@ def serve(
         return application(environ, start_response)
     request = _Request(_WsgiOrigin(get_pipeline, environ), start_response)
     body = request.run(application, environ, request.start_response)
-    if type(body) in (list, tuple):
+    if type(body) in (list, tuple) or _is_djangos_whole_response(body):
         for piece in body if request.has_streams else ():
             request.wrote(request.before_write(), piece)
     elif hasattr(body, "__iter__") and not _is_file(body, environ.get("wsgi.file_wrapper")):
         return (_SizedBody if hasattr(body, "__len__") else _Body)(request, body)
     request.end()
     return body
+
+
+def _is_djangos_whole_response(body: object) -> bool:
+    """Such a response is read from a list, so reading it here changes nothing."""
+    django = sys.modules.get("django.http.response")
+    reads_its_list = getattr(getattr(django, "HttpResponse", None), "__iter__", False)
+    return getattr(type(body), "__iter__", None) is reads_its_list
 
 
 def _is_file(body: object, file_wrapper: object) -> bool:
