@@ -1,5 +1,6 @@
 """An SDK that looks at whether a method or a body is its own must not act on finding ours."""
 
+import asyncio
 import contextlib
 import importlib
 import inspect
@@ -108,3 +109,24 @@ def test_a_whole_reply_that_openai_reads_inside_a_call_is_no_attempt(
         "completions",
     ]
     assert telemetry.span.attributes["firsttoken.retries"] == 0
+
+
+async def test_a_transport_may_run_send_as_a_task_of_its_own(instrument, server, telemetry):
+    litellm, httpx = need_sdk("litellm"), need_sdk("httpx")
+    from tests.contract.drivers.litellm import deployment
+
+    class Client(httpx.AsyncClient):
+        def send(self, request, **options):
+            return asyncio.create_task(super().send(request, **options))
+
+    instrument("LiteLLMInstrumentor")
+    server.queue(MessagesWire.response(*answer()))
+    handler = litellm.llms.custom_httpx.http_handler.AsyncHTTPHandler()
+    async with Client() as handler.client:
+        stream = await litellm.acompletion(
+            **deployment("anthropic", server.url), messages=MESSAGES, stream=True, client=handler
+        )
+        chunks = await pieces_of(stream)
+
+    assert "w0" in repr(chunks)
+    assert outcome(telemetry.span) == "complete"

@@ -41,8 +41,10 @@ def _call_of(client: object, kwargs: Any) -> Call | None:
 
 def _is_to_be_read_whole() -> bool:
     """OpenAI's SDK also asks `send` for a stream when it is about to read the whole body itself."""
-    sender = next(frame for frame in callers() if not is_within(module_of(frame), "firsttoken"))
-    return module_of(sender) == "openai._base_client" and variable(sender, "buffer") is True
+    for frame in callers():
+        if not is_within(module := module_of(frame), "firsttoken"):
+            return module == "openai._base_client" and variable(frame, "buffer") is True
+    return False
 
 
 @guarded("attaching to a response")
