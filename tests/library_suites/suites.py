@@ -1,6 +1,6 @@
 """Which of each library's own tests are run, and what they need.
 
-Those that try to reach another host are left out.
+Those that are known to need another host are left out. The runs can reach only loopback.
 """
 
 from typing import NamedTuple
