@@ -4,6 +4,7 @@ from firsttoken.facts import Request
 from firsttoken.providers.session import Session
 from firsttoken.timing import clock
 from firsttoken.timing.measure import CONNECT, PROVIDER
+from tests.support.telemetry import wait_parts
 
 
 def test_an_attempt_after_the_output_has_begun_counts_and_moves_no_time(telemetry, monkeypatch):
@@ -29,12 +30,7 @@ def test_an_attempt_after_the_output_has_begun_counts_and_moves_no_time(telemetr
 
     names = "retries", "time_to_headers", "time_to_first_token", "longest_gap"
     assert [telemetry.span.attributes[f"firsttoken.{name}"] for name in names] == [1, 1, 4, 2]
-    assert parts(telemetry) == {"sdk": 0, "retries": 0, "provider": 3, "program": 1}
-
-
-def parts(telemetry):
-    found = telemetry.span.attributes.items()
-    return {name.rpartition(".")[2]: value for name, value in found if ".wait." in name}
+    assert wait_parts(telemetry.span) == {"sdk": 0, "retries": 0, "provider": 3, "program": 1}
 
 
 def test_each_instant_of_the_wait_is_in_one_part(telemetry, monkeypatch):
@@ -61,7 +57,7 @@ def test_each_instant_of_the_wait_is_in_one_part(telemetry, monkeypatch):
     after(1024, call.arrive, "a")  # provider
     after(2048, call.end, "complete")
 
-    assert parts(telemetry) == {
+    assert wait_parts(telemetry.span) == {
         "sdk": 3,
         "retries": 60,
         "pool": 64,

@@ -14,9 +14,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from tests.library_suites.suites import SUITES
-from tests.support.program import ROOT, SCRIPTS
+from tests.support.program import ROOT, find_uv
 
-UV = shutil.which("uv", path=os.pathsep.join((str(SCRIPTS), os.environ["PATH"])))
+UV = find_uv()
 ONLY_LOOPBACK = ("unshare", "--user", "--map-root-user", "--net")
 ONLY_LOOPBACK += ("sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 

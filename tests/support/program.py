@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +14,12 @@ SCRIPTS = Path(sysconfig.get_path("scripts"))
 INSTRUMENT = [str(SCRIPTS / "opentelemetry-instrument")]
 FIRSTTOKEN = [str(SCRIPTS / "firsttoken")]
 NO_EXPORT = {"OTEL_TRACES_EXPORTER": "none", "OTEL_METRICS_EXPORTER": "none"}
+
+
+def find_uv():
+    uv = shutil.which("uv", path=os.pathsep.join((str(SCRIPTS), os.environ["PATH"])))
+    assert uv, "other environments are installed with uv: pip install uv"
+    return uv
 
 
 def run(command, cwd, env=None, **options):

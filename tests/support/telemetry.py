@@ -82,6 +82,12 @@ def outcome(span):
     return span.attributes["firsttoken.outcome"]
 
 
+def wait_parts(span):
+    """The seconds of each part of the wait that the span has, by the part's short name."""
+    found, prefix = span.attributes, "firsttoken.wait."
+    return {name.removeprefix(prefix): found[name] for name in found if name.startswith(prefix)}
+
+
 async def collect_garbage(wait_for_reports=True):
     """Collect, and let the event loop close the generators that were found."""
     # Old releases of LiteLLM keep their latest stream here.

@@ -3,14 +3,13 @@
 import contextlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
 
 from tests.benchmarks.cost.contenders import CONTENDERS, PACKAGES
-from tests.support.program import ROOT, SCRIPTS
+from tests.support.program import ROOT, find_uv
 
 # One hash seed, so that no worker's dictionaries are laid out more luckily than another's.
 ENVIRONMENT = {**os.environ, "LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHONHASHSEED": "0"}
@@ -34,8 +33,7 @@ def install_commit(folder, commit):
 
 def install_peers(folder):
     """Gives the Python of each environment, and prints the version of each peer."""
-    uv = shutil.which("uv", path=os.pathsep.join((str(SCRIPTS), os.environ["PATH"])))
-    assert uv, "the benchmark installs the peers with uv: pip install uv"
+    uv = find_uv()
     sdks = _as_ours("openai", "anthropic", "litellm")
     telemetry = _as_ours("opentelemetry-sdk", "opentelemetry-instrumentation")
     pythons = {"firsttoken": sys.executable}

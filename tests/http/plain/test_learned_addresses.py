@@ -8,20 +8,13 @@ from firsttoken.dialects.stream_paths import MOST_LEARNED_ADDRESSES
 from tests.support.plain_http import ASKS, UNKNOWN, each_library
 from tests.support.script import MODEL, answer
 from tests.support.server import Gate, Response, ScriptedServer, refusal
-from tests.support.telemetry import outcome, until
+from tests.support.telemetry import outcome, until, wait_parts
 from tests.support.wires import ChatWire, MessagesWire
 
 pytestmark = pytest.mark.usefixtures("plain")
 one_library = each_library(lambda library: library.name == "urllib3")
 NO_FLAG = {"model": MODEL, "question": "Why?"}
-PROGRESS = Response(
-    [b'data: {"percent": 50}\n\n'] * 5, headers={"content-type": "text/event-stream"}
-)
-
-
-def parts(span):
-    prefix = "firsttoken.wait."
-    return {name.removeprefix(prefix) for name in span.attributes if name.startswith(prefix)}
+PROGRESS = Response([b'data: {"percent": 50}\n\n'] * 5)
 
 
 def outcomes(telemetry):
@@ -35,8 +28,8 @@ async def test_the_second_stream_has_every_part_of_the_wait(library, server, tel
     await library.run(server.url + UNKNOWN + "?attempt=2")
 
     first, second = telemetry.spans
-    assert parts(first) == {"provider", "program"}
-    assert parts(second) == {"sdk", "retries", "pool", "connect", "provider", "program"}
+    assert wait_parts(first).keys() == {"provider", "program"}
+    assert wait_parts(second).keys() == {"sdk", "retries", "pool", "connect", "provider", "program"}
 
 
 @each_library()

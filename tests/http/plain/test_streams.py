@@ -26,7 +26,7 @@ from tests.support.plain_http import (
 from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
 from tests.support.script import MODEL, Failure, Finish, Opening, Text, Usage, answer
 from tests.support.server import Pause, Response
-from tests.support.telemetry import FIRST_TOKEN, event, outcome
+from tests.support.telemetry import FIRST_TOKEN, event, outcome, wait_parts
 from tests.support.wires import ChatWire, CompletionsWire, MessagesWire, ResponsesWire
 
 pytestmark = pytest.mark.usefixtures("plain")
@@ -106,8 +106,7 @@ async def test_the_parts_of_the_wait(library, path, server, telemetry):
     server.queue(ChatWire.response(*answer(), before_headers=Pause(0.1), headers=headers))
     await library.run(server.url + path)
 
-    found, prefix = telemetry.span.attributes, "firsttoken.wait."
-    parts = {name.removeprefix(prefix): found[name] for name in found if name.startswith(prefix)}
+    found, parts = telemetry.span.attributes, wait_parts(telemetry.span)
     seen_as_sent = {"sdk", "retries", "pool", "connect"} if path == KNOWN else set()
     assert parts.keys() == {"provider", "program"} | seen_as_sent
     assert sum(parts.values()) == pytest.approx(found[TTFT])
