@@ -405,6 +405,8 @@ def test_what_would_expand_past_the_limit_is_refused(cli, folder, kind):
 
 
 def test_the_limit_is_not_on_the_size_of_a_file(cli, folder, monkeypatch):
+    # In this order: `documents` copies the limit when it is imported, and would keep the low one.
+    monkeypatch.setattr("firsttoken.report.files.documents.MOST_BYTES", 1 << 19)
     monkeypatch.setattr("firsttoken.report.files.packing.MOST_BYTES", 1 << 19)
     chatter = random.Random(1).randbytes(1 << 19).hex("\n", 40).encode()
     source = folder(zstd(chatter + b"\n" + CLEAN))

@@ -133,6 +133,8 @@ def test_what_went_wrong_is_said(cli, store):
 def test_an_id_that_finds_none_or_several(cli, store, monkeypatch):
     made = [ours(None) | {"traceId": f"ab{n:030x}"} for n in (1, 2, 2, 2)]
     source = store(made)
+    # First, because the readers copy the limit when they are imported, and would keep the low one.
+    assert cli("show", source, made[1]["traceId"]).code == 0
     monkeypatch.setattr("firsttoken.report.traces.MOST_SPANS", 2)
 
     for arguments, words in (
