@@ -19,6 +19,7 @@ from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.pauses import uses_real_pauses
 from tests.support.script import MODEL, Finish, Opening, Text, Usage, answer
 from tests.support.server import Cut, Gate, Pause, Response, refusal
+from tests.support.telemetry import wait_parts
 from tests.support.wires import ChatWire
 
 pytestmark = uses_real_pauses
@@ -155,10 +156,6 @@ async def late_reader(client):
     return "program"
 
 
-def parts_of(span):
-    return {part: span.attributes.get(f"firsttoken.wait.{part}") for part in PARTS}
-
-
 @pytest.mark.parametrize(
     "scene", [slow_provider, rate_limit, slow_handshake, full_pool, blocked_loop, late_reader]
 )
@@ -173,7 +170,8 @@ async def test_each_delay_lands_in_its_part(transport, scene, telemetry, instrum
         planted = await scene(client)
 
     span = max(telemetry.streams, key=lambda span: span.start_time)
-    parts, attributes = parts_of(span), span.attributes
+    parts, attributes = wait_parts(span), span.attributes
+    assert parts.keys() == set(PARTS)
     assert sum(parts.values()) == pytest.approx(attributes["firsttoken.time_to_first_token"], 1e-9)
     assert parts.pop(planted) > DELAY - 0.1
     assert max(parts.values()) < 0.15, parts
@@ -200,7 +198,7 @@ def test_the_programs_own_trace_hook_sees_the_same(server, telemetry, instrument
 
     assert "connection.connect_tcp.complete" in without_us
     assert steps_traced() == without_us
-    assert parts_of(telemetry.span)["connect"] > 0
+    assert wait_parts(telemetry.span)["connect"] > 0
 
 
 def test_a_slow_hook_of_the_clients_is_not_a_wait_for_the_pool(server, telemetry, instrument):
@@ -209,7 +207,8 @@ def test_a_slow_hook_of_the_clients_is_not_a_wait_for_the_pool(server, telemetry
     hooks = {"request": [lambda _: time.sleep(0.3)]}
     list(openai_on(server.url, "Httpx", event_hooks=hooks)())
 
-    parts = parts_of(telemetry.span)
+    parts = wait_parts(telemetry.span)
+    assert parts.keys() == set(PARTS)
     assert parts.pop("sdk") >= 0.3 > 2 * max(parts.values())
 
 
@@ -228,15 +227,15 @@ def test_a_proxys_tunnel_is_a_part_of_connecting(server, telemetry, instrument):
         client.chat.completions.create(model=MODEL, messages=MESSAGES, stream=True)
 
     assert server.requests[0].method == "CONNECT"
-    assert parts_of(telemetry.span)["connect"] >= 0.3
-    assert parts_of(telemetry.span)["provider"] == 0
+    assert wait_parts(telemetry.span)["connect"] >= 0.3
+    assert wait_parts(telemetry.span)["provider"] == 0
 
 
 @pytest.mark.usefixtures("instrumented")
 async def test_every_sdk_has_parts_that_add_up_and_counts_them(driver, server, telemetry):
     await driver.run(server, Opening(), Pause(0.05), Text("w0"), Finish(Usage()))
 
-    parts = {part: value for part, value in parts_of(telemetry.span).items() if value is not None}
+    parts = wait_parts(telemetry.span)
     first_token = telemetry.span.attributes["firsttoken.time_to_first_token"]
     assert sum(parts.values()) == pytest.approx(first_token, abs=1e-6)
     assert min(parts.values()) >= 0
@@ -257,7 +256,7 @@ async def test_a_refused_call_has_its_parts_its_reason_and_its_request_id(
 
     span = telemetry.span
     duration = (span.end_time - span.start_time) / 1e9
-    assert sum(filter(None, parts_of(span).values())) == pytest.approx(duration, abs=1e-6)
+    assert sum(wait_parts(span).values()) == pytest.approx(duration, abs=1e-6)
     assert span.attributes["firsttoken.retry_reasons"] == ("400",)
     assert span.attributes["firsttoken.server.request_id"] == "req_1"
     (point,) = telemetry.points("firsttoken.attempts.failed")
