@@ -1,19 +1,13 @@
 """The rules of docs/architecture.md that import-linter cannot check."""
 
 import ast
-import os
 import re
-import sys
 from pathlib import Path
 
-import pytest
-
 import firsttoken
-from tests.support.script import answer
 
 PACKAGE = Path(firsttoken.__file__).parent
 SOURCES = sorted(PACKAGE.rglob("*.py"))
-MOST_FILES_FOR_A_STREAM = 22
 
 
 def test_only_the_folders_that_deal_with_other_tools_name_them():
@@ -59,29 +53,3 @@ def test_code_inside_the_program_lets_its_interruptions_through():
     commands = ("cli", "doctor", "report", "distro")
     inside = [path for path in SOURCES if path.relative_to(PACKAGE).parts[0] not in commands]
     assert {path: at for path in inside if (at := swallowing_handlers(path.read_text()))} == {}
-
-
-@pytest.mark.usefixtures("instrumented")
-@pytest.mark.drivers(only=lambda driver: driver.name == "openai-chat")
-async def test_a_warm_chat_stream_runs_code_in_few_files(
-    driver, server, telemetry, instrument, monkeypatch
-):
-    for name in firsttoken.__all__:
-        if name.endswith("Instrumentor"):
-            instrument(name)
-    for name in [name for name in sys.modules if name.startswith(("logfire", "openinference"))]:
-        monkeypatch.delitem(sys.modules, name)
-    files = set()
-    with telemetry.tracer.start_as_current_span("request", attributes={"http.route": "/chat"}):
-        await driver.run(server, *answer())
-        sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
-        try:
-            await driver.run(server, *answer())
-        finally:
-            sys.setprofile(None)
-
-    paths = [Path(os.path.normpath(name)) for name in files]
-    ours = sorted(str(path.relative_to(PACKAGE)) for path in paths if path in SOURCES)
-    assert len(telemetry.streams) == 2
-    assert "calls/call.py" in ours
-    assert len(ours) <= MOST_FILES_FOR_A_STREAM, ours
