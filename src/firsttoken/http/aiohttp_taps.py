@@ -70,7 +70,7 @@ def _patch(aiohttp: Any) -> Iterator[Undo]:
         (aiohttp.ClientResponse, "release", _wrap_close),
     ):
         original = getattr(owner, name)
-        yield patches.replace(owner, name, functools.wraps(original)(make(original)))
+        yield patches.replace(owner, name, patches.looking_like(original, make(original)))
 
 
 def _wrap_wait(original: Any) -> Any:

@@ -131,7 +131,6 @@ def _httpcore(module: ModuleType) -> Iterator[Undo]:
     trace = module._trace.Trace
     original = trace.__init__
 
-    @functools.wraps(original)
     def begin(
         self: Any, name: str, logger: Any, request: Any = None, *more: Any, **named: Any
     ) -> None:
@@ -140,7 +139,7 @@ def _httpcore(module: ModuleType) -> Iterator[Undo]:
             is_tunnel = getattr(request, "method", None) == b"CONNECT"
             _step(CONNECT if is_tunnel else _PART_OF_STEP[name])
 
-    yield patches.replace(trace, "__init__", begin)
+    yield patches.replace(trace, "__init__", patches.looking_like(original, begin))
 
 
 def _aiohttp(module: ModuleType) -> Iterator[Undo]:

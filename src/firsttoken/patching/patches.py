@@ -1,5 +1,6 @@
 """Puts wrappers in place with wrapt, and takes them out without disturbing anyone else's."""
 
+import contextlib
 import copy
 import functools
 import inspect
@@ -59,6 +60,16 @@ class _Method(wrapt.FunctionWrapper):  # type: ignore[type-arg]
     __bound_function_wrapper__ = _BoundMethod
 
 
+def looking_like(original: Any, wrapper: Any) -> Any:
+    """Give a plain function the name, the documentation and the signature of the one it wraps."""
+    functools.update_wrapper(wrapper, original)
+    # `inspect.getfullargspec` does not follow `__wrapped__`, and respx relies on it. A built-in
+    # function may have no signature, and from Python 3.14 reading one evaluates its annotations.
+    with contextlib.suppress(ValueError, TypeError, NameError):
+        wrapper.__signature__ = inspect.signature(original)
+    return wrapper
+
+
 def replace(owner: Any, name: str, replacement: object) -> Undo:
     """Set an attribute. Undoing leaves it alone if another tool has replaced it since."""
     original = vars(owner).get(name, _MISSING)
@@ -99,7 +110,6 @@ def wrap(
     elif only_if is not None and type(original) is FunctionType:
         wrapped = _gated(original, wrapper, only_if, switch)
         if unmarked and not hasattr(original, "__wrapped__"):
-            wrapped.__signature__ = inspect.signature(original)
             del wrapped.__wrapped__
     else:
         wrapped = _Method(original, wrapper, switch)
@@ -157,7 +167,7 @@ def _gated(original: Any, wrapper: Wrapper, only_if: KeywordTest, switch: list[b
         return await original(instance, *args, **kwargs)
 
     is_async = inspect.iscoroutinefunction(original)
-    gate = functools.wraps(original)(async_method if is_async else method)
+    gate = looking_like(original, async_method if is_async else method)
     _gates.add(gate)
     return gate
 

@@ -26,7 +26,9 @@ def watching_streamer(call: Call, streamer: Any) -> Iterator[None]:
         if call.timeline.samples is not None:
             reply.decode = getattr(getattr(streamer, "tokenizer", None), "decode", None)
         for name, make in (("put", _watch_put), ("end", _watch_end)):
-            undo.append(patches.replace(streamer, name, make(call, getattr(streamer, name))))
+            original = getattr(streamer, name)
+            wrapper = patches.looking_like(original, make(call, original))
+            undo.append(patches.replace(streamer, name, wrapper))
     except Exception:
         call.fault("attaching to a streamer")
         call.timeline.lose_count()

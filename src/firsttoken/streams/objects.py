@@ -27,7 +27,8 @@ def watch_stream(call: Call, stream: Any) -> Any:
     elif hasattr(kind, "__next__") or hasattr(kind, "__anext__"):
         _patch(kind, _patch_bases)
         if inspect.isfunction(own_close := getattr(stream, "__dict__", {}).get("close")):
-            patches.replace(stream, "close", _wrap_own_close(stream, own_close))
+            close = patches.looking_like(own_close, _wrap_own_close(stream, own_close))
+            patches.replace(stream, "close", close)
     else:
         call.unwatchable()
         return stream
@@ -57,7 +58,7 @@ def _patch_class(owner: type) -> Iterator[Undo]:
         return
     for name, make in _WRAPPERS.items():
         if (original := vars(owner).get(name)) and not hasattr(original, "firsttoken_watches"):
-            wrapper: Any = functools.wraps(original)(make(original))
+            wrapper = patches.looking_like(original, make(original))
             wrapper.firsttoken_watches = True
             yield patches.replace(owner, name, wrapper)
 

@@ -133,9 +133,8 @@ class WatchedSocket:
         self._is_async = inspect.iscoroutinefunction(socket.recv)
         for name, wrap in _ASYNC_WRAPPERS if self._is_async else _WRAPPERS:
             original = getattr(socket, name)
-            patches.replace(
-                socket, name, functools.wraps(original)(functools.partial(wrap, self, original))
-            )
+            wrapper = functools.partial(wrap, self, original)
+            patches.replace(socket, name, patches.looking_like(original, wrapper))
 
     # For the dialect
 
