@@ -26,7 +26,7 @@ def read_v2_event(event: Any, reply: Reply) -> ChunkOutput:
         content = fields(message.get("content"))
         return text(content.get("text")) or _reasoning(content.get("thinking"))
     if kind == "tool-plan-delta":
-        return _reasoning(message.get("tool_plan") or delta.get("tool_plan"))
+        return _reasoning(message.get("tool_plan")) or _reasoning(delta.get("tool_plan"))
     if kind in ("tool-call-start", "tool-call-delta"):
         function = fields(
             fields(message.get("tool_calls") or delta.get("tool_call")).get("function")
@@ -49,7 +49,7 @@ def read_v1_event(event: Any, reply: Reply) -> ChunkOutput:
         return of_choice(top.get("index"), text(top.get("text")) or None)
     if kind == "tool-calls-chunk":
         call = fields(top.get("tool_call_delta"))
-        plan = _reasoning(top.get("text") or call.get("text"))
+        plan = _reasoning(top.get("text")) or _reasoning(call.get("text"))
         return whole_tool_call(call.get("name"), call.get("parameters"), reply) or plan
     if kind == "tool-calls-generation" and not reply.tool_calls:  # Otherwise it repeats the chunks.
         calls = [fields(call) for call in items(top.get("tool_calls"))]
@@ -71,7 +71,7 @@ def read_v1_event(event: Any, reply: Reply) -> ChunkOutput:
 
 
 def _reasoning(thought: Any) -> Output | None:
-    return Output(semconv.KIND_REASONING, thought) if text(thought) else None
+    return Output(semconv.KIND_REASONING, text(thought)) if text(thought) else None
 
 
 def _read_end(reason: Any, usage: Fields, reply: Reply) -> None:

@@ -31,7 +31,15 @@ def items(value: Any) -> Sequence[Any]:
 
 
 def text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
+    """Some servers send a token that looks like a number as a JSON number, which may be 0."""
+    if isinstance(value, str):
+        return value
+    return str(value) if type(value) in (int, float) else ""
+
+
+def is_text(value: Any) -> bool:
+    """Whether a field has a type that `text` reads, even if it is empty."""
+    return type(value) in (str, int, float)
 
 
 def label(value: Any) -> str | None:

@@ -131,7 +131,7 @@ def _read_content(content: Fields, reply: Reply) -> ChunkOutput:
 
 def _read_summary(summary: Any, reply: Reply) -> ChunkOutput:
     found = fields(summary)
-    if not (found.get("text") or found.get("data")):
+    if not (text(found.get("text")) or found.get("data")):
         return None
     reply.reasoning_summarised = True
     return Output(semconv.KIND_REASONING, text(found.get("text")))

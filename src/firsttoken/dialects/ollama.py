@@ -25,8 +25,8 @@ def read_ollama_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     if top.get("done") is True:
         _read_end(top, reply)
     part = fields(top.get("message")) or top
-    content = text(part.get("content") or top.get("response"))
-    thought, calls = part.get("thinking"), part.get("tool_calls")
+    content = text(part.get("content")) or text(top.get("response"))
+    thought, calls = text(part.get("thinking")), part.get("tool_calls")
     image = top.get("image") or part.get("images")
     if not (thought or calls or image):
         # An image is drawn in steps, and the chunks before it count them.
@@ -34,7 +34,7 @@ def read_ollama_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     functions = (fields(fields(call).get("function")) for call in items(calls))
     return merge_outputs(
         [
-            Output(semconv.KIND_REASONING, thought) if thought and text(thought) else None,
+            Output(semconv.KIND_REASONING, thought) if thought else None,
             content,
             *(whole_tool_call(f.get("name"), f.get("arguments"), reply) for f in functions),
             Output(semconv.KIND_IMAGE) if image else None,

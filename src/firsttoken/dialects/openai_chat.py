@@ -177,10 +177,13 @@ def _read_choice(choice: Fields, reply: Reply) -> ChunkOutput:
     if (reason := choice.get("finish_reason")) or "error" in choice:
         _read_finish(reason, choice, reply)
     delta = fields(choice.get("delta")) or choice
-    content = delta.get("content") or choice.get("text") or delta.get("text")
-    filled_fields = compress(delta, delta.values())
+    content = delta.get("content")
+    if not (content and isinstance(content, (str, list))):
+        content = text(content) or text(choice.get("text")) or text(delta.get("text"))
+    # With no text, any field may hold the number 0 as its output.
+    filled_fields = compress(delta, delta.values() if content else map(_is_filled, delta.values()))
     if not isinstance(content, list) and _OTHER_OUTPUT.isdisjoint(filled_fields):
-        output: ChunkOutput = (content or None) if isinstance(content, str) else None
+        output: ChunkOutput = content or None
     elif delta.get("role") == "tool":  # The result of a tool that the provider has run
         return PROGRESS
     else:
@@ -192,13 +195,17 @@ def _read_choice(choice: Fields, reply: Reply) -> ChunkOutput:
     return of_choice(count(choice["index"]), output) if choice.get("index") else output
 
 
+def _is_filled(value: Any) -> bool:
+    return bool(value or (value is not None and text(value)))
+
+
 def _read_parts(parts: list[Any]) -> Iterator[ChunkOutput]:
     """Mistral and Databricks send `content` as a list, with the reasoning in it."""
     for part in parts:
         found = fields(part)
         thinking = found.get("thinking") or found.get("summary")
         pieces = (text(fields(piece).get("text")) for piece in items(thinking))
-        if thought := text(thinking) or "".join(pieces):
+        if thought := text(found.get("thinking")) or text(thinking) or "".join(pieces):
             yield Output(semconv.KIND_REASONING, thought)
         elif found.get("type") == "image_url":
             yield Output(semconv.KIND_IMAGE)
@@ -223,7 +230,7 @@ def _read_reasoning(delta: Fields, reply: Reply) -> Output | None:
         or text(delta.get("thinking"))
         or "".join(text(detail.get("text")) or text(detail.get("summary")) for detail in details)
     )
-    if thought or any(block.get("thinking") or block.get("data") for block in blocks):
+    if thought or any(text(block.get("thinking")) or block.get("data") for block in blocks):
         return Output(semconv.KIND_REASONING, thought)
     return None
 
@@ -236,12 +243,13 @@ def _read_rest(delta: Fields, reply: Reply) -> Iterator[Output]:
         calls.append({"function": function})
     for call in calls:
         tool = fields(call.get("function") or call.get("custom"))
-        name, arguments = text(tool.get("name")), tool.get("arguments") or tool.get("input")
+        name = text(tool.get("name"))
+        arguments = text(tool.get("arguments")) or text(tool.get("input"))
         reply.tool_calls += bool(name)
-        if name or arguments or call.get("id"):
-            yield Output(semconv.KIND_TOOL_CALL, name + text(arguments))
+        if name or arguments or tool.get("arguments") or tool.get("input") or call.get("id"):
+            yield Output(semconv.KIND_TOOL_CALL, name + arguments)
     audio = fields(delta.get("audio"))
-    if audio.get("data") or audio.get("transcript"):
+    if audio.get("data") or text(audio.get("transcript")):
         yield Output(semconv.KIND_AUDIO, text(audio.get("transcript")))
     if items(delta.get("images")):
         yield Output(semconv.KIND_IMAGE)

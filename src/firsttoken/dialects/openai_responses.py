@@ -108,7 +108,7 @@ def _read_item_end(kind: str, reply: Reply) -> ChunkOutput:
 
 
 def _read_delta(name: str, delta: Any, reply: Reply) -> ChunkOutput:
-    if not delta:
+    if not (delta or text(delta)):
         return None
     if "reasoning" in name:
         reply.reasoning_summarised |= "summary" in name

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.cohere import read_cohere_request, read_v1_event, read_v2_event
-from firsttoken.dialects.fields import Fields, fields, items, text
+from firsttoken.dialects.fields import Fields, fields, is_text, items, text
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
 from firsttoken.dialects.groq import read_groq_chunk
 from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
@@ -93,7 +93,7 @@ def _name_of_dialect(event: Fields) -> str:
         first = fields(choices[0])
         if isinstance(first.get("delta"), dict) and event.get("object") != "text_completion":
             return "chat"
-        if isinstance(first.get("text"), str) and ("index" in first or "finish_reason" in first):
+        if is_text(first.get("text")) and ("index" in first or "finish_reason" in first):
             return "completions"
     if event.get("object") == "chat.completion.chunk" or "prompt_filter_results" in event:
         return "chat" if choices or event.get("object") else ""  # Azure opens both APIs alike.
@@ -113,7 +113,7 @@ def _name_of_dialect(event: Fields) -> str:
     if isinstance(event.get("done"), bool) and "model" in event:
         if isinstance(event.get("message"), dict):
             return "ollama-chat"
-        return "ollama-generate" if isinstance(event.get("response"), str) else ""
+        return "ollama-generate" if is_text(event.get("response")) else ""
     return ""
 
 

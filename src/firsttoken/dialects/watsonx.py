@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from firsttoken.dialects.fields import Fields, count, fields, items, real_label, text
+from firsttoken.dialects.fields import Fields, count, fields, is_text, items, real_label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.running_totals import RunningReply
@@ -52,7 +52,7 @@ class GenerationReply(RunningReply):
 def read_generation_chunk(chunk: Any, reply: Reply) -> ChunkOutput:
     """A chunk is an event, or the text of one that the reply has been shown."""
     assert isinstance(reply, GenerationReply)
-    if not isinstance(chunk, str):
+    if not (isinstance(chunk, str) or is_text(chunk)):
         reply.note(chunk)
         return reply.latest
-    return (reply.latest or chunk) if chunk else None
+    return (reply.latest or words) if (words := text(chunk)) else None
