@@ -140,11 +140,18 @@ def test_a_pace_is_never_a_guess(report):
     assert paces == {"counted": approx(10), "estimated": None, "withheld": None, "reasoned": None}
 
 
-def test_the_waits_of_an_adopted_span_add_up_from_its_own_start(report):
-    total = report([ours(1.0, more={"firsttoken.time_to_first_token": 0.8})])["total"]
+@pytest.mark.parametrize("span_start", [-0.5, 0.25, 1.5])
+def test_an_adopted_span_has_the_figures_of_the_call_whenever_it_starts(cli, store, span_start):
+    adopted = ours(1.0, more={"firsttoken.time_to_first_answer": 1.2})
+    adopted["startTimeUnixNano"] = str(int(adopted["startTimeUnixNano"]) + int(span_start * 1e9))
+    source = store([adopted])
+    total = cli("report", source, "--json").json["total"]
 
-    assert total["mean_wait"] == approx({"headers": 0.45, "first_token": 0.5, "program": 0.05})
-    assert total["answer"]["p50"] == approx(1.2)
+    assert (total["ttft"]["p50"], total["answer"]["p50"]) == approx((1.0, 1.2))
+    assert total["mean_wait"] == approx({"headers": 0.25, "first_token": 0.7, "program": 0.05})
+    assert total["markers"]["firsttoken"] == 1
+    assert cli("check", source, "ttft.p50>0.99s", "ttft.p50<1.01s").code == 0
+    assert "first token after 1.00 s" in cli("show", source, "--slowest").out
 
 
 def nested(*makers):
@@ -291,3 +298,17 @@ def test_what_the_page_and_compare_ask_for(store, monkeypatch):
             "m": {"ttft": approx([times[39], times[0], times[6]]), "answer": []},
             "stalled": {"ttft": approx([0.05])},
         }
+
+
+def test_the_timeline_of_an_adopted_span_is_drawn_from_the_start_of_the_call(store):
+    from firsttoken.report import charts
+
+    adopted = ours(1.0, chunks=[1.5], lasts=2.0)
+    adopted["startTimeUnixNano"] = str(int(adopted["startTimeUnixNano"]) - 500_000_000)
+    with contextlib.closing(open_source([store([adopted])], Selection(), timelines=1)) as source:
+        (stream,) = source.summarize(1).slowest
+        chart = charts.timelines([("m", stream, source.chunks(stream))])
+
+    drawn = {trace["name"]: trace for trace in chart["data"]}
+    assert drawn["answer"]["base"] + drawn["answer"]["x"] == approx([1.0, 1.0])
+    assert drawn["recorded chunk"]["x"] == approx([1.5])

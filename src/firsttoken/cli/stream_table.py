@@ -109,7 +109,9 @@ def _row(span: dict[str, Any], attributes: dict[str, Any]) -> Row | None:
 
     if not (end := event(_END_EVENTS)):
         return None
-    ttfb_ms = event(_FIRST_EVENTS).get(semconv.TTFB_MS)
+    # The event counts from the span's start, which on an adopted span is not the call's.
+    measured = attributes.get(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)
+    ttfb_ms = event(_FIRST_EVENTS).get(semconv.TTFB_MS) if measured is None else measured * 1000
     first_token = "-" if ttfb_ms is None else f"{ttfb_ms:.0f} ms"
     return (
         _name(attributes.get(semconv.GEN_AI_REQUEST_MODEL, "-")),

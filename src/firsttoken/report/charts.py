@@ -132,7 +132,8 @@ def over_time(
 
 
 def _phases(stream: Stream, chunks: Sequence[float]) -> Iterator[tuple[str, float, float]]:
-    headers, end = stream.wait_headers or 0, max(stream.duration or 0, stream.ttft)
+    headers = stream.wait_headers or 0
+    end = max(stream.duration - stream.call_offset if stream.duration else 0, stream.ttft)
     # Our spans that reason and never answer have a wait for headers but no time to first answer.
     only_reasoned = stream.answer is None and stream.wait_headers is not None
     answer = end if only_reasoned else stream.answer or stream.ttft
@@ -145,7 +146,11 @@ def _phases(stream: Stream, chunks: Sequence[float]) -> Iterator[tuple[str, floa
 
 
 def timelines(streams: Sequence[tuple[str, Stream, Sequence[float]]]) -> Chart:
-    """A row for each label, stream and its chunks' times."""
+    """A row for each label, stream and its chunks' times. Each is drawn from its call's start."""
+    streams = [
+        (label, stream, [at - stream.call_offset for at in chunks])
+        for label, stream, chunks in streams
+    ]
     bars = [
         (phase, row, start, stop - start)
         for row, (_, stream, chunks) in enumerate(streams)

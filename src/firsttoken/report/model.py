@@ -217,6 +217,8 @@ class Stream:
     answer: float | None
     longest_gap: float | None
     stalls: float | None
+    #: From the start of an adopted span to that of the call. `duration` is the span's.
+    call_offset: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ def _group_record(group: Group) -> dict[str, Any]:
 def _stream_record(stream: Stream) -> dict[str, Any]:
     record = dataclasses.asdict(stream)
     record["start"] = to_datetime(record.pop("start_ns")).isoformat()
+    del record["call_offset"]
     stalls = None if stream.stalls is None else round(stream.stalls)
     return record | {"name": stream.name or None, "stalls": stalls}
 

@@ -192,10 +192,12 @@ def _times(span: Span, *names: str) -> list[float]:
 
 
 def _first_token(span: Span) -> float | None:
+    if (measured := span.number(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)) is not None:
+        return measured
     if ours := _times(span, *vocabulary.FIRST_TOKEN_EVENTS):
         return ours[0]
     if span.text(semconv.FIRSTTOKEN_OUTCOME):
-        return span.number(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)
+        return None
     theirs = _times(span, vocabulary.OPENINFERENCE_EVENT)
     return theirs[0] if theirs else span.number(semconv.GEN_AI_RESPONSE_TIME_TO_FIRST_CHUNK)
 
@@ -227,20 +229,21 @@ def _stream_rows(span: Span, row: Row) -> Iterator[Row]:
     notes = [*row.notes, *_stream_notes(span, details)]
     yield replace(row, kind=STREAM, notes=notes, details=details)
     # An adopted span starts before the call that the parts count from.
-    measured = span.number(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)
-    at = shift = 0.0 if ttft is None or measured is None else max(ttft - measured, 0)
+    marked = _times(span, *vocabulary.FIRST_TOKEN_EVENTS)
+    at = max(marked[0] - ttft, 0) if marked and ttft is not None else 0.0
     for name, seconds in (parts or {"until first token": ttft or 0}).items():
         if seconds >= _SHORTEST:
             yield Row(PART, name, at, seconds, 1)
         at += seconds
     if ttft is None:
         return
-    answer = max((span.number(semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER) or 0) + shift, ttft)
-    for name, start, end in (("reasoning", ttft, answer), ("output", answer, row.duration)):
+    first = marked[0] if marked else ttft
+    answer = first + max((span.number(semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER) or 0) - ttft, 0)
+    for name, start, end in (("reasoning", first, answer), ("output", answer, row.duration)):
         if end - start >= _SHORTEST:
             yield Row(OUTPUT, name, start, end - start, 1)
     chunks = _times(span, *vocabulary.CHUNK_EVENTS)
-    for start, end in locate_stalls(ttft, chunks, row.duration, stalls, gap):
+    for start, end in locate_stalls(first, chunks, row.duration, stalls, gap):
         yield Row(STALL, "stall", start, end - start, 1)
 
 

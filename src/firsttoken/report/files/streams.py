@@ -32,11 +32,11 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
         return when(beside != "").then(pl.struct(beside.alias("place"), "model").hash())
 
     # Where firsttoken read the stream and saw no output, another tool has timed an empty chunk.
-    may_fall_back = ~col("measured") | col("first_token").is_not_null()
+    may_fall_back = ~col("measured")
     ours = col("measured") | col("completed") | col("ours_ns").is_not_null()
     ended_without = when(col("measured")).then(col("first_token").is_null())
     marker = (
-        when(col("by_ours").is_not_null())
+        when(col("first_token").is_not_null() | col("by_ours").is_not_null())
         .then(lit(vocabulary.OURS))
         .when(col("by_theirs").is_not_null())
         .then(lit(vocabulary.OPENINFERENCE))
@@ -67,7 +67,8 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
         .then((col("output_tokens") - 1) / flowing)
     )
     # Our attributes count from the SDK's call, and an adopted span can start at another moment.
-    shift = col("ttft") - col("first_token")
+    call_offset = (col("ours_ns") - col("start_ns")) / 1e9 - col("first_token")
+    fallback = when(may_fall_back).then("first_chunk")
     after_headers = (col("first_token") - col("headers")).clip(0)
     program = when(after_headers.is_not_null()).then(
         pl.min_horizontal(col("program").fill_null(0), after_headers)
@@ -86,9 +87,7 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
             by_theirs=when(may_fall_back).then(since_start("theirs_ns")),
             duration=since_start("end_ns"),
         )
-        .with_columns(
-            ttft=pl.coalesce("by_ours", "by_theirs", when(may_fall_back).then("first_chunk"))
-        )
+        .with_columns(ttft=pl.coalesce("first_token", "by_ours", "by_theirs", fallback))
         .select(
             *("trace_id", "span_id", "name", "start_ns", "ttft", "duration", "longest_gap"),
             *("stalls", "retries", "input_tokens", "output_tokens", "cache_hit"),
@@ -103,11 +102,12 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
             ours=ours,
             marker=marker.cast(pl.Enum(vocabulary.MARKERS)),
             outcome=outcome.cast(pl.Enum(vocabulary.OUTCOMES)),
-            answer=col("first_answer") + shift,
+            call_offset=call_offset.fill_null(0),
+            answer=when(col("first_token").is_not_null()).then("first_answer"),
             tokens_per_second=sane(pace),
             wait_headers=(col("ttft") - after_headers).clip(0),
-            wait_first_token=when(shift.is_not_null()).then(after_headers - program),
-            wait_program=when(shift.is_not_null()).then(program),
+            wait_first_token=after_headers - program,
+            wait_program=program,
         )
         .collect()
     )
