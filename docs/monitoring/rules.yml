@@ -41,6 +41,13 @@ groups:
               unless last_over_time(firsttoken_time_to_first_token_seconds_bucket[30m] offset 5m))
             or increase(firsttoken_time_to_first_token_seconds_bucket[5m])
           )
+      - record: firsttoken:time_to_cancel_seconds_bucket:increase5m
+        expr: |
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, le) (
+            (firsttoken_time_to_cancel_seconds_bucket
+              unless last_over_time(firsttoken_time_to_cancel_seconds_bucket[30m] offset 5m))
+            or increase(firsttoken_time_to_cancel_seconds_bucket[5m])
+          )
       - record: firsttoken:wait_seconds:increase5m
         expr: |
           sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, part) (
@@ -115,23 +122,45 @@ groups:
 
       # The objective as a bucket's label. Some versions of Prometheus spell 2 as "2.0".
       - record: firsttoken:slo_bucket:by_model
-        expr: count_values by (gen_ai_request_model) ("le", firsttoken:slo_objective:by_model)
+        expr: |
+          count_values by (gen_ai_request_model) ("le", firsttoken:slo_objective:by_model)
+          or label_replace(
+            count_values by (gen_ai_request_model) ("le", firsttoken:slo_objective:by_model),
+            "le", "${1}.0", "le", "([0-9]+)"
+          )
       - record: firsttoken:slo_hits:increase5m
         expr: |
           sum without (le) (
             firsttoken:time_to_first_token_seconds_bucket:increase5m
-            and on (gen_ai_request_model, le) (
-              firsttoken:slo_bucket:by_model
-              or label_replace(firsttoken:slo_bucket:by_model, "le", "${1}.0", "le", "([0-9]+)")
-            )
+            and on (gen_ai_request_model, le) firsttoken:slo_bucket:by_model
           )
-      # Streams with a first token, and those that failed or were cancelled while waiting for one.
+      # Calls that were cancelled with no first token. Hedged and speculative ones are cancelled
+      # early, before the objective has passed, and are neither hits nor misses.
+      - record: firsttoken:cancelled_early:increase5m
+        expr: |
+          sum without (le) (
+            firsttoken:time_to_cancel_seconds_bucket:increase5m
+            and on (gen_ai_request_model, le) firsttoken:slo_bucket:by_model
+          )
+      # Rounded, or the error of two sums would be a miss. With no bucket to tell by, all are late.
+      - record: firsttoken:cancelled_late:increase5m
+        expr: |
+          round(
+            sum without (le) (firsttoken:time_to_cancel_seconds_bucket:increase5m{le="+Inf"})
+            - firsttoken:cancelled_early:increase5m,
+            0.000001
+          )
+          or sum without (outcome, first_token) (
+            firsttoken:streams:increase5m{outcome="cancelled", first_token="false"}
+          )
+      # Streams with a first token, and those that failed or were cancelled late without one.
       # A timeout of the SDK's is an error, and one of asyncio's is a cancellation.
       - record: firsttoken:slo_streams:increase5m
         expr: |
           sum without (outcome, first_token) (
             firsttoken:streams:increase5m{first_token="true"}
-            or firsttoken:streams:increase5m{outcome=~"error|truncated|cancelled"}
+            or firsttoken:streams:increase5m{outcome=~"error|truncated"}
+            or firsttoken:cancelled_late:increase5m
           )
       - record: firsttoken:slo_misses:increase5m
         expr: |

@@ -91,6 +91,61 @@ tests:
               summary: "m in j: streams fail"
               description: 20% ended in an error or were cut short.
 
+  - name: calls that are cancelled before the objective are no misses
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="complete", first_token="true"}'
+        values: 0+80x20
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="cancelled", first_token="false"}'
+        values: 0+80x20
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="2.0"}'
+        values: 0+80x20
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+80x20
+      - series: 'firsttoken_time_to_cancel_seconds_bucket{job="j", gen_ai_request_model="m", le="0.5"}'
+        values: 0+10x20
+      - series: 'firsttoken_time_to_cancel_seconds_bucket{job="j", gen_ai_request_model="m", le="2.0"}'
+        values: 0+80x20
+      - series: 'firsttoken_time_to_cancel_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+80x20
+    promql_expr_test:
+      - expr: round(firsttoken:slo_burn_rate:5m, 0.01)
+        eval_time: 10m
+        exp_samples: [{labels: '{job="j", gen_ai_request_model="m"}', value: 0}]
+    alert_rule_test:
+      - {eval_time: 10m, alertname: LLMFirstTokenBudgetBurningFast}
+      - {eval_time: 20m, alertname: LLMFirstTokenBudgetBurning}
+
+  - name: calls that are cancelled after it are misses, and the early ones do not thin them out
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="complete", first_token="true"}'
+        values: 0+80x20
+      - series: 'firsttoken_streams_total{job="j", gen_ai_request_model="m", outcome="cancelled", first_token="false"}'
+        values: 0+320x20
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="2"}'
+        values: 0+80x20
+      - series: 'firsttoken_time_to_first_token_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+80x20
+      - series: 'firsttoken_time_to_cancel_seconds_bucket{job="j", gen_ai_request_model="m", le="0.5"}'
+        values: 0+10x20
+      - series: 'firsttoken_time_to_cancel_seconds_bucket{job="j", gen_ai_request_model="m", le="2"}'
+        values: 0+300x20
+      - series: 'firsttoken_time_to_cancel_seconds_bucket{job="j", gen_ai_request_model="m", le="+Inf"}'
+        values: 0+320x20
+    promql_expr_test:
+      - expr: round(firsttoken:slo_burn_rate:5m, 0.01)
+        eval_time: 10m
+        exp_samples: [{labels: '{job="j", gen_ai_request_model="m"}', value: 20}]
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: LLMFirstTokenBudgetBurningFast
+        exp_alerts:
+          - exp_labels: {job: j, gen_ai_request_model: m, severity: page}
+            exp_annotations:
+              summary: "m in j: first tokens are late or missing"
+              description: The last hour spent the budget 20 times too fast.
+
   - name: one burst of failures counts, though its series is born with it and never grows
     interval: 1m
     input_series:

@@ -8,6 +8,9 @@ import openai
 
 import firsttoken
 
+#: The seconds after which the program cancels a model's calls. The objective is 2.
+PATIENCE = {"hedged": 0.5, "given-up": 2.1, "shown": 4}
+
 
 async def stream(client, model):
     timeout = 0.3 if model == "timing-out" else None
@@ -23,7 +26,7 @@ async def attempt(client, model, slots):
     async with slots:
         turn = firsttoken.start_turn("/chat") if model == "shown" else contextlib.nullcontext()
         with contextlib.suppress(Exception), turn:
-            await asyncio.wait_for(stream(client, model), 0.5 if model == "given-up" else None)
+            await asyncio.wait_for(stream(client, model), PATIENCE.get(model))
 
 
 async def main():

@@ -155,6 +155,10 @@ def after(seconds):
     return ChatWire.response(*steps)
 
 
+def never():
+    return ChatWire.response(Opening(), Gate())
+
+
 def test_the_histograms_p95_is_within_a_tenth_of_the_spans(service):
     seeded = random.Random(7)
     service.stream("spread", [after(seeded.lognormvariate(-1.8, 0.7)) for _ in range(150)])
@@ -172,8 +176,8 @@ def test_the_histograms_p95_is_within_a_tenth_of_the_spans(service):
     ("model", "response", "error_share"),
     [
         ("refusing", lambda: refusal(503), 1),
-        ("timing-out", lambda: ChatWire.response(Opening(), Gate()), 1),
-        ("given-up", lambda: ChatWire.response(Opening(), Gate()), 0),
+        ("timing-out", never, 1),
+        ("given-up", never, 0),
         ("cut-short", lambda: ChatWire.response(Opening()), 1),
         ("late", lambda: after(2.1), 0),
     ],
@@ -185,6 +189,13 @@ def test_a_first_token_that_is_late_or_never_comes_burns_the_budget(
 
     assert service.recorded("firsttoken:slo_burn_rate:5m", model, 5) == 100
     assert service.recorded("firsttoken:error_share:ratio5m", model, 5) == error_share
+
+
+def test_a_call_that_is_cancelled_before_the_objective_is_no_miss(service):
+    service.stream("hedged", [never() for _ in range(5)])
+
+    assert service.recorded("firsttoken:cancelled_early:increase5m", "hedged", 5) == 5
+    assert service.recorded("firsttoken:slo_misses:increase5m", "hedged", 5) == 0
 
 
 def test_the_burn_rate_is_the_spans_share_of_misses_over_the_budget(service):
@@ -219,8 +230,8 @@ def offered_by(monitor, **chosen):
 def test_every_query_of_the_dashboard_returns_data(service):
     # Twice, because a rate needs a series to have grown. The long one is for a scrape to see open.
     for batch in (1, 2):
-        service.stream("shown", [after(0.05), after(3), refusal(500)])
-        service.recorded("firsttoken:error_share:ratio5m", "shown", 3 * batch)
+        service.stream("shown", [after(0.05), after(3), refusal(500), never()])
+        service.recorded("firsttoken:error_share:ratio5m", "shown", 4 * batch)
 
     queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
     assert len(queries) >= len(DASHBOARD["panels"]) > 0

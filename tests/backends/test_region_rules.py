@@ -39,6 +39,14 @@ def spread(requests, replicas, tenants=1):
     ]
 
 
+def buckets(name, values):
+    labels = {f'le="{bound}"'.replace("inf", "+Inf"): bound for bound in BOUNDS}
+    return {
+        (f"{name}_seconds_bucket", label): sum(value <= bound for value in values)
+        for label, bound in labels.items()
+    }
+
+
 def scrape(requests, now):
     """The samples of one set of labels. A count has no series until it has counted something."""
     begun = [each for each in requests if each.start <= now]
@@ -55,14 +63,12 @@ def scrape(requests, now):
     }
     if given_up:
         samples["streams_total", 'outcome="cancelled",first_token="false"'] = len(given_up)
+        samples |= buckets("time_to_cancel", [each.timeout for each in given_up])
     if not ended:
         return samples if begun else {}
     samples["streams_total", 'outcome="complete",first_token="true"'] = len(ended)
     samples["time_to_first_token_seconds_count", ""] = len(ended)
-    for bound in BOUNDS:
-        label = f'le="{bound}"'.replace("inf", "+Inf")
-        samples["time_to_first_token_seconds_bucket", label] = sum(r.wait <= bound for r in ended)
-    return samples
+    return samples | buckets("time_to_first_token", [each.wait for each in ended])
 
 
 def series_of(requests, restart=math.inf, is_down=lambda replica, now: False, interval=STEP):
@@ -247,3 +253,10 @@ def test_a_models_own_thresholds_hold_for_it_alone(check_pages, model, wait, ale
     pages = {END: [(alert, "only")] if alert else []}
 
     check_pages({"only": every(5, wait=wait)}, pages, model, OWN_THRESHOLDS)
+
+
+def test_hedged_calls_page_nobody_until_their_server_answers_none(check_pages):
+    hedged = every(5, wait=math.inf, timeout=0.8)
+    servers = {"east": every(5) + hedged, "west": every(5, until=DEATH) + hedged}
+
+    check_pages(servers, {DEATH: [], END: [("LLMNoFirstTokens", "west")]})

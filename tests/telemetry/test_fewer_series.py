@@ -55,6 +55,7 @@ def test_lean_has_every_metric_that_the_shipped_rules_read(ask, instrument, tele
         firsttoken.record_first_word()
     with pytest.raises(Exception, match="500"):
         ask(response=refusal(500))
+    firsttoken.start_generation(model="m", **telemetry.providers).end("cancelled")
 
     rules = (ROOT / "docs" / "monitoring" / "rules.yml").read_text()
     suffixes = "(_seconds)?(_total|_bucket|_count)?$"

@@ -159,11 +159,19 @@ class Metrics:
             buckets.STANDARD_SECONDS,
             "The wait for each content chunk after the first",
         )
+        # An objective is a bound of both, so they have the same buckets.
+        wait_buckets = buckets.LEAN_WAIT_SECONDS if is_lean else buckets.WAIT_SECONDS
         self._first_token = histogram(
             meter,
             semconv.METRIC_TIME_TO_FIRST_TOKEN,
-            buckets.LEAN_WAIT_SECONDS if is_lean else buckets.WAIT_SECONDS,
+            wait_buckets,
             "From the start of a call to its first generated output",
+        )
+        self._time_to_cancel = histogram(
+            meter,
+            semconv.METRIC_TIME_TO_CANCEL,
+            wait_buckets,
+            "From the start of a call to its cancellation, if it had no first token",
         )
         self._failed = Sums(
             meter,
@@ -240,6 +248,8 @@ class Metrics:
             self._failed.add(1, self._labels_of_failure(request, failure))
         if first_token is not None:
             self._first_token.record(first_token, labels, set_span_in_context(span, Context()))
+        elif result.outcome == semconv.OUTCOME_CANCELLED and times.duration is not None:
+            self._time_to_cancel.record(times.duration, labels, NO_EXEMPLAR)
         if not self.is_lean:
             if times.time_per_output_token is not None:
                 self._per_token.record(times.time_per_output_token, labels, NO_EXEMPLAR)
