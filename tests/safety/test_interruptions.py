@@ -60,8 +60,7 @@ def test_every_timeout_that_a_signal_handler_raises_reaches_the_program(server, 
 
         def time_out(number, frame):
             global raised, is_over
-            is_ours = is_in_our_code(frame) or "opentelemetry" in frame.f_code.co_filename
-            if is_armed and (is_ours or is_over):
+            if is_armed and (is_in_our_code(frame) or is_over):
                 signal.setitimer(signal.ITIMER_REAL, 0)
                 raised, is_over = raised + (not is_over), True
                 raise TimeoutError("the job took too long")
@@ -95,7 +94,10 @@ def test_an_exception_arrives_from_each_function_of_ours(way, server, tmp_path):
         f"""
         firsttoken.OpenAIInstrumentor().instrument(**telemetry.providers)
 
-        class JobTimeout(Exception):
+        # RQ raises a subclass of this one from a timer's thread.
+        base = type("BaseTimeoutException", (Exception,), {{"__module__": "rq.timeouts"}})
+
+        class JobTimeout(base if {way!r} == "thread" else Exception):
             pass
 
         def time_out(number, frame):
@@ -270,3 +272,93 @@ def test_a_handler_can_close_one_stream_while_another_is_being_reported(server, 
     rounds, spans, samples = found
     assert rounds > 20
     assert spans == samples == 2 * rounds
+
+
+_JOBS = {
+    "openai": "kept.append(open_stream()); list(kept[-1])",
+    "ollama": "kept.append(client.chat('test-model', [], stream=True)); list(kept[-1])",
+    "httpx": "client.post(f'{URL}/v1/chat/completions', json={'model': 'm', 'stream': True})",
+    "observe": "kept.append(firsttoken.observe(['a'], **telemetry.providers)); list(kept[-1])",
+    "observe, async": "kept.append(firsttoken.observe(words(), **telemetry.providers)); drain()",
+}
+
+
+@pytest.mark.parametrize(
+    ("job", "instrumentor", "wire", "timeout"),
+    [
+        pytest.param("openai", "OpenAI", ChatWire, "Exception", marks=needs_sdk("openai")),
+        pytest.param("httpx", "Httpx", ChatWire, "BaseException", marks=needs_sdk("httpx")),
+        pytest.param("ollama", "Ollama", OllamaChatWire, "Exception", marks=needs_sdk("ollama")),
+        ("observe", "Httpx", ChatWire, "BaseException"),
+        ("observe, async", "Httpx", ChatWire, "Exception"),
+    ],
+)
+def test_no_interrupted_call_stays_waiting(job, instrumentor, wire, timeout, server, tmp_path):
+    """Not even while the program keeps the exception and the stream, and nothing is collected."""
+    server.queue(wire.response(*answer(1)))
+    found = outcome_of(
+        f"""
+        import importlib
+        firsttoken.{instrumentor}Instrumentor().instrument(**telemetry.providers)
+        if {job!r} in ("httpx", "ollama"):
+            address = {{"host": URL}} if {job!r} == "ollama" else {{}}
+            new_client = lambda: importlib.import_module({job!r}).Client(verify=False, **address)
+        else:
+            new_client = lambda: None
+
+        class JobTimeout({timeout}):
+            pass
+
+        def time_out(number, frame):
+            raise JobTimeout
+
+        async def words():
+            yield "a"
+
+        def drain():
+            async def read():
+                return [word async for word in kept[-1]]
+
+            try:
+                read().send(None)
+            except StopIteration:
+                pass
+
+        def waiting():
+            states = telemetry.open_streams()
+            return sum(count for state, count in states.items() if state != "paused")
+
+        def interrupt_call(number):
+            places, client, before = [], new_client(), waiting()
+
+            def profile(frame, event, _):
+                can_land = event in ("call", "c_return") and is_in_our_code(frame)
+                if can_land and not is_closing(frame):
+                    places.append(f"{{frame.f_code.co_name}}:{{frame.f_lineno}}")
+                    if len(places) == number:
+                        signal.raise_signal(signal.SIGALRM)
+
+            try:
+                sys.setprofile(profile)
+                {_JOBS[job]}
+            except BaseException as error:
+                kept.append(error)
+            finally:
+                sys.setprofile(None)
+            return (places[number - 1], waiting() > before) if len(places) >= number else None
+
+        signal.signal(signal.SIGALRM, time_out)
+        gc.disable()
+        kept, results = [], []
+        interrupt_call(0)
+        while result := interrupt_call(len(results) + 1):
+            results.append(result)
+        print(json.dumps([len(results), [place for place, waits in results if waits]]))
+        """,
+        server,
+        tmp_path,
+    )
+
+    tried, left_waiting = found
+    assert tried > 100
+    assert left_waiting == []

@@ -37,9 +37,12 @@ class Sending:
     def __enter__(self) -> None:
         self._outer = current_call.get(), context.get_current()
         current_call.set(self._call)
+        self._call.count_as_open()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """It may run twice, because an exception from a signal handler can cut it short."""
+        if self._outer is not None and self._outer[0] is not self._call:
+            self._call.stop_sending()
         # A coroutine that is collected half-way is closed in some other task's context.
         if self._outer is not None and not isinstance(error, GeneratorExit):
             # This also undoes `Attempt.begin`, across other tools' attaches in between.
@@ -267,13 +270,17 @@ async def send_async(
 
 
 def hand_over(call: Call, watch: Watcher, result: Any) -> Any:
-    call.hand_over()
     try:
-        return watch(call, result)
-    except Exception:
-        call.fault("attaching to a stream")
-        call.unwatchable()
-        return result
+        call.hand_over()
+        try:
+            return watch(call, result)
+        except Exception:
+            call.fault("attaching to a stream")
+            call.unwatchable()
+            return result
+    except BaseException as error:  # A job's timeout: the program will never get this stream.
+        call.failed(error)
+        raise
 
 
 def watched_already(call: Call, result: Any) -> Any:

@@ -162,7 +162,8 @@ class Call:
         own = OwnSpan(pipeline, request, self._start_ns)
         self._chooser: OwnSpan | AdoptingChooser = own
         self._listener: CallListener | None = None
-        open_streams.by_id[id(self)] = self
+        #: Whoever takes the one item out ends the call. That is atomic, and so needs no lock.
+        self._right_to_end = [True]
         if (listener := current_listener.get()) is not None:
             self._tell_listener_of_start(listener, own)
         if read is not None:
@@ -212,6 +213,21 @@ class Call:
     @property
     def has_ended(self) -> bool:
         return self._phase is ENDED
+
+    def count_as_open(self) -> None:
+        """Something is now sure to end this call: a failure of its sending, or its holder."""
+        open_streams.by_id[id(self)] = self
+        if not self._right_to_end:
+            open_streams.by_id.pop(id(self), None)
+
+    def stop_sending(self) -> None:
+        """Until the program has the stream, an exception could leave nobody to end the call."""
+        if self._phase in INSIDE_THE_SDK or not self._holders:
+            open_streams.by_id.pop(id(self), None)
+
+    def leave_to_parent(self) -> None:
+        """This process is a forked child, which must not report its parent's call."""
+        self._right_to_end.clear()
 
     def state_for(self, metrics: object) -> tuple[Request, str, float] | None:
         """This call's state and age for the gauges, if it is on those instruments."""
@@ -291,6 +307,8 @@ class Call:
         self._phase = MOVES[self._phase].sdk_returns
         try:
             self.stop_waiting()
+            if self._holders:
+                self.count_as_open()
             self.prepare_for_chunks(self._chooser.hand_over() if with_span else None)
         except Exception:
             report_fault("handing a stream over")
@@ -315,6 +333,7 @@ class Call:
         held.key, held.counts_while_sending = id(holder), even_while_sending
         self._holders.append(held)
         call_of_holder[held.key] = self
+        self.count_as_open()
         if self._phase is ENDED:
             self.forget_holders()
 
@@ -463,8 +482,13 @@ class Call:
 
     def end(self, outcome: str, error_type: str | None = None) -> None:
         """The one way a call ends. Whoever comes first, from whichever thread, decides how."""
-        if open_streams.by_id.pop(id(self), None) is None:
+        key = id(self)
+        try:
+            self._right_to_end.pop()
+        except IndexError:
             return
+        finally:
+            open_streams.by_id.pop(key, None)
         last_phase, self._phase = self._phase, MOVES[self._phase].stream_ends
         try:
             self.forget_holders()

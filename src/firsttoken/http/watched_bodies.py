@@ -217,10 +217,11 @@ class WatchedBody:
     def _end(self) -> None:
         if (call := self._call) is None or self._is_something_else(call):
             self.leave()
-        elif self._take_call():
+        else:
             # It is complete also if the reply has its finish, which a missed event may have held.
             is_whole = self._has_missed_event
             call.end(semconv.OUTCOME_COMPLETE if is_whole else semconv.OUTCOME_TRUNCATED)
+            self._take_call()  # Last, so that a job's timeout above leaves it for `closed` to end.
 
     def _is_something_else(self, call: Call) -> bool:
         has_said_something = self._foreign_events or self._has_loose_text

@@ -69,19 +69,20 @@ def _wrap_next(original: Method) -> Method:
         # The call is current already when a subclass's method calls its base's.
         if call is None or (current_call.get() is call and call.is_waiting):
             return original(stream)
-        call.ask()
-        token = current_call.set(call)
-        try:
-            chunk = original(stream)
-        except StopIteration:
-            call.exhausted()
-            raise
+        try:  # Around our own steps too, because a job's timeout can land in any of them.
+            call.ask()
+            token = current_call.set(call)
+            try:
+                chunk = original(stream)
+            except StopIteration:
+                call.exhausted()
+                raise
+            finally:
+                current_call.reset(token)
+            call.arrive(chunk)
         except BaseException as error:
-            call.failed(error)
+            call.failed(error)  # This does nothing to a call that has ended.
             raise
-        finally:
-            current_call.reset(token)
-        call.arrive(chunk)
         return chunk
 
     return next_chunk
@@ -91,22 +92,25 @@ def _wrap_anext(original: Method) -> Method:
     async def next_watched(stream: object, call: Call) -> Any:
         if not call.timeline.chunks:
             call.watch_event_loop()
-        call.ask()
-        token = current_call.set(call)
+        outer = current_call.get()
         try:
-            chunk = await original(stream)
+            call.ask()
+            current_call.set(call)
+            try:
+                chunk = await original(stream)
+            except StopAsyncIteration:
+                current_call.set(outer)
+                call.exhausted()
+                raise
+            current_call.set(outer)
+            call.arrive(chunk)
         except GeneratorExit:
             call.abandon()  # The task is being collected, in some other task's context.
             raise
         except BaseException as error:
-            current_call.reset(token)
-            if isinstance(error, StopAsyncIteration):
-                call.exhausted()
-            else:
-                call.failed(error)
+            current_call.set(outer)
+            call.failed(error)
             raise
-        current_call.reset(token)
-        call.arrive(chunk)
         return chunk
 
     def next_chunk(stream: object) -> Awaitable[Any]:

@@ -20,7 +20,7 @@ from typing import Any
 
 from opentelemetry import context
 
-from firsttoken.interruptions import pass_through_opentelemetry, signal_again
+from firsttoken.interruptions import signal_again
 
 _PATIENCE_SECONDS = 0.05
 _LATER_SECONDS = 1.0
@@ -64,11 +64,11 @@ def _run(work: Callable[..., object], args: tuple[object, ...]) -> None:
     before = context.get_current()
     try:
         work(*args)
-    except BaseException:
+    finally:
         # A signal handler's exception can catch a span processor just as it has switched all
         # instrumentation off for its export. Nothing else would switch it on again.
-        context.attach(before)
-        raise
+        if context.get_current() is not before:
+            context.attach(before)
 
 
 def frame_in_sdk(caller_of: FrameType | None = None) -> FrameType | None:
@@ -147,7 +147,6 @@ def start_thread(work: Callable[[], object]) -> _thread.LockType | None:
 
 def watch_collections() -> None:
     if _NOTE_PHASE[0] not in gc.callbacks:
-        pass_through_opentelemetry()
         gc.callbacks.extend((*_NOTE_PHASE, _IDLE))
 
 
