@@ -155,3 +155,9 @@ def test_the_longest_wait_is_the_age_of_the_oldest_stream_with_no_token(telemetr
 
     assert longest() == [0]
     assert not [name for name in telemetry.streams[0].attributes if ".wait." in name]
+
+
+def test_the_longest_wait_is_zero_though_no_collection_saw_a_stream_open(telemetry):
+    firsttoken.start_generation(model="m", **telemetry.providers).end()
+
+    assert [point.value for point in telemetry.points("firsttoken.streams.longest_wait")] == [0]

@@ -30,6 +30,7 @@ class Gauges:
         self._states, self._labels_of = states, labels_of
         #: A series that has emptied reports zero, so that an alert on it resolves.
         self._once_open: set[Pairs] = set()
+        self._once_ended: set[Pairs] = set()
         meter.create_observable_up_down_counter(
             semconv.METRIC_STREAMS_OPEN, [self._observe_open], "{stream}", "Streams open now"
         )
@@ -42,6 +43,11 @@ class Gauges:
 
     def forget(self) -> None:
         self._once_open.clear()
+        self._once_ended.clear()
+
+    def note_ended(self, labels: dict[str, Any]) -> None:
+        """Its longest wait is zero from now on, even if no collection has seen a stream open."""
+        self._once_ended.add(tuple(labels.items()))
 
     @guarded("counting open streams")
     def _open_streams(self) -> list[tuple[Pairs, str, float]]:
@@ -65,7 +71,7 @@ class Gauges:
     def _observe_longest_wait(self, _: CallbackOptions) -> Iterable[Observation]:
         if (streams := self._open_streams()) is None:
             return []
-        longest = dict.fromkeys(list(self._once_open), 0.0)
+        longest = dict.fromkeys(self._once_open | self._once_ended, 0.0)
         for labels, state, age in streams:
             if state == semconv.STATE_WAITING:
                 longest[labels] = max(age, longest.get(labels, 0.0))

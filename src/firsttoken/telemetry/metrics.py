@@ -277,6 +277,7 @@ class Metrics:
     def _series_of(self, result: Result) -> _Series:
         """Filed under the values that were admitted, so that the caps bound their number too."""
         labels = self._labels(result.request)
+        self._gauges.note_ended(labels)
         if result.error_type is not None:
             labels[semconv.ERROR_TYPE] = self._errors.admit(result.error_type)
         own = tuple(pair for pair in labels.items() if pair[0] not in _KEY_LABELS)
