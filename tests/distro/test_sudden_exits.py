@@ -219,6 +219,25 @@ def test_a_forked_child_exports_its_own_counts_on_its_own_connection(tmp_path, c
     assert len(set(senders[:3])) == 3
 
 
+def test_a_forked_child_opens_its_own_connection_to_a_proxy(tmp_path, collector):
+    source = """
+    from opentelemetry import trace
+    stream()
+    trace.get_tracer_provider().force_flush()
+    for _ in range(2):
+        if os.fork() == 0:
+            stream()
+            os._exit(0)
+        os.wait()
+    """
+    address = collector.environment["OTEL_EXPORTER_OTLP_ENDPOINT"]
+
+    assert finish(tmp_path, collector, source, http_proxy=address, no_proxy="", NO_PROXY="")[0] == 0
+    # A request to a proxy names the whole address.
+    senders = [sender for path, _, sender in collector.requests if path == f"{address}/v1/traces"]
+    assert len(senders) == len(set(senders)) == 3
+
+
 def test_a_child_that_is_terminated_as_it_starts_dies_and_its_parent_lives(tmp_path, collector):
     source = """
     stream()

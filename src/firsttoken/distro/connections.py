@@ -11,7 +11,19 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+# What the exporters send with: the module, the class, and its dictionary of pool managers for
+# proxies. That is filled only at the first export.
+_SENDERS = (
+    ("requests.adapters", "HTTPAdapter", "proxy_manager"),
+    (
+        "opentelemetry.exporter.http.transport._urllib3",
+        "Urllib3HTTPTransport",
+        "_proxy_managers",
+    ),
+)
+
 _managers: list[Any] = []
+_managers_by_proxy: list[dict[str, Any]] = []
 # Closing a pool takes its lock, which a thread of the parent's may have held at the fork.
 _left_open: list[object] = []
 
@@ -19,20 +31,28 @@ _left_open: list[object] = []
 @contextlib.contextmanager
 def noted() -> Iterator[None]:
     """Note each of urllib3's pool managers that is made inside. Exporters do not show theirs."""
-    before = _all_managers()
+    before = _managers_and_senders()
     yield
-    _managers.extend(manager for manager in _all_managers() if manager not in before)
+    for each in _managers_and_senders():
+        if each not in before:
+            fields = vars(each)
+            if "pools" in fields:
+                _managers.append(each)
+            _managers_by_proxy.extend(fields[name] for _, _, name in _SENDERS if name in fields)
 
 
-def _all_managers() -> list[Any]:
-    urllib3 = sys.modules.get("urllib3")
-    if urllib3 is None:
+def _managers_and_senders() -> list[Any]:
+    places = (("urllib3", "PoolManager"), *_SENDERS)
+    found = (getattr(sys.modules.get(module), name, None) for module, name, *_ in places)
+    classes = tuple(filter(None, found))
+    if not classes:
         return []
-    return [each for each in gc.get_objects() if type(each) is urllib3.PoolManager]
+    return [each for each in gc.get_objects() if issubclass(type(each), classes)]
 
 
 def start_afresh() -> None:
-    for manager in _managers:
+    through_proxies = [each for by_proxy in _managers_by_proxy for each in by_proxy.values()]
+    for manager in (*_managers, *through_proxies):
         _left_open.append(manager.pools)
         manager.pools = type(manager.pools)()
 
