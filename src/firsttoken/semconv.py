@@ -139,6 +139,9 @@ STREAMED = "streamed"
 DURATION = "duration"
 SPAN_ID = "span_id"
 
+# On the resource of each span in the trace file of `firsttoken run`
+RUN_ID = "firsttoken.run.id"
+
 # Langfuse's own span attribute, under FIRSTTOKEN_LANGFUSE
 LANGFUSE_COMPLETION_START_TIME = "langfuse.observation.completion_start_time"
 

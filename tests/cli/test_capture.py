@@ -24,7 +24,7 @@ from firsttoken.cli.receiver import spans
 from firsttoken.cli.receiver.bodies import MOST_BYTES
 from firsttoken.cli.receiver.refusals import Refusal
 from firsttoken.cli.receiver.server import Receiver
-from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
+from tests.support.program import FIRSTTOKEN, INSTRUMENT, run, spans_in, write_program
 
 JSON = {"content-type": "application/json"}
 PROTOBUF = {"content-type": "application/x-protobuf"}
@@ -108,7 +108,14 @@ def test_a_services_spans_are_written_as_run_writes_them_and_it_logs_nothing(tmp
             "OTEL_EXPORTER_OTLP_ENDPOINT": "http://{}:{}".format(*address),
             "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
         }
-        command = [*FIRSTTOKEN, "run", "--out", "own.jsonl", *write_program(tmp_path, SERVICE)]
+        command = [
+            *FIRSTTOKEN,
+            "run",
+            "--out",
+            "own.jsonl",
+            *INSTRUMENT,
+            *write_program(tmp_path, SERVICE),
+        ]
         service = run(command, tmp_path, environment)
         process.send_signal(signal.SIGINT)
         shown, errors = process.communicate(timeout=60)

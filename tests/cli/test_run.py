@@ -80,7 +80,7 @@ def test_the_programs_own_provider_writes_the_file_too(tmp_path):
     program = write_program(
         tmp_path, f"{source}trace.set_tracer_provider(TracerProvider()){GENERATE}"
     )
-    run([*FIRSTTOKEN, "run", *program], tmp_path, {"FIRSTTOKEN_CONFIGURE_SDK": "false"}, input="m")
+    run([*FIRSTTOKEN, "run", *program], tmp_path, input="m")
 
     assert [span["name"] for span in spans_in(tmp_path / "firsttoken-traces.jsonl")] == ["chat m"]
 

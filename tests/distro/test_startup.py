@@ -73,8 +73,7 @@ def test_a_program_with_a_provider_of_its_own(tmp_path, configure):
     environment = {**NO_EXPORT, "FIRSTTOKEN_CONFIGURE_SDK": configure}
     done = run([*INSTRUMENT, *write_program(tmp_path, OWN_PROVIDER)], tmp_path, environment)
 
-    assert done.stdout == f"{configure == 'false'}\n"
-    assert ("FIRSTTOKEN_CONFIGURE_SDK=false" in done.stderr) == (configure == "true")
+    assert (done.stdout, done.stderr) == ("True\n", "")
 
 
 def test_an_unknown_exporter_is_named_and_the_program_runs(tmp_path):

@@ -74,8 +74,8 @@ def test_any_attribute_is_one_line_of_strict_json(tmp_path, telemetry, value):
 def test_a_signal_handler_that_interrupts_a_write(tmp_path, raises):
     source = f"""
     import fcntl, signal, sys
-    from opentelemetry import trace
-    tracer = trace.get_tracer("app")
+    from opentelemetry.sdk.trace import TracerProvider
+    tracer = TracerProvider().get_tracer("app")
     def handler(number, frame):
         tracer.start_span("inner").end()
         if {raises}:

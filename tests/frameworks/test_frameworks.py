@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.support.ollama import MODEL
-from tests.support.program import FIRSTTOKEN, run, spans_in
+from tests.support.program import FIRSTTOKEN, INSTRUMENT, run, spans_in
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN
 
 
@@ -95,8 +95,9 @@ def frameworks():
 def test_one_true_first_token_for_each_call(name, traced, ollama_url, tmp_path):
     framework = FRAMEWORKS[name]
     program = Path(__file__).with_name("programs") / f"with_{name}.py"
+    command = sys.executable, program, ollama_url, MODEL
     done = run(
-        [*FIRSTTOKEN, "run", "--out", "t.jsonl", sys.executable, program, ollama_url, MODEL],
+        [*FIRSTTOKEN, "run", "--out", "t.jsonl", *INSTRUMENT, *command],
         tmp_path,
         framework.traced if traced else framework.untraced,
     )

@@ -219,8 +219,10 @@ def test_workers_give_the_answer_of_one_process(cli, tmp_path, monkeypatch):
 CONSOLE = """
 import time, firsttoken
 from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
+trace.set_tracer_provider(TracerProvider())
 trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter()))
 for model in ("a", "b", "b"):
     with firsttoken.start_generation(model=model, attributes={"odd": float("nan")}) as generation:

@@ -150,6 +150,8 @@ def test_gevent(program, tmp_path):
     source = """
     import gc, gevent
     from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+    trace.set_tracer_provider(TracerProvider())
     def request(number):
         with trace.get_tracer("app").start_as_current_span("request"):
             stream = call()
@@ -213,7 +215,7 @@ def test_trio(program, tmp_path):
                 nursery.start_soon(request, number)
     trio.run(main)
     """
-    done = run([*FIRSTTOKEN, "run", *program(source, hanging())], tmp_path)
+    done = run([*FIRSTTOKEN, "run", *INSTRUMENT, *program(source, hanging())], tmp_path)
 
     assert done.returncode == 0, done.stderr
     assert outcomes(tmp_path) == {"cancelled": 4, "closed": 4, None: 8}

@@ -120,7 +120,7 @@ def _text(
     )
 
 
-def report_of_run(path: Path, offset: int) -> str | None:
+def report_of_run(path: Path, offset: int, shown_as: Path | None = None) -> str | None:
     """The report of what was appended from byte `offset` on, if there is one to give."""
     if not reading.has_extra():
         return None
@@ -135,5 +135,5 @@ def report_of_run(path: Path, offset: int) -> str | None:
         return f"firsttoken: no report: {printable(str(error))}"
     if summary.is_empty:
         return None
-    show = findings.show_command([str(path)])
+    show = findings.show_command([str(shown_as or path)])
     return _text(summary, conclude(source, summary), Selection().by, show)

@@ -1,19 +1,24 @@
-"""`firsttoken run`: a program under `opentelemetry-instrument`, with its spans in a local file."""
+"""`firsttoken run`: a program with our instrumentors, and its spans in a local file."""
 
 import argparse
+import contextlib
 import os
+import secrets
 import shutil
+import stat
 import sys
 import sysconfig
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+from firsttoken import distro, semconv
 from firsttoken.cli.child import run_child
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.report import report_of_run
 from firsttoken.cli.stream_table import describe_streams
-from firsttoken.distro.startup import TRACE_FILE_VARIABLE
+from firsttoken.distro.startup import RUN_ID_VARIABLE, TRACE_FILE_VARIABLE
 
 _CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
@@ -30,7 +35,7 @@ def register(subparsers: Any) -> None:
         "run",
         help="run a program, and show its streams",
         usage="firsttoken run [--out FILE] -- PROGRAM [ARGUMENT ...]",
-        description="Run a program under opentelemetry-instrument, and show its streams.",
+        description="Run a program with firsttoken's instrumentors, and show its streams.",
     )
     add_out_option(parser, "firsttoken-traces.jsonl")
     parser.add_argument("program", nargs=argparse.REMAINDER, help="for example: python app.py")
@@ -68,30 +73,66 @@ def run_traced(
     except OSError as error:
         message = f"cannot run {program[0]}: {error.strerror}."
         raise CommandError(message, _CANNOT_EXECUTE) from error
-    summary = summary_of(out, offset)
+    with contextlib.ExitStack() as stack:
+        try:
+            lines, start = stack.enter_context(_lines_of(environment[RUN_ID_VARIABLE], out, offset))
+        except OSError as error:
+            print(f"\n{_cannot_read(error)}", file=shown_on)
+            return exit_code
+        summary, report = summary_of(lines, start, out), report_of_run(lines, start, out)
     if "No streams were seen" in summary:
         for name in _HIDING_STREAMS:
             if environment.get(name, "").strip().lower() not in ("", "false"):
                 summary += f"\n{name} is set, which can hide them."
     print(f"\n{summary}", file=shown_on, flush=True)
-    if report := report_of_run(out, offset):
+    if report:
         print(f"\n{report}", file=shown_on)
     return exit_code
 
 
-def summary_of(out: Path, offset: int) -> str:
+@contextlib.contextmanager
+def _lines_of(run_id: str, out: Path, offset: int) -> Iterator[tuple[Path, int]]:
+    """A file and an offset in it, from which on it has no line of an overlapping run or capture."""
+    ours, marker = run_id.encode(), semconv.RUN_ID.encode()
+
+    def is_anothers(line: bytes) -> bool:
+        # A line that is cut short before it names its run is ours to report as damaged.
+        return ours not in line and (marker in line or b'"scopeSpans"' in line)
+
+    with out.open("rb") as file:
+        file.seek(offset)
+        if not any(map(is_anothers, file)):
+            yield out, offset
+            return
+        file.seek(offset)
+        with tempfile.TemporaryDirectory() as folder:
+            with (copy := Path(folder, "run.jsonl")).open("wb") as sifted:
+                sifted.writelines(line for line in file if not is_anothers(line))
+            yield copy, 0
+
+
+def summary_of(lines: Path, offset: int, shown_as: Path | None = None) -> str:
     try:
-        return describe_streams(out, offset)
+        return describe_streams(lines, offset, shown_as)
     except OSError as error:
-        return f"firsttoken: cannot read the trace file back: {error.strerror}."
+        return _cannot_read(error)
+
+
+def _cannot_read(error: OSError) -> str:
+    return f"firsttoken: cannot read the trace file back: {error.strerror}."
 
 
 def prepare_out(out: Path) -> int:
-    """Make sure that the file can be appended to, and give its size."""
+    """Make sure that the file can be appended to and is its owner's alone, and give its size."""
+    # Not at the top, where every other command would wait for the SDK.
+    from firsttoken.distro.trace_file import for_owner_only
+
     if out.exists() and not out.is_file():
         raise CommandError(f"cannot write to {out}: not a regular file. Choose another with --out.")
     try:
-        with out.open("ab") as file:
+        with open(out, "ab", opener=for_owner_only) as file:
+            with contextlib.suppress(PermissionError):  # Another user has shared it on purpose.
+                out.chmod(out.stat().st_mode & stat.S_IRWXU)
             return file.tell()
     except OSError as error:
         message = f"cannot write to {out}: {error.strerror}. Choose another file with --out."
@@ -99,22 +140,12 @@ def prepare_out(out: Path) -> int:
 
 
 def _environment(out: Path) -> dict[str, str]:
-    # Not at the top, where every other command would wait for it.
-    from opentelemetry.instrumentation import auto_instrumentation
-
     environment = dict(os.environ)
     environment[TRACE_FILE_VARIABLE] = str(out.resolve())
+    environment[RUN_ID_VARIABLE] = secrets.token_hex(8)
     # `python` then means the one that firsttoken is installed in, activated or not.
     path = environment.get("PATH", os.defpath)
     environment["PATH"] = os.pathsep.join((sysconfig.get_path("scripts"), path))
-    for signal in ("TRACES", "METRICS", "LOGS"):
-        endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")
-        if not any(environment.get(name, "").strip() for name in endpoints):
-            exporter = f"OTEL_{signal}_EXPORTER"
-            environment[exporter] = environment.get(exporter, "").strip() or "none"
-    # What `opentelemetry-instrument` does. That command would take the program's flags as its own.
-    loader = os.path.dirname(auto_instrumentation.__file__)
-    paths = [path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path]
-    first = [loader] if os.getcwd() in paths else [loader, os.getcwd()]
-    environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*first, *paths]))
+    site = str(Path(distro.__file__).with_name("guest_site"))
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (site, environment.get("PYTHONPATH"))))
     return environment

@@ -22,7 +22,7 @@ _FIRST_EVENTS = (semconv.EVENT_FIRST_TOKEN, semconv.PLAIN_EVENT_FIRST_TOKEN)
 Row = tuple[str, ...]
 
 
-def describe_streams(path: Path, offset: int) -> str:
+def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> str:
     """The turns and streams that were appended to `path` from byte `offset` on."""
     turns: deque[Row] = deque(maxlen=_MOST_ROWS)
     rows: deque[Row] = deque(maxlen=_MOST_ROWS)
@@ -40,7 +40,7 @@ def describe_streams(path: Path, offset: int) -> str:
                 turn_count += len(found_turns)
                 row_count += len(found)
                 cache_hits += sum(row[1] == _CACHE_HIT for row in found)
-    name = printable(str(path))
+    name = printable(str(shown_as or path))
     lines = [table([_TURN_HEADER, *turns], right_aligned=(1, 2)), ""] if turns else []
     lines += [table([_HEADER, *rows], right_aligned=(1, 2, 3)), ""] if rows else []
     if any(row[3].startswith("~") for row in rows):

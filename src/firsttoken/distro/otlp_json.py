@@ -13,16 +13,19 @@ from typing import Any
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext
 
+from firsttoken import semconv
+
 _NON_FINITE = {math.inf: "Infinity", -math.inf: "-Infinity"}
 
 
-def encode_line(span: ReadableSpan) -> bytes:
+def encode_line(span: ReadableSpan, run_id: str = "") -> bytes:
     scope = span.instrumentation_scope
     scope_spans = {
         "scope": {"name": scope.name, "version": scope.version or ""} if scope else {},
         "spans": [_span(span)],
     }
-    resource = {"attributes": _attributes(span.resource.attributes)}
+    of_run = {semconv.RUN_ID: run_id} if run_id else {}
+    resource = {"attributes": _attributes({**of_run, **span.resource.attributes})}
     document = {"resourceSpans": [{"resource": resource, "scopeSpans": [scope_spans]}]}
     return json.dumps(document, separators=(",", ":")).encode() + b"\n"
 

@@ -1,11 +1,12 @@
-"""The entry points that make the base install enough for `opentelemetry-instrument` to export.
+"""Start-up, under `opentelemetry-instrument` and under `firsttoken run`.
 
+The entry points make the base install enough for `opentelemetry-instrument` to export.
 There is no configurator entry point, because a second one always draws a warning from the loader.
 A hook that runs before the instrumentors sets the SDK up instead, if nothing else has.
 """
 
 import contextlib
-import logging
+import importlib.util
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -18,15 +19,13 @@ from opentelemetry.util._importlib_metadata import entry_points
 from firsttoken import config
 from firsttoken.distro import connections, forks, own_random
 from firsttoken.guard import guarded, raise_if_interruption, warn_once
+from firsttoken.telemetry import own_providers
 
-#: How `firsttoken run` names the trace file to the program that it starts.
+#: How `firsttoken run` names the trace file to the program that it starts, and names the run.
 TRACE_FILE_VARIABLE = "_FIRSTTOKEN_TRACE_FILE"
+RUN_ID_VARIABLE = "_FIRSTTOKEN_RUN_ID"
 
-_DEFAULTS = {
-    "OTEL_TRACES_EXPORTER": "otlp",
-    "OTEL_METRICS_EXPORTER": "otlp",
-    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
-}
+_GEVENT_VARIABLE = "OTEL_PYTHON_AUTO_INSTRUMENTATION_EXPERIMENTAL_GEVENT_PATCH"
 # The SDK reads this for each new tracer, and complains if it is empty.
 _READ_LATER = {"OTEL_PYTHON_SDK_INTERNAL_METRICS_ENABLED": "false"}
 
@@ -34,9 +33,21 @@ _READ_LATER = {"OTEL_PYTHON_SDK_INTERNAL_METRICS_ENABLED": "false"}
 class _Distro(BaseDistro):
     def _configure(self, **_: Any) -> None:
         if config.CONFIGURE_SDK.read():
-            for variable, value in _DEFAULTS.items():
-                if not os.environ.get(variable, "").strip():
-                    os.environ[variable] = value
+            os.environ.update(_defaults())
+
+
+def _defaults() -> dict[str, str]:
+    """Values for the variables that are not set. `firsttoken run` sends nothing unless asked."""
+    defaults = {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}
+    for signal in ("TRACES", "METRICS"):
+        endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")
+        is_sent = any(map(_is_set, endpoints)) or not _is_set(TRACE_FILE_VARIABLE)
+        defaults[f"OTEL_{signal}_EXPORTER"] = "otlp" if is_sent else "none"
+    return {name: value for name, value in defaults.items() if not _is_set(name)}
+
+
+def _is_set(variable: str) -> bool:
+    return bool(os.environ.get(variable, "").strip())
 
 
 def distro() -> BaseDistro | None:
@@ -53,17 +64,72 @@ def before_instrumenting() -> None:
         return
     if os.environ.get("OTEL_PYTHON_DISTRO") == "" and (ours := distro()):
         ours.configure()  # type: ignore[no-untyped-call]  # The loader looked for one named "".
+    if earlier := own_providers.private:
+        # A program of `firsttoken run` has called the loader itself, and wants the global ones.
+        own_providers.private = None
+        own_providers.made.clear()
+        earlier.close()
     with empty_variables_unset():
         if config.CONFIGURE_SDK.read() and _nobody_configures():
-            _configure_sdk()
-        if path := os.environ.get(TRACE_FILE_VARIABLE):
-            from firsttoken.distro.trace_file import write_all_spans_to
+            _configure_sdk(make_global=True)
+        if _is_set(TRACE_FILE_VARIABLE):
+            _write_trace_file(None, None)
+    if not earlier:
+        _prepare_for_exits()
 
-            write_all_spans_to(path)
+
+@guarded("starting")
+def start_as_guest() -> None:
+    """Start our instrumentors and no others, and set no global provider."""
+    if config.sdk_disabled() or own_providers.private or not _is_set(TRACE_FILE_VARIABLE):
+        return
+    if os.environ.get(_GEVENT_VARIABLE) == "patch_all" and importlib.util.find_spec("gevent"):
+        importlib.import_module("gevent.monkey").patch_all()
+    # The program finds its variables as they were: its own set-up may read them too.
+    with empty_variables_unset(), _variables({**_defaults(), "OTEL_LOGS_EXPORTER": "none"}):
+        exporters = {os.environ[f"OTEL_{signal}_EXPORTER"] for signal in ("TRACES", "METRICS")}
+        if config.CONFIGURE_SDK.read() and (exporters != {"none"} or _is_set("OTEL_CONFIG_FILE")):
+            _configure_sdk(make_global=False)
+        _write_trace_file(own_providers.made.get("traces"), own_providers.made.get("metrics"))
+    _prepare_for_exits()
+    disabled = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").split(",")
+    for entry in entry_points(group="opentelemetry_instrumentor"):
+        is_wanted = {"*", entry.name}.isdisjoint(map(str.strip, disabled))
+        if is_wanted and entry.value.startswith("firsttoken."):
+            entry.load()().instrument(skip_dep_check=True)
+
+
+def _write_trace_file(tracer_provider: Any, meter_provider: Any) -> None:
+    from opentelemetry.sdk.trace import TracerProvider
+
+    from firsttoken.distro.private_providers import PrivateProviders
+    from firsttoken.distro.trace_file import TraceFile
+
+    if not isinstance(tracer_provider, TracerProvider):
+        with forks.handlers_skipped_before_exec():
+            tracer_provider = TracerProvider()
+        own_random.give_to_opentelemetry()
+    file = TraceFile(os.environ[TRACE_FILE_VARIABLE], os.environ.get(RUN_ID_VARIABLE, ""))
+    own_providers.private = PrivateProviders(file, tracer_provider, meter_provider)
+
+
+def _prepare_for_exits() -> None:
     if seconds := config.EXIT_FLUSH_SECONDS.read():
         from firsttoken.distro import sudden_exits
 
         sudden_exits.export_before_them(seconds)
+
+
+@contextlib.contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 @contextlib.contextmanager
@@ -83,11 +149,17 @@ def _nobody_configures() -> bool:
     return no_provider and not entry_points(group="opentelemetry_configurator")
 
 
-def _configure_sdk() -> None:
+def _configure_sdk(*, make_global: bool) -> None:
     from opentelemetry.sdk._configuration import _OTelSDKConfigurator
 
+    from firsttoken.distro import global_providers
+
     try:
-        with connections.noted(), forks.handlers_skipped_before_exec():
+        with (
+            connections.noted(),
+            forks.handlers_skipped_before_exec(),
+            global_providers.noted_in(own_providers.made, make_global=make_global),
+        ):
             _OTelSDKConfigurator().configure(auto_instrumentation_version=loader_version)  # type: ignore[no-untyped-call]
     except Exception as error:
         raise_if_interruption()
@@ -97,14 +169,3 @@ def _configure_sdk() -> None:
         )
         return
     own_random.give_to_opentelemetry()
-    for name in ("opentelemetry.trace", "opentelemetry.metrics._internal"):
-        logging.getLogger(name).addFilter(_explain_refusal)
-
-
-def _explain_refusal(record: logging.LogRecord) -> bool:
-    if str(record.msg).startswith("Overriding of current"):
-        warn_once(
-            "This program sets up an OpenTelemetry provider of its own, but firsttoken has set one "
-            "already, so the program's is ignored. Set FIRSTTOKEN_CONFIGURE_SDK=false to use it."
-        )
-    return True

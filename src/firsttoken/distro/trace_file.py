@@ -1,18 +1,11 @@
 """Appends each span to a local file as it ends, so that a killed program loses none."""
 
-import logging
 import os
 import sys
 import threading
 from collections import deque
-from typing import Any
 
-import wrapt
-from opentelemetry import trace
-from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
-from opentelemetry.util.types import Attributes
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from firsttoken.distro.otlp_json import encode_line
 from firsttoken.guard import guarded, raise_if_interruption, warn_once
@@ -31,14 +24,14 @@ _this_thread = _ThisThread()
 
 
 class TraceFile(SpanProcessor):
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, run_id: str = "") -> None:
+        self._path, self._run_id = path, run_id
         self._is_open = True
 
     @guarded("writing the trace file")
     def on_end(self, span: ReadableSpan) -> None:
         if self._is_open and span.context is not None:
-            _this_thread.waiting.append((self._path, encode_line(span)))
+            _this_thread.waiting.append((self._path, encode_line(span, self._run_id)))
             _write_waiting()
 
     def shutdown(self) -> None:
@@ -64,10 +57,15 @@ def _write_waiting() -> None:
             _this_thread.is_writing = False
 
 
+def for_owner_only(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags, 0o600)
+
+
 def append_line(path: str, line: bytes) -> None:
     """Append a whole line or nothing, beside any number of other threads and processes."""
     # Opened for each line: a lock on a shared or inherited descriptor would keep nobody out.
-    with open(path, "a+b", buffering=0) as file:
+    with open(path, "a+b", buffering=0, opener=for_owner_only) as file:
         if sys.platform != "win32":
             fcntl.flock(file, fcntl.LOCK_EX)
         size = file.seek(0, os.SEEK_END)
@@ -86,54 +84,3 @@ def append_line(path: str, line: bytes) -> None:
             if sys.platform != "win32":
                 # Closing is not enough: a child forked meanwhile shares the lock.
                 fcntl.flock(file, fcntl.LOCK_UN)
-
-
-class _RecordingAll(Sampler):
-    """Records for the file what another sampler drops. Exporters still pass over those spans."""
-
-    def __init__(self, sampler: Sampler) -> None:
-        self._sampler = sampler
-
-    def should_sample(
-        self,
-        parent_context: Context | None,
-        trace_id: int,
-        name: str,
-        kind: trace.SpanKind | None = None,
-        attributes: Attributes = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> SamplingResult:
-        result = self._sampler.should_sample(
-            parent_context, trace_id, name, kind, attributes, *args, **kwargs
-        )
-        if result.decision is not Decision.DROP:
-            return result
-        return SamplingResult(Decision.RECORD_ONLY, attributes, result.trace_state)
-
-    def get_description(self) -> str:
-        return self._sampler.get_description()
-
-
-def _raise_interruption(record: logging.LogRecord) -> bool:
-    """The SDK logs and drops what a processor raises, also the program's own time-out."""
-    if record.exc_info:
-        raise_if_interruption()
-    return True
-
-
-def write_all_spans_to(path: str) -> None:
-    """Add the file to the global provider, and to each one that the program makes later."""
-
-    def add_to(provider: TracerProvider) -> None:
-        provider.sampler = _RecordingAll(provider.sampler)
-        provider.add_span_processor(TraceFile(path))
-
-    def add_to_new(wrapped: Any, instance: TracerProvider, args: Any, kwargs: Any) -> None:
-        wrapped(*args, **kwargs)
-        add_to(instance)
-
-    logging.getLogger("opentelemetry.sdk.trace").addFilter(_raise_interruption)
-    if isinstance(provider := trace.get_tracer_provider(), TracerProvider):
-        add_to(provider)
-    wrapt.wrap_function_wrapper(TracerProvider, "__init__", add_to_new)

@@ -52,6 +52,12 @@ def _check_set_up(section: Section, environment: Mapping[str, str], start_up: Pr
     if path := environment.get("OTEL_CONFIG_FILE"):
         section.show("set-up", f"by {path} (OTEL_CONFIG_FILE), which the doctor does not read")
         return False
+    if not config.CONFIGURE_SDK.read() and start_up.facts.get("has_meter_provider") is False:
+        section.flag(
+            "FIRSTTOKEN_CONFIGURE_SDK is false and no meter provider is set at start-up, so "
+            "metrics and alerts are off unless the program sets one.",
+            "Unset it. A provider that the program sets takes the place of firsttoken's anyway.",
+        )
     if not config.CONFIGURE_SDK.read() and not start_up.facts.get("has_provider"):
         section.show("set-up", "left to the program, which must set providers of its own")
         return False

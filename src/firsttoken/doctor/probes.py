@@ -45,7 +45,7 @@ def _note_hooks(facts: Facts, instrumentor: Any) -> None:
 
 def start_up(facts: Facts) -> None:
     """Do what `opentelemetry-instrument` does, but with no exporter."""
-    from opentelemetry import trace
+    from opentelemetry import metrics, trace
     from opentelemetry.instrumentation.auto_instrumentation import initialize
 
     before = set(os.environ)
@@ -56,6 +56,7 @@ def start_up(facts: Facts) -> None:
     os.environ.pop("OTEL_CONFIG_FILE", None)
     initialize()
     facts["has_provider"] = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    facts["has_meter_provider"] = "Proxy" not in type(metrics.get_meter_provider()).__name__
     facts["active"] = []
     for entry in entry_points(group="opentelemetry_instrumentor"):
         kind = getattr(sys.modules.get(entry.module), entry.attr or "", None)

@@ -38,8 +38,20 @@ class Instrumentor(BaseInstrumentor):
     # There is no `__init__`: the base class makes one instance and would run it on every call.
     _session: Session | None = None
     _patched_for: Session | None = None
+    _is_started_by_a_loader = False
     _applied: list[tuple[Hook, Undo]]
     _optional: list[Hook]
+
+    def instrument(self, **arguments: Any) -> Any:
+        """The program's own call replaces the one that a launcher has made for it."""
+        is_loader = bool(arguments.get("skip_dep_check"))
+        if self.is_instrumented_by_opentelemetry and self._is_started_by_a_loader:
+            if is_loader:
+                return None
+            self.uninstrument()
+        if not self.is_instrumented_by_opentelemetry:
+            self._is_started_by_a_loader = is_loader
+        return super().instrument(**arguments)
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
         """Called once the SDK is imported."""

@@ -13,7 +13,7 @@ from firsttoken import __version__, semconv
 from firsttoken.config import Settings
 from firsttoken.guard import guarded, warn_once
 from firsttoken.stack import callers, module_of
-from firsttoken.telemetry import exits, finalizers, inherited_counts
+from firsttoken.telemetry import exits, finalizers, inherited_counts, own_providers
 from firsttoken.telemetry.events import EVENT_STYLES
 from firsttoken.telemetry.metrics import Metrics
 
@@ -50,7 +50,7 @@ class Pipeline:
     ) -> None:
         self.settings = settings
         self.events = EVENT_STYLES[settings.event_names]
-        self.meter_provider = meter_provider
+        self._meter_provider = meter_provider
         self._tracer_provider = tracer_provider
         # Each is looked up for every use, until its provider is there to stay.
         self._tracer: trace.Tracer | None = None
@@ -58,7 +58,22 @@ class Pipeline:
         finalizers.watch_collections()
         self._find_tracer()
         self._find_metrics()
+        if private := own_providers.private:
+            exits.report_before_shutdown_of(private.tracer_provider, private.meter_provider)
         exits.report_before_shutdown_of(tracer_provider, meter_provider)
+
+    @property
+    def meter_provider(self) -> MeterProvider | None:
+        """The one that our metrics go to, or None for the global one."""
+        private = own_providers.private
+        if private and _is_placeholder(meter_provider_now(self._meter_provider)):
+            return private.meter_provider
+        return self._meter_provider
+
+    @property
+    def has_private_spans(self) -> bool:
+        """Whether no provider of the program's gets them, so that they must parent none of its."""
+        return self._tracer is None and own_providers.private is not None
 
     def tracer(self) -> trace.Tracer:
         return self._tracer or self._find_again(self._find_tracer) or _NO_TRACER
@@ -69,33 +84,36 @@ class Pipeline:
     def _find_again(self, find: Callable[[], T]) -> T:
         found = find()
         if found is not None and (found is self._tracer or found is self._metrics):
-            exits.report_before_shutdown_of(self._tracer_provider, self.meter_provider)
+            exits.report_before_shutdown_of(self._tracer_provider, self._meter_provider)
         return found
 
     def instruments(self, kind: type[InstrumentsT]) -> InstrumentsT:
         """The one `kind` of this meter provider. Ask for each use, as the provider can change."""
-        found = _instruments(self.meter_provider, kind)
+        found = _instruments(self._meter_provider, kind)
         return found or kind(_NO_METER)
 
     @guarded("getting a tracer")
     def _find_tracer(self) -> trace.Tracer | None:
+        private = own_providers.private
         provider = self._tracer_provider or trace.get_tracer_provider()
         if isinstance(provider, trace.ProxyTracerProvider):
             provider = trace.get_tracer_provider()
             if isinstance(provider, trace.ProxyTracerProvider):
-                return None
+                return private.tracer if private else None
         tracer: trace.Tracer | None = _one_for(
             provider, trace.Tracer, lambda: trace.get_tracer(semconv.SCOPE, __version__, provider)
         )
         if tracer is not None:
+            if private and not isinstance(self._tracer_provider, trace.NoOpTracerProvider):
+                tracer = private.tracer_beside(tracer)
             self._tracer = tracer
         return tracer
 
     @guarded("creating instruments")
     def _find_metrics(self) -> Metrics | None:
-        is_final = not _is_placeholder(meter_provider_now(self.meter_provider))
+        is_final = not _is_placeholder(meter_provider_now(self._meter_provider))
         is_lean = self.settings.metrics == "lean"
-        found = _instruments(self.meter_provider, Metrics, is_lean)
+        found = _instruments(self._meter_provider, Metrics, is_lean)
         if found is not None and is_lean and not found.is_lean:
             warn_once("firsttoken ignores lean metrics: the meter provider has the full ones.")
         if found is not None and is_final:
@@ -135,7 +153,10 @@ def _instruments(
                 and (key, kind) in _made
             ):
                 return _made[key, kind]
-        return kind(provider.get_meter(semconv.SCOPE, __version__), *arguments)
+        meter = provider.get_meter(semconv.SCOPE, __version__)
+        if (private := own_providers.private) and provider is meter_provider_now(None):
+            meter = private.meter_beside(meter)
+        return kind(meter, *arguments)
 
     found: InstrumentsT | None = _one_for(provider, kind, make)
     return found
@@ -184,7 +205,7 @@ def _after_fork() -> None:
     for (_, kind), made in _made.copy().items():
         if kind is not trace.Tracer:
             made.forget_counts()
-    for provider in _meter_providers.copy().values():
+    for provider in (*_meter_providers.copy().values(), own_providers.made.get("metrics")):
         inherited_counts.forget(provider, only_ours=True)
 
 

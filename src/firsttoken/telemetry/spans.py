@@ -14,6 +14,7 @@ from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
+from firsttoken.telemetry import own_providers
 from firsttoken.telemetry.attributes import reply_attributes, request_attributes, stream_attributes
 from firsttoken.telemetry.labels import IN_CONTEXT, labels_from
 from firsttoken.telemetry.pipeline import Pipeline
@@ -56,7 +57,8 @@ class OwnSpan:
     def span_for_request(self) -> Span | None:
         """The span to make current while a request is sent, if any."""
         span = self.span()
-        return span if span.get_span_context().is_valid else None
+        is_shared = span.get_span_context().is_valid and not self._pipeline.has_private_spans
+        return span if is_shared else None
 
     def hand_over(self) -> Span | None:
         """Choose the span, as the program gets the stream. None if the choice has to wait."""
@@ -130,6 +132,7 @@ def write_adopted(pipeline: Pipeline, result: Result, span: Span, span_end_ns: i
     """Add to a span that its owner is about to end, replacing nothing of the owner's."""
     ours = stream_attributes(result, for_langfuse=pipeline.settings.langfuse)
     ours |= reply_attributes(result) | request_attributes(result.request)
+    own_providers.label_names.update(dict(result.request.labels))
     theirs = getattr(span, "attributes", None) or {}
     for name in ours.keys() & theirs:
         del ours[name]
