@@ -12,11 +12,17 @@ from firsttoken.guard import guarded
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.turns import asgi, served, wsgi
+from firsttoken.turns.stand_ins import ServedApplication
 
+_UVICORN_HTTP = ("h11_impl", "httptools_impl", "zttp_impl", "zttp_h2_impl")
+_UVICORN_SOCKETS = {
+    "websockets_impl": "WebSocketProtocol",
+    "websockets_sansio_impl": "WebSocketsSansIOProtocol",
+    "wsproto_impl": "WSProtocol",
+}
 # A method that runs once the application is loaded, so also if that is what switches us on, and
 # the attribute that then holds the application.
 _SERVERS = (
-    ("uvicorn.server", "Server.startup", "config.loaded_app", asgi.serve),
     ("gunicorn.workers.sync", "SyncWorker.run", "wsgi", wsgi.serve),
     ("gunicorn.workers.gthread", "ThreadWorker.run", "wsgi", wsgi.serve),
     ("gunicorn.workers.ggevent", "GeventWorker.run", "wsgi", wsgi.serve),
@@ -35,8 +41,21 @@ _FRAMEWORKS = (
 
 def hooks(session: Session) -> Iterator[Hook]:
     served.watch_server_spans()
+    serve_asgi = functools.partial(_serve, session, asgi.serve)
+    for module in _UVICORN_HTTP:
+        wrapper = functools.partial(_on_uvicorn_request, serve_asgi)
+        name = "RequestResponseCycle.run_asgi"
+        yield Hook(
+            f"uvicorn.protocols.http.{module}", name, wrapper, optional=True, only_if=_always
+        )
+    for module, name in _UVICORN_SOCKETS.items():
+        wrapper = functools.partial(_before_serving, "app", serve_asgi)
+        module = f"uvicorn.protocols.websockets.{module}"
+        yield Hook(module, f"{name}.run_asgi", wrapper, optional=True, only_if=_always)
     for module, name, path, serve in _SERVERS:
-        wrapper = functools.partial(_before_serving, session, path, serve)
+        wrapper = functools.partial(
+            _before_serving, path, functools.partial(_serve, session, serve)
+        )
         yield Hook(module, name, wrapper, optional=True)
     for module, name, serve in _FRAMEWORKS:
         wrapper = functools.partial(_on_request, session, serve)
@@ -49,25 +68,30 @@ def _on_request(session: Session, serve: Any, wrapped: Any, _: Any, args: Any, k
     return serve(session.get_pipeline, wrapped, *args, **kwargs)
 
 
+def _always(_: object) -> bool:
+    """As a hook's `only_if`, this makes its wrapper a plain function, which costs less."""
+    return True
+
+
+def _serve(session: Session, serve: Any, application: Any, *args: Any, **kwargs: Any) -> Any:
+    if session.has_ended:
+        return application(*args, **kwargs)
+    return serve(session.get_pipeline, application, *args, **kwargs)
+
+
+def _on_uvicorn_request(serve: Any, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if len(args) != 1:
+        return wrapped(*args, **kwargs)
+    return wrapped(functools.partial(serve, args[0]), **kwargs)
+
+
 def _before_serving(
-    session: Session, path: str, serve: Any, wrapped: Any, server: Any, args: Any, kwargs: Any
+    attribute: str, serve: Any, wrapped: Any, server: Any, args: Any, kwargs: Any
 ) -> Any:
-    _wrap_application(session, path, serve, server)
+    _wrap_application(attribute, serve, server)
     return wrapped(*args, **kwargs)
 
 
 @guarded("wrapping a web application")
-def _wrap_application(session: Session, path: str, serve: Any, server: Any) -> None:
-    *owners, name = path.split(".")
-    holder = functools.reduce(getattr, owners, server)
-    application = getattr(holder, name)
-
-    def handle(*args: Any) -> Any:
-        if session.has_ended:
-            return application(*args)
-        return serve(session.get_pipeline, application, *args)
-
-    async def handle_async(scope: Any, receive: Any, send: Any) -> Any:
-        return await handle(scope, receive, send)
-
-    setattr(holder, name, handle_async if serve is asgi.serve else handle)
+def _wrap_application(attribute: str, serve: Any, server: Any) -> None:
+    setattr(server, attribute, ServedApplication(getattr(server, attribute), serve))

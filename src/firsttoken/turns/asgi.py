@@ -6,9 +6,10 @@ from typing import Any
 from firsttoken.calls.listeners import current_listener
 from firsttoken.facts import error_type_of
 from firsttoken.turns.origins import GetPipeline, Origin
-from firsttoken.turns.routes import route_in_scope
+from firsttoken.turns.routes import route_in_scope, shows_a_parameter
 from firsttoken.turns.served import served_origin
 from firsttoken.turns.sockets import Socket
+from firsttoken.turns.stand_ins import StandIn
 from firsttoken.turns.turn import Turn
 
 Application = Callable[[Any, Any, Any], Awaitable[Any]]
@@ -23,7 +24,9 @@ class _AsgiOrigin(Origin):
         self.method = scope.get("method", "")
 
     def find_route(self) -> str | None:
-        self.route = self.route or route_in_scope(self.scope) or self.route_of_server_span()
+        self.route = self.route or route_in_scope(self.scope)
+        if self.route is None and (route := self.route_of_server_span()):
+            self.route = None if shows_a_parameter(route, self.scope) else route
         return self.route
 
     def header(self, name: str) -> str:
@@ -66,6 +69,16 @@ class _Request(Turn):
         return result
 
 
+class _Receive(StandIn):
+    def __call__(self) -> Any:
+        return self._watcher.receive()
+
+
+class _Send(StandIn):
+    def __call__(self, message: Any) -> Any:
+        return self._watcher.send(message)
+
+
 async def serve(
     get_pipeline: GetPipeline, application: Application, scope: Any, receive: Any, send: Any
 ) -> Any:
@@ -79,7 +92,7 @@ async def serve(
     before = current_listener.get()
     current_listener.set(watcher)
     try:
-        return await application(scope, watcher.receive, watcher.send)
+        return await application(scope, _Receive(receive, watcher), _Send(send, watcher))
     except BaseException as error:
         watcher.fail(error_type_of(error))
         raise

@@ -3,32 +3,69 @@
 from collections.abc import Mapping
 from typing import Any
 
+#: Stands for mounts whose templates cannot be found.
+_UNKNOWN_MOUNT = "/*"
+_MOST_REMEMBERED_MOUNTS = 256
+_MOST_MIDDLEWARE = 16
+
+_mount_templates: dict[tuple[int, str], str] = {}
+
 
 def route_in_scope(scope: Mapping[str, Any]) -> str | None:
-    """For Starlette, FastAPI and Litestar."""
+    """For Starlette, FastAPI, Litestar and LangGraph's server."""
     if isinstance(template := scope.get("path_template"), str):
         return template
+    route = scope.get("route")
+    if isinstance(route, str):
+        return None if shows_a_parameter(route, scope) else _mount_point(scope) + route
+    if hasattr(route, "routes"):  # It is a mount, and what is mounted has named no route.
+        return f"{_mount_point(scope)}/{{path}}"
     # FastAPI keeps the prefixes of included routers apart from the route.
     included = (scope.get("fastapi") or {}).get("effective_route_context")
-    route = scope.get("route")
-    if hasattr(route, "routes"):  # It is a mount, and what is mounted has named no route.
-        return f"{_mount_point(scope, '')}/{{path}}"
     for holder in (getattr(included, "starlette_route", None), included, route):
         if template := getattr(holder, "path_format", None):
-            return _mount_point(scope, template) + str(template)
+            return _mount_point(scope) + str(template)
     return None
 
 
-def _mount_point(scope: Mapping[str, Any], template: str) -> str:
-    """Starlette notes only the path that a mount matched, so its parameters are put back."""
+def shows_a_parameter(route: str, scope: Mapping[str, Any]) -> bool:
+    """Whether what other code calls the route is in truth the path of a route with parameters."""
+    return bool(scope.get("path_params")) and str(scope.get("path")).endswith(route)
+
+
+def _mount_point(scope: Mapping[str, Any]) -> str:
+    """Starlette notes only the path that the mounts matched, so their templates are looked up."""
     root = scope.get("root_path", "")
-    segments = root[len(scope.get("app_root_path", root)) :].split("/")
-    for name, value in scope.get("path_params", {}).items():
-        if f"{{{name}}}" not in template:
-            if str(value) not in segments:
-                return "/*"
-            segments = [f"{{{name}}}" if each == str(value) else each for each in segments]
-    return "/".join(segments)
+    if not (matched := root[len(scope.get("app_root_path", root)) :]):
+        return ""
+    key = id(router := scope.get("router")), matched
+    if (template := _mount_templates.get(key)) is None:
+        template = _templates_of_mounts(router, matched) or _UNKNOWN_MOUNT
+        if template == matched and len(_mount_templates) < _MOST_REMEMBERED_MOUNTS:
+            _mount_templates[key] = template
+    return template
+
+
+def _templates_of_mounts(application: Any, matched: str) -> str | None:
+    """The joined templates of the nested mounts that match exactly this path."""
+    for _ in range(_MOST_MIDDLEWARE):
+        if application is None or hasattr(application, "routes"):
+            break
+        application = getattr(application, "app", None)
+    for mount in getattr(application, "routes", ()):
+        if not hasattr(mount, "routes"):
+            continue
+        if not hasattr(mount, "path_regex"):  # It routes by the host, and takes none of the path.
+            template, rest = "", matched
+        elif found := mount.path_regex.match(f"{matched}/"):
+            template = mount.path_format.removesuffix("/{path}")
+            rest = f"/{found['path']}"[:-1]
+        else:
+            continue
+        inner = _templates_of_mounts(mount.app, rest) if rest else ""
+        if inner is not None:
+            return template + inner
+    return None
 
 
 def route_in_environ(environ: Mapping[str, Any]) -> str | None:

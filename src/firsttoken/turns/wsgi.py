@@ -12,6 +12,7 @@ from firsttoken.guard import raise_if_interruption
 from firsttoken.turns.origins import GetPipeline, Origin
 from firsttoken.turns.routes import route_in_environ
 from firsttoken.turns.served import served_origin
+from firsttoken.turns.stand_ins import StandIn
 from firsttoken.turns.turn import Turn
 
 Application = Callable[[Any, Any], Iterable[bytes]]
@@ -59,7 +60,7 @@ class _Request(Turn):
         self._response.find_route()  # Flask forgets it before the body is read.
         if status[:1] in "45" and status[:3].isdigit():
             self.note_status(int(status[:3]))
-        return self._write and self.write
+        return self._write and _Write(self._write, self)
 
     def write(self, data: bytes) -> Any:
         now = self.before_write()
@@ -85,21 +86,27 @@ class _Request(Turn):
             current_listener.reset(token)
 
 
+class _StartResponse(StandIn):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._watcher.start_response(*args, **kwargs)
+
+
+class _Write(StandIn):
+    def __call__(self, data: bytes) -> Any:
+        return self._watcher.write(data)
+
+
 class _Body:
+    """For a body that gives an iterator, perhaps a new one each time that it is asked."""
+
     def __init__(self, request: _Request, body: Any) -> None:
         self._request, self._body = request, body
 
     def __iter__(self) -> Iterator[bytes]:
-        self._pieces = self._request.run(iter, self._body)
-        return self
-
-    def __next__(self) -> bytes:
-        request = self._request
-        if "_pieces" not in self.__dict__:
-            self._pieces = self._body
-        piece: bytes = request.run(next, self._pieces)
-        request.wrote(request.before_write(), piece)
-        return piece
+        pieces = self._request.run(iter, self._body)
+        if pieces is self._body and isinstance(self, _Pieces):
+            return self
+        return _Pieces(self._request, pieces)
 
     def close(self) -> None:
         request = self._request
@@ -115,9 +122,32 @@ class _Body:
         return getattr(self.__dict__.get("_body"), name)
 
 
+class _Pieces(_Body):
+    """For an iterator."""
+
+    def __iter__(self) -> Iterator[bytes]:
+        return super().__iter__() if hasattr(self._body, "__iter__") else self
+
+    def __next__(self) -> bytes:
+        request = self._request
+        piece: bytes = request.run(next, self._body)
+        request.wrote(request.before_write(), piece)
+        return piece
+
+
 class _SizedBody(_Body):
     def __len__(self) -> int:
         return len(self._body)
+
+
+class _SizedPieces(_Pieces, _SizedBody):
+    pass
+
+
+def _watched(request: _Request, body: Any) -> _Body:
+    if hasattr(body, "__len__"):
+        return (_SizedPieces if hasattr(body, "__next__") else _SizedBody)(request, body)
+    return (_Pieces if hasattr(body, "__next__") else _Body)(request, body)
 
 
 def serve(
@@ -126,12 +156,12 @@ def serve(
     if served_origin() is not None:
         return application(environ, start_response)
     request = _Request(_WsgiOrigin(get_pipeline, environ), start_response)
-    body = request.run(application, environ, request.start_response)
+    body = request.run(application, environ, _StartResponse(start_response, request))
     if type(body) in (list, tuple) or _is_djangos_whole_response(body):
         for piece in body if request.has_streams else ():
             request.wrote(request.before_write(), piece)
     elif hasattr(body, "__iter__") and not _is_file(body, environ.get("wsgi.file_wrapper")):
-        return (_SizedBody if hasattr(body, "__len__") else _Body)(request, body)
+        return _watched(request, body)
     request.end()
     return body
 
