@@ -152,13 +152,14 @@ def _nobody_configures() -> bool:
 def _configure_sdk(*, make_global: bool) -> None:
     from opentelemetry.sdk._configuration import _OTelSDKConfigurator
 
-    from firsttoken.distro import global_providers
+    from firsttoken.distro import content_filter, global_providers
 
     try:
         with (
             connections.noted(),
             forks.handlers_skipped_before_exec(),
             global_providers.noted_in(own_providers.made, make_global=make_global),
+            content_filter.on_new_exporters(),
         ):
             _OTelSDKConfigurator().configure(auto_instrumentation_version=loader_version)  # type: ignore[no-untyped-call]
     except Exception as error:
