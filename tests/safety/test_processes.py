@@ -150,8 +150,6 @@ def test_gevent(program, tmp_path):
     source = """
     import gc, gevent
     from opentelemetry import trace
-    from opentelemetry.sdk.trace import TracerProvider
-    trace.set_tracer_provider(TracerProvider())
     def request(number):
         with trace.get_tracer("app").start_as_current_span("request"):
             stream = call()
@@ -169,7 +167,7 @@ def test_gevent(program, tmp_path):
     """
     # gevent takes `select.epoll` away, and trio, which the HTTP client would import, needs it.
     command = program(source, hanging(), first="import sys; sys.modules['trio'] = None")
-    done = run([*FIRSTTOKEN, "run", *command], tmp_path, GEVENT)
+    done = run([*FIRSTTOKEN, "run", *INSTRUMENT, *command], tmp_path, GEVENT)
 
     assert done.returncode == 0, done.stderr
     assert outcomes(tmp_path) == {"cancelled": 4, "closed": 4, "abandoned": 4, None: 12}
