@@ -51,9 +51,9 @@ class AdoptingChooser:
             self._recorders = self._recorders.union(found)
 
     def metrics_of_peers(self, outcome: str, while_sending: bool) -> Names:
-        names = NONE
+        names, had_output = NONE, self._timeline.first_token is not None
         for recorder in self._recorders:
-            names |= recorder.records(outcome, while_sending)
+            names |= recorder.records(outcome, while_sending, had_output)
         return names
 
     def look_for_span(self, *, while_sending: bool) -> None:

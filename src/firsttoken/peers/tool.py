@@ -51,6 +51,8 @@ class Recorder:
     always: Names = NONE
     read_to_end: Names = NONE
     left_early: Names = NONE
+    #: More for a stream that is left early, if it had output by then.
+    left_after_output: Names = NONE
     broken: Names = NONE
     refused: Names = NONE
     takes_part: Callable[[str], bool] = is_calling
@@ -59,13 +61,13 @@ class Recorder:
     #: The instruments that it turns out to have made. Unseen, they are taken for the older ones.
     made: Names = _RELEASED
 
-    def records(self, outcome: str, while_sending: bool) -> Names:
+    def records(self, outcome: str, while_sending: bool, had_output: bool) -> Names:
         if outcome == semconv.OUTCOME_ERROR:
             added = self.refused if while_sending else self.broken
         elif outcome in (semconv.OUTCOME_COMPLETE, semconv.OUTCOME_TRUNCATED):
             added = self.read_to_end
         else:
-            added = self.left_early
+            added = self.left_early | (self.left_after_output if had_output else NONE)
         return (self.always | added) & self.made
 
     def on_provider(self, provider: object) -> "Recorder":

@@ -12,6 +12,7 @@ from firsttoken.peers import (
     langchain,
     langfuse,
     litellm_callback,
+    livekit,
     logfire,
     mellea,
     openinference,
@@ -24,7 +25,7 @@ from firsttoken.stack import callers, module_of
 from firsttoken.telemetry.pipeline import meter_provider_now
 
 _FILES = litellm_callback, logfire, mellea, openinference, openllmetry, opentelemetry_contrib
-_TOOLS = [file.TOOL for file in (*_FILES, langfuse, pydantic_ai)]
+_TOOLS = [file.TOOL for file in (*_FILES, langfuse, livekit, pydantic_ai)]
 _WRAPPERS = {package: tool for tool in _TOOLS for package in tool.wrappers}
 _WRAPPER_PREFIXES = tuple(f"{package}." for package in _WRAPPERS)
 _LANGCHAIN_HANDLERS = {k: v for tool in _TOOLS for k, v in tool.langchain_handlers.items()}
