@@ -22,6 +22,8 @@ T = TypeVar("T")
 Start = Callable[[Any, tuple[Any, ...], dict[str, Any]], Call | None]
 #: Starts to watch what the SDK returned, and gives what the program is to get.
 Watcher = Callable[[Call, Any], Any]
+#: The statuses with which a server or a proxy asks for authentication.
+CHALLENGES = ("401", "407")
 _destination_of = operator.attrgetter("provider", "model", "host")
 
 
@@ -148,7 +150,9 @@ class Attempt:
         self._reason, self.is_reused, self._until_pool = None, None, RETRIES
 
     def enter_pool(self) -> None:
-        if self._reason is not None:  # A transport is trying again by itself.
+        if self._reason in CHALLENGES:  # It is being answered, so like a redirect it is no failure.
+            self._reason = None
+        elif self._reason is not None:  # A transport is trying again by itself.
             self.repeat()
         if self._until_pool is not None and self._call.timeline.first_token is None:
             self._part = self._until_pool

@@ -6,6 +6,8 @@ from typing import Any
 from firsttoken.calls.current import outside_calls
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
+from firsttoken.stack import is_calling
+from firsttoken.starts import challenges
 from firsttoken.starts.http_requests import Library, request_wrapper
 
 
@@ -17,10 +19,19 @@ def hooks(session: Session) -> Iterator[Hook]:
         _read_url,
         "status_code",
         "urllib3_taps",
+        may_answer_challenge=_has_hooks_to_run,
     )
     # A session's own `send` reads the whole body unless it is told to stream.
     wrapper = request_wrapper(library, is_async=False)
     yield Hook("requests.adapters", "HTTPAdapter.send", wrapper, only_if=outside_calls)
+    only_if = challenges.any_unanswered
+    yield Hook("requests.sessions", "dispatch_hook", challenges.run_hooks, only_if=only_if)
+
+
+def _has_hooks_to_run(adapter: Any, args: Any, kwargs: Any) -> bool:
+    """Only a session runs them. A hook that sends the request again is inside one too."""
+    request = args[0] if args else kwargs["request"]
+    return bool(request.hooks.get("response")) and is_calling("requests.sessions")
 
 
 def _read_post(adapter: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken import semconv
-from firsttoken.calls.attempts import Attempt, while_sending, while_sending_async
+from firsttoken.calls.attempts import CHALLENGES, Attempt, while_sending, while_sending_async
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.dialects.fields import Fields
@@ -24,6 +24,7 @@ from firsttoken.http.connections import watch_connections
 from firsttoken.http.decoding import UnknownEncodingError
 from firsttoken.http.watched_bodies import WatchedBody
 from firsttoken.stack import calling_modules, is_within
+from firsttoken.starts import challenges
 from firsttoken.starts.http_requests import Library, Sent, is_stream_type, last_tapped
 from firsttoken.timing import clock
 
@@ -41,6 +42,13 @@ class _Origin(NamedTuple):
     library: Library
     at: float
     url: object
+
+
+class _Challenge(NamedTuple):
+    """What a refusal needs of its response, which it must not keep alive."""
+
+    status: int
+    headers: Any
 
 
 @functools.lru_cache(maxsize=256)
@@ -76,7 +84,22 @@ class Exchange:
     def __init__(self, sent: Sent, origin: _Origin, call: Call) -> None:
         self._sent, self._call = sent, call
         watch_connections()
-        self._attempt = Attempt(call, origin)
+        self._origin, self._attempt = origin, Attempt(call, origin)
+        #: An authentication challenge, until the request is sent again.
+        self._challenge: _Challenge | None = None
+
+    def take_up(self, sent: Sent) -> bool:
+        """Go on with this request, if it is the challenged one, sent again."""
+        if self._challenge is None or self._call.has_ended or sent.post != self._sent.post:
+            return False
+        self._sent, self._challenge, self._attempt.request = sent, None, self._origin
+        self._call.forget_holders()
+        return True
+
+    def end_if_challenged(self) -> None:
+        """Nobody has answered the challenge, so it was a refusal."""
+        if self._challenge is not None:
+            self._refused(self._challenge, self._challenge.status)
 
     # A library that has tried again may keep the error, whose traceback keeps our frames until a
     # garbage collection. A response that they still named would hold its connection for as long.
@@ -127,21 +150,28 @@ class Exchange:
         return response
 
     def _follow(self, response: Any) -> None:
-        call, status = self._call, getattr(response, self._sent.library.status, None)
+        call, library = self._call, self._sent.library
+        status = getattr(response, library.status, None)
         if not isinstance(status, int) or 300 <= status < 400:
             call.withdraw()  # If the redirect is followed, that request is the call.
+        elif f"{status:d}" in CHALLENGES and library.may_answer_challenge(*self._sent.arguments):
+            self._challenge = _Challenge(status, response.headers)
+            challenges.unanswered[response] = self
+            call.ends_with(response, even_while_sending=True)
         elif status >= 400:
             self._refused(response, status)
         else:
             self._attempt.answered(response.headers)
             call.hand_over(with_span=False)
-            is_labelled = is_stream_type(str(self._sent.library.read_type(response)))
+            is_labelled = is_stream_type(str(library.read_type(response)))
             _tap(self._sent, response, WatchedBody(call, is_labelled=is_labelled))
 
 
 def start_exchange(sent: Sent, name: str) -> Exchange | None:
     if sent.post is None or not is_instrumentation_enabled():
         return None
+    if (challenged := challenges.being_answered.get()) and challenged.take_up(sent):
+        return challenged
     if (origin := _origin_if_ours(sent)) is None:
         return None
     body = parse_body(sent.post[1])

@@ -51,6 +51,8 @@ class Library:
     layers_above: tuple[str, ...] = ()
     #: Tells whether the tap will see the body decoded.
     decodes: Callable[[Any, Any, Any], object] = lambda *_: False
+    #: Tells whether code that runs after the hooked method may answer an authentication challenge.
+    may_answer_challenge: Callable[[Any, Any, Any], bool] = lambda *_: False
     read_type: Callable[[Any], object] = _content_type
     learned: LearnedAddresses = field(default_factory=LearnedAddresses)
 
