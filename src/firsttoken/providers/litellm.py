@@ -14,9 +14,10 @@ from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.dialects.requests import read_request
 from firsttoken.http.sse import reader_of_encoded
 from firsttoken.patching.hooks import Hook
+from firsttoken.patching.patches import Wrapper
 from firsttoken.providers.session import Session
 from firsttoken.stack import callers, module_of
-from firsttoken.starts.functions import carry_call, noting, streaming_function
+from firsttoken.starts.functions import carry_call, leave_call, noting, streaming_function
 from firsttoken.starts.plain_calls import plain_hook
 
 _LOGGING = "litellm.litellm_core_utils.litellm_logging"
@@ -27,9 +28,17 @@ _READERS = {
     "responses": read_responses_event,
     "messages": read_messages_event,
 }
+_RETRIED = ("completion", "responses")
+# Where each function has its model, among the positional arguments
+_PLACE_OF_MODEL = {"completion": 0, "responses": 1, "messages": 2}
 _API_OF_FUNCTION = {
     **{name: api for api in _READERS if api != "messages" for name in (api, f"a{api}")},
     **dict.fromkeys(("anthropic_messages", "aanthropic_messages", "create", "acreate"), "messages"),
+}
+# These call one of those again until it answers.
+_TRYING_AGAIN = {
+    **{f"{name}_with_retries": api for name, api in _API_OF_FUNCTION.items() if api in _RETRIED},
+    "completion_with_fallbacks": "completion",
 }
 _PLAIN_CALLS = {
     **dict.fromkeys(("completion", "responses", "anthropic_messages"), "chat"),
@@ -54,6 +63,17 @@ _DEFINING = (
     "litellm.llms.anthropic.messages.native.handler",
     "litellm.llms.anthropic.experimental_pass_through.messages.handler",
 )
+# Where a sync function does a call's work in an event loop, if need be on another thread
+_BRIDGING_TO_ASYNC = (
+    "litellm.router",
+    "litellm.litellm_core_utils.fallback_utils",
+    "litellm.responses.main",
+)
+# Where a task begins to copy a call to a Router's `silent_model`. Releases differ in this too.
+_MIRRORING = (
+    ("litellm._internal_context", "mirrored_call"),
+    ("litellm.router", "Router._silent_experiment_acompletion"),
+)
 # Where a provider's finish reason becomes one of OpenAI's, and `stop` if there is none like it
 _RENAMING_REASONS = (
     "litellm.types.utils",
@@ -64,20 +84,29 @@ _RENAMING_REASONS = (
 
 def hooks(session: Session) -> Iterator[Hook]:
     for name, api in _API_OF_FUNCTION.items():
-        wrapper = streaming_function(functools.partial(_start, session, api), join=_join)
+        wrapper = _wrapper(session, name, api)
         for module, owner in _PUBLIC:
             if name not in ("create", "acreate") or "interface" in module:
                 yield Hook(module, owner + name, wrapper, optional=True)
         for module in _DEFINING:
             optional = (module, api) != ("litellm.main", "completion")
             yield Hook(module, name, wrapper, optional=optional, inside="original_function")
+    for name, api in _TRYING_AGAIN.items():
+        for module in ("litellm", "litellm.main"):
+            yield Hook(module, name, _wrapper(session, name, api), optional=True)
+    # A Router that is written in Python makes its other APIs' methods as it is built, from this.
+    wrapper = streaming_function(functools.partial(_start_routed, session), join=_join)
+    yield Hook("litellm.router", "Router._ageneric_api_call_with_fallbacks", wrapper, optional=True)
     for name, operation in _PLAIN_CALLS.items():
         describe = functools.partial(_describe_plain, operation)
         for function in (name, f"a{name}"):
             yield plain_hook("litellm", function, describe)
             for module in (*_DEFINING, "litellm.rerank_api.main"):
                 yield plain_hook(module, function, describe, inside="original_function")
-    yield Hook("litellm.router", "run_async_function", carry_call, optional=True)
+    for module in _BRIDGING_TO_ASYNC:
+        yield Hook(module, "run_async_function", carry_call, optional=True)
+    for module, name in _MIRRORING:
+        yield Hook(module, name, leave_call, optional=True)
     streams = "litellm.litellm_core_utils.streaming_handler"
     yield Hook(streams, "CustomStreamWrapper.__init__", noting(_note_wrapper, afterwards=True))
     caching, name = "litellm.caching.caching_handler", "_convert_cached_result_to_model_response"
@@ -89,11 +118,27 @@ def hooks(session: Session) -> Iterator[Hook]:
         yield Hook(module, "map_finish_reason", noting(_note_reason), optional=True)
 
 
-def _start(session: Session, api: str, _: Any, args: Any, kwargs: Any) -> Call | None:
+def _wrapper(session: Session, name: str, api: str) -> Wrapper:
+    def start(_: Any, args: Any, kwargs: Any) -> Call | None:
+        if kwargs.get("model_list") and not name.startswith("a"):
+            return None  # The deployments race on threads, where each is a call of its own.
+        return _start(session, api, args, kwargs)
+
+    # A Router's third argument is `stream`. That of the function is a timeout, and never True.
+    return streaming_function(start, join=_join, flag_at=2 if name == "acompletion" else None)
+
+
+def _start_routed(session: Session, router: Any, args: Any, kwargs: Any) -> Call | None:
+    api = _API_OF_FUNCTION.get(getattr(kwargs.get("original_function"), "__name__", ""))
+    return _start(session, api, (), kwargs) if api else None
+
+
+def _start(session: Session, api: str, args: Any, kwargs: Any) -> Call | None:
     if kwargs.get("complete_response"):
         return None  # LiteLLM reads the stream itself, and returns one response.
     request = read_request("text_completion" if api == "text_completion" else "chat", None, kwargs)
-    vars(request).update(destination(args if api == "completion" else (), kwargs))
+    from_model_on = args[_PLACE_OF_MODEL[api] :] if api in _PLACE_OF_MODEL else ()
+    vars(request).update(destination(from_model_on, kwargs))
     read = reader_of_encoded(_READERS[api]) if api == "messages" else _READERS[api]
     reply = LiteLLMReply(request.choices)
     reply.is_mock = bool(kwargs.get("mock_response"))

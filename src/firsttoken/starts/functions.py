@@ -16,8 +16,12 @@ from firsttoken.streams.objects import watch_stream
 Note = Callable[[Call, Any, tuple[Any, ...], dict[str, Any]], None]
 
 
-def streaming_function(start: Start, *, join: Note | None = None, flag: str = "stream") -> Wrapper:
+def streaming_function(
+    start: Start, *, join: Note | None = None, flag: str = "stream", flag_at: int | None = None
+) -> Wrapper:
     """A wrapper, sync or async as its target is. With `flag`, only calls that set it stream.
+
+    `flag_at` is its place among the positional arguments, if it may be given as one.
 
     Where wrapped functions call each other, the outermost one makes the call. `join` is shown each
     of the others.
@@ -26,7 +30,8 @@ def streaming_function(start: Start, *, join: Note | None = None, flag: str = "s
     join_safely = guarded("reading a request")(join) if join else None
 
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if flag and not kwargs.get(flag):
+        by_place = flag_at is not None and len(args) > flag_at and args[flag_at] is True
+        if flag and not (by_place or kwargs.get(flag)):
             return wrapped(*args, **kwargs)
         if outer := enclosing_call():
             if join_safely is not None:
@@ -62,11 +67,27 @@ def noting(note: Note, *, afterwards: bool = False) -> Wrapper:
 
 def carry_call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
     """A wrapper for a function that runs the async function it is given in another thread."""
-    if (call := running_call()) is None or not args:
+    function = args[0] if args else kwargs.get("async_function")
+    if (call := running_call()) is None or function is None:
         return wrapped(*args, **kwargs)
 
     async def within_call(*inner_args: Any, **inner_kwargs: Any) -> Any:
         current_call.set(call)  # The task is made for this alone, so nothing has to be put back.
-        return await args[0](*inner_args, **inner_kwargs)
+        return await function(*inner_args, **inner_kwargs)
 
-    return wrapped(within_call, *args[1:], **kwargs)
+    if args:
+        return wrapped(within_call, *args[1:], **kwargs)
+    return wrapped(**{**kwargs, "async_function": within_call})
+
+
+def leave_call(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """A wrapper for the start of a background task, which inherits a call but is no part of it."""
+
+    async def outside_call() -> Any:
+        current_call.set(None)  # The task is made for this alone, so nothing has to be put back.
+        return await wrapped(*args, **kwargs)
+
+    if inspect.iscoroutinefunction(wrapped):
+        return outside_call()
+    current_call.set(None)
+    return wrapped(*args, **kwargs)
