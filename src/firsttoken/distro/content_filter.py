@@ -13,6 +13,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
@@ -146,7 +147,9 @@ def safe_log(item: Any) -> Any:
         record.body = None
     elif isinstance(record.body, str):
         record.body = _without_queries(record.body)
-    record.attributes = _safe_attributes(attributes, _all if by_tool else _none, hide_errors)
+    safe = _safe_attributes(attributes, _all if by_tool else _none, hide_errors)
+    record.attributes = BoundedAttributes(attributes=safe, extended_attributes=True)
+    record.attributes.dropped = getattr(attributes, "dropped", 0)
     if dataclasses.is_dataclass(type(item)):
         return dataclasses.replace(item, log_record=record)
     return type(item)(record, item.instrumentation_scope)
