@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.collector import Collector
 from tests.support.must_run import does_not_apply
-from tests.support.program import INSTRUMENT, NO_EXPORT, run, write_program
+from tests.support.program import FIRSTTOKEN, INSTRUMENT, NO_EXPORT, run, write_program
 
 HEAD = """
 import os, signal, sys, time, firsttoken
@@ -187,6 +187,59 @@ def test_an_exporter_that_hangs_holds_up_neither_the_exit_nor_the_other_signal(
         assert finish(tmp_path, collector, f"stream(); {ending}", **limits) == (status, "", "")
 
     assert collector.totals("firsttoken.streams") == {"m": 1}
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("stream(); os._exit(7)", 7),
+        ("os._exit(7)", 7),
+        ("signal.raise_signal(signal.SIGTERM)", KILLED),
+    ],
+)
+def test_logs_are_exported_too_with_or_without_a_stream(tmp_path, collector, ending, status):
+    source = f"""
+    import logging
+    if logs := sys.modules.get("opentelemetry.logs"):
+        logs.get_logger("app").emit(body="the last words")
+    else:  # Before OpenTelemetry 1.46, the SDK takes the records of `logging`.
+        logging.getLogger("app").error("the last words")
+    {ending}
+    """
+    asked = {
+        "OTEL_LOGS_EXPORTER": "otlp",
+        "OTEL_PYTHON_LOGGING_AUTO_INSTRUMENTATION_ENABLED": "true",
+        "OTEL_BLRP_SCHEDULE_DELAY": "100000",
+    }
+
+    assert finish(tmp_path, collector, source, **asked)[0] == status
+    logs = [body for path, body, _ in collector.requests if path == "/v1/logs"]
+    assert b"".join(logs).count(b"the last words") == 1
+
+
+def test_sigterm_exports_to_the_programs_provider_and_to_ours(tmp_path, collector):
+    source = """
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
+    trace.get_tracer("app").start_span("start-up").end()
+    own = TracerProvider()
+    own.add_span_processor(BatchSpanProcessor(ConsoleSpanExporter(formatter=lambda s: s.name)))
+    trace.set_tracer_provider(own)
+    stream()
+    signal.raise_signal(signal.SIGTERM)
+    """
+
+    assert finish(tmp_path, collector, source) == (KILLED, "chat m", "")
+    assert collector.outcomes() == [("start-up", None)]
+    assert collector.totals("firsttoken.streams") == {"m": 1}
+
+
+def test_under_firsttoken_run_a_sudden_end_exports_too(tmp_path, collector):
+    command = [*FIRSTTOKEN, "run", *write_program(tmp_path, HEAD + "stream(); os._exit(7)")]
+
+    assert run(command, tmp_path, {**collector.environment, **PATIENT}).returncode == 7
+    collector.assert_has(m=1)
 
 
 def test_a_limit_of_zero_leaves_the_exits_alone(tmp_path, collector):

@@ -21,6 +21,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == self.server.hangs_on:
             self.server.closing.wait()
             return
+        self.server.closing.wait(self.server.delay)
         self.send_response(200)
         self.send_header("content-length", "0")
         self.end_headers()
@@ -32,10 +33,11 @@ class _Handler(BaseHTTPRequestHandler):
 class Collector(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, hangs_on=None):
+    def __init__(self, hangs_on=None, delay=0):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{self.server_port}"}
         self.requests, self.hangs_on, self.closing = [], hangs_on, threading.Event()
+        self.delay = delay
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def spans(self):

@@ -15,10 +15,10 @@ from typing import Any
 
 from opentelemetry import metrics
 
-from firsttoken.distro import connections, native, spare_thread
+from firsttoken.distro import connections, export_threads, native, normal_exits, spare_thread
 from firsttoken.guard import guarded
 from firsttoken.patching import patches
-from firsttoken.telemetry import exits, finalizers, inherited_counts
+from firsttoken.telemetry import exits, finalizers, inherited_counts, own_providers
 
 
 class _Exit:
@@ -62,6 +62,8 @@ _exit_of: dict[int, _Exit] = {}
 
 
 def export_before_them(seconds: float) -> None:
+    """Call once the SDK is set up. The same limit then holds for a normal exit too."""
+
     def os_exit(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
         end = functools.partial(wrapped, *args, **kwargs)
         if [isinstance(status, int) for status in (*args, *kwargs.values())] == [True]:
@@ -74,6 +76,8 @@ def export_before_them(seconds: float) -> None:
         else:  # A container's first process survives the signal, until SIGKILL follows.
             guarded("exporting on SIGTERM")(_Exit(die, seconds).export)(report_open=False)
 
+    normal_exits.limit_the_wait_for(own_providers.made.values(), seconds)
+    _prepare_at_first_record_of(own_providers.made.get("logs"))
     patches.wrap(os, "_exit", os_exit)
     if spare_thread.IS_NEEDED:
         exits.on_first_use.append(spare_thread.keep_one)
@@ -83,6 +87,23 @@ def export_before_them(seconds: float) -> None:
         os.register_at_fork(after_in_child=_forget_parents_counts)
         if stand_in := sigterm.stand_in_for_default(on_sigterm):
             exits.on_first_use.append(stand_in.arm)
+
+
+def _prepare_at_first_record_of(logger_provider: object) -> None:
+    """A process that has a log record to export has something to lose, even with no stream."""
+
+    def watch(batches: Any) -> None:
+        def first_emit(*args: Any, **kwargs: Any) -> Any:
+            with contextlib.suppress(AttributeError):  # Two threads can come here at once.
+                undo()
+            exits.report_before_shutdown_of(None, None)
+            return emit(*args, **kwargs)
+
+        emit = batches.emit
+        undo = patches.replace(batches, "emit", patches.looking_like(emit, first_emit))
+
+    for export in export_threads.of(logger_provider):
+        watch(export.owner)
 
 
 def _once_clear_of_the_sdk(leave: Callable[[], object]) -> None:
@@ -135,11 +156,13 @@ def _flush(provider: Any, done: Any) -> None:
     try:
         if _is_shut_down(provider) or provider.force_flush() is False or _is_shut_down(provider):
             # The provider is shutting down, and the SDK's own thread makes the last export.
-            is_meter = isinstance(provider, metrics.MeterProvider)
-            name = "OtelPeriodicExporting" if is_meter else "OtelBatchSpan"
+            if isinstance(provider, metrics.MeterProvider):
+                name = "OtelPeriodicExporting"
+            else:
+                name = "OtelBatchLog" if hasattr(provider, "get_logger") else "OtelBatchSpan"
             for thread in threading.enumerate():
                 if thread.name.startswith(name):
-                    thread.join()
+                    threading.Thread.join(thread)  # Not the join of `normal_exits`.
     finally:
         done.release()
 

@@ -1,13 +1,14 @@
 """Reports what is still open as the program exits, before the providers shut down."""
 
 import atexit
+import sys
 import weakref
 from collections.abc import Callable
 
 from opentelemetry import metrics, trace
 
 from firsttoken.guard import guarded
-from firsttoken.telemetry import open_streams
+from firsttoken.telemetry import open_streams, own_providers
 
 #: What to run at exit, in order. A module that holds other unfinished spans adds its own step.
 steps: list[Callable[[], object]] = [open_streams.abandon_all]
@@ -19,11 +20,15 @@ _providers_met: "weakref.WeakValueDictionary[int, object]" = weakref.WeakValueDi
 
 
 def providers_in_use() -> list[object]:
-    """Those that our telemetry has gone to, or may have. None before the first stream."""
+    """Those that we have set up or used, and the global ones. None before the first use."""
     if not (met := dict(_providers_met.copy())):
         return []
-    now = trace.get_tracer_provider(), metrics.get_meter_provider()
-    return list({**met, **{id(provider): provider for provider in now}}.values())
+    others = [trace.get_tracer_provider(), metrics.get_meter_provider()]
+    others += own_providers.made.values()
+    # The second is its name before OpenTelemetry 1.46. If neither is loaded, there are no logs.
+    if logs := sys.modules.get("opentelemetry.logs") or sys.modules.get("opentelemetry._logs"):
+        others.append(logs.get_logger_provider())
+    return list({**met, **{id(provider): provider for provider in others}}.values())
 
 
 @guarded("preparing for the exit")
