@@ -44,7 +44,9 @@ def ask():
 """
 LITELLM = """
 import litellm, time
-litellm.callbacks = ["otel"]
+from litellm.integrations.opentelemetry import OpenTelemetry
+# Unless it is given ours, the callback sets up a provider and an exporter of its own.
+litellm.callbacks = [OpenTelemetry(tracer_provider=trace.get_tracer_provider())]
 
 def ask():
     try:
