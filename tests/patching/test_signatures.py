@@ -27,8 +27,10 @@ def callables_of_others():
     }
 
 
-def as_inspected(function):
+def as_inspected(owner, member):
     """The two ways to read a signature. Only the first looks beneath a decorator."""
+    is_method = inspect.isclass(owner) and hasattr(member, "__get__")
+    function = member.__get__(None, owner) if is_method else member
     return inspect.signature(function), inspect.getfullargspec(function)
 
 
@@ -62,7 +64,7 @@ async def test_every_hook_shows_the_signature_that_it_wraps(instrument, server):
         original = inspect.getattr_static(owner, name, hook)
         if original is not hook:
             hooks.add(f"{owner.__name__}.{name}")
-            if as_inspected(hook) != as_inspected(original):
+            if as_inspected(owner, hook) != as_inspected(owner, original):
                 wrong.append(f"{owner.__name__}.{name}")
 
     assert {"ConnectionPool.handle_request", "Trace.__init__"} <= hooks
