@@ -386,3 +386,11 @@ def test_empty_variables_count_as_unset(doctor, server):
 
     assert f"OTLP http/protobuf to {server.url}/v1/traces" in found.text
     assert [request.path for request in server.requests] == ["/v1/traces"]
+
+
+def test_with_the_set_up_left_to_the_program_metrics_and_alerts_are_said_to_be_off(doctor):
+    found = doctor(FIRSTTOKEN_CONFIGURE_SDK="false")
+
+    assert found.code == 1
+    assert "metrics and alerts are off" in found.text
+    assert "alerts are off" not in doctor(FIRSTTOKEN_CONFIGURE_SDK="true").text

@@ -84,6 +84,8 @@ def run_traced(
         for name in _HIDING_STREAMS:
             if environment.get(name, "").strip().lower() not in ("", "false"):
                 summary += f"\n{name} is set, which can hide them."
+        if os.path.dirname(executable) != sysconfig.get_path("scripts"):
+            summary += "\nfirsttoken starts only in the Python that it is installed in."
     print(f"\n{summary}", file=shown_on, flush=True)
     if report:
         print(f"\n{report}", file=shown_on)

@@ -100,13 +100,13 @@ class Pipeline:
             provider = trace.get_tracer_provider()
             if isinstance(provider, trace.ProxyTracerProvider):
                 return private.tracer if private else None
+        if private and isinstance(provider, trace.NoOpTracerProvider):
+            return None if provider is self._tracer_provider else private.tracer
         tracer: trace.Tracer | None = _one_for(
             provider, trace.Tracer, lambda: trace.get_tracer(semconv.SCOPE, __version__, provider)
         )
         if tracer is not None:
-            if private and not isinstance(self._tracer_provider, trace.NoOpTracerProvider):
-                tracer = private.tracer_beside(tracer)
-            self._tracer = tracer
+            tracer = self._tracer = private.tracer_beside(tracer) if private else tracer
         return tracer
 
     @guarded("creating instruments")
