@@ -1,6 +1,7 @@
 """Chainlit brings instrumentors that record prompts. `firsttoken run` must not wake them."""
 
 import json
+import time
 import uuid
 
 import pytest
@@ -39,7 +40,6 @@ def test_chainlit_gives_its_turns_and_a_file_with_no_word_of_the_conversation(se
     command = "chainlit run chat.py --headless --host 127.0.0.1 --port {port}"
     launcher = [*FIRSTTOKEN, "run", "--out", "traces.jsonl", "--"]
     nothing_disabled = {"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": ""}
-    turns = []
 
     with running(command, "", server, tmp_path, launcher, **nothing_disabled) as service:
         url = f"ws://127.0.0.1:{service.port}/ws/socket.io/?EIO=4&transport=websocket"
@@ -57,8 +57,11 @@ def test_chainlit_gives_its_turns_and_a_file_with_no_word_of_the_conversation(se
                     pass
                 while "task_end" not in socket.recv(30):
                     pass
-                turns += service.turns("/ws/socket.io/{path}")
+        deadline = time.monotonic() + 30  # The last turn ends as the socket closes.
+        while len(service.spans()) < 4 and time.monotonic() < deadline:
+            time.sleep(0.05)
 
+    turns = [span for span in service.spans() if span["name"].startswith("turn")]
     assert [turn["attributes"]["firsttoken.turn.outcome"] for turn in turns] == ["answered"] * 2
     assert all(question.encode() in server.requests[-1].body for question in QUESTIONS)
     assert [span["scope"] for span in service.spans()] == ["firsttoken"] * 4
