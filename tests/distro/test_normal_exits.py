@@ -1,6 +1,5 @@
 """Python's normal exit waits for our exporters only while their exports succeed."""
 
-import socket
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +15,10 @@ STREAM = "import firsttoken; list(firsttoken.observe(['a'], model='m'))\n"
 GAVE_UP = "firsttoken stopped waiting for the last export"
 # The SDK alone would wait for 30 s a provider, which is longer than `finish` does.
 STUBBORN = {"OTEL_EXPORTER_OTLP_TIMEOUT": "1000"}
-GEVENT = {"OTEL_PYTHON_AUTO_INSTRUMENTATION_EXPERIMENTAL_GEVENT_PATCH": "patch_all"}
+GEVENT = {
+    "OTEL_PYTHON_AUTO_INSTRUMENTATION_EXPERIMENTAL_GEVENT_PATCH": "patch_all",
+    "GEVENT_RESOLVER": "block",  # The default needs a thread, and Python 3.12 starts none by then.
+}
 
 
 def finish(folder, source, environment, launcher=INSTRUMENT):
@@ -46,6 +48,7 @@ def test_an_export_that_hangs_holds_up_neither_the_exit_nor_the_other_signal(
 
     collector.assert_has(m=1)
     assert done.stderr.count(GAVE_UP) == 1
+    assert "Exception ignored" not in done.stderr
 
 
 def test_with_the_receiver_down_the_programs_own_processor_still_gets_all_its_time(tmp_path):
@@ -59,13 +62,9 @@ class Slow(SpanExporter):
         print(len(spans))
 trace.get_tracer_provider().add_span_processor(BatchSpanProcessor(Slow()))
 """
-    with socket.socket() as refusing:
-        refusing.bind(("127.0.0.1", 0))
-        environment = {
-            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{refusing.getsockname()[1]}",
-            "FIRSTTOKEN_EXIT_FLUSH_SECONDS": "0.1",
-        }
-        done = finish(tmp_path, source + STREAM, environment | STUBBORN)
+    limits = {"FIRSTTOKEN_EXIT_FLUSH_SECONDS": "0.1", **STUBBORN}
+    with Collector(hangs_on="/v1/traces") as collector:
+        done = finish(tmp_path, source + STREAM, collector.environment | limits)
 
     assert done.stdout == "1\n"
     assert GAVE_UP in done.stderr

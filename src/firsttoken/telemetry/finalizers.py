@@ -35,7 +35,9 @@ _later: deque[tuple[float, Callable[[], object]]] = deque()
 # These three are written in C: a signal that comes during a collection is handled in the next
 # Python code to run, and an exception that its handler raises in a callback is lost.
 _phases: dict[str, object] = {}  # The latest phase is the last key.
-_this_thread = _thread._local()
+# Not gevent's kind, which raises in the collections that Python runs as it shuts down.
+_gevent = sys.modules.get("gevent.monkey")
+_this_thread = (_gevent.get_original("_thread", "_local") if _gevent else _thread._local)()
 _NOTE_PHASE = (_phases.pop, _phases.__setitem__, functools.partial(setattr, _this_thread))
 #: Keeps the place of `_after_collection` while there is nothing for that to do.
 _IDLE = functools.partial(slice)
