@@ -41,7 +41,8 @@ class Finding:
     def example(self) -> tuple[str, str]:
         """The trace and span of a typical wait among the affected."""
         row, told = self.affected[len(self.affected) // 2], self.waits.told
-        return told["trace_id"][row], told["span_id"][row]
+        # ClickHouse gives ids as they were stored, and files give them in lower case.
+        return told["trace_id"][row].lower(), told["span_id"][row].lower()
 
 
 def find(groups: Collection[Waits]) -> list[Finding]:
