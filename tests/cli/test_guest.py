@@ -113,6 +113,24 @@ def test_a_receiver_that_the_program_exports_to_as_well_counts_a_stream_once(tmp
     collector.assert_has(m=1)
 
 
+def test_a_stream_counts_once_also_behind_a_processor_of_the_programs(tmp_path):
+    source = """
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+class Scrubbing(SpanProcessor):
+    def __init__(self, processor): self.processor = processor
+    def on_end(self, span): self.processor.on_end(span)
+trace.set_tracer_provider(provider := TracerProvider())
+provider.add_span_processor(Scrubbing(SimpleSpanProcessor(OTLPSpanExporter())))
+"""
+    with Collector() as collector:
+        run([*RUN, *write_program(tmp_path, source + GENERATE)], tmp_path, collector.environment)
+
+    collector.assert_has(m=1)
+
+
 @pytest.mark.parametrize("provider", ["TracerProvider(ALWAYS_OFF)", "trace.NoOpTracerProvider()"])
 def test_a_provider_that_keeps_nothing_stays_so_and_the_file_has_the_stream(tmp_path, provider):
     source = f"""

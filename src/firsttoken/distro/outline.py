@@ -14,10 +14,7 @@ from firsttoken.peers import outline_names
 from firsttoken.telemetry import own_providers
 
 _OUR_NAMES = {name: value for name, value in vars(semconv).items() if name.isupper()}
-# Another tool may have put a path's values in a route.
-_ATTRIBUTES = outline_names.ATTRIBUTES | (
-    {value for value in _OUR_NAMES.values() if "." in value} - {semconv.HTTP_ROUTE}
-)
+_ATTRIBUTES = outline_names.ATTRIBUTES | {value for value in _OUR_NAMES.values() if "." in value}
 _EVENTS = outline_names.EVENTS | {value for name, value in _OUR_NAMES.items() if "EVENT_" in name}
 _EVENT_ATTRIBUTES = {
     *(semconv.TTFB_MS, semconv.KIND, semconv.CHUNK_INDEX, semconv.CHUNK_SIZE, semconv.OUTCOME),

@@ -38,11 +38,11 @@ class PrivateProviders:
         tracer_provider.add_span_processor(file)
         self.tracer_provider: trace.TracerProvider = tracer_provider
         self.meter_provider = meter_provider
-        tracer: Any = tracer_provider.get_tracer(semconv.SCOPE, __version__)
-        self.tracer = tracer
+        self.tracer: Any = tracer_provider.get_tracer(semconv.SCOPE, __version__)
         self._file = file
-        self._span_destinations = destinations.of_span_processor(tracer.span_processor)
-        self._metric_destinations = destinations.of_meter_provider(meter_provider)
+        self._span_destinations = destinations.of_spans(self.tracer)
+        self._metric_destinations = destinations.of_metrics(meter_provider)
+        self._last_meter_provider: tuple[object, bool] = None, True
         self._last_resource: tuple[object, object, Resource] | None = None
         self._unhook = patches.wrap(sdk.Span, "end", self._on_end)
 
@@ -72,12 +72,15 @@ class PrivateProviders:
         """Whether our exporters are to send what the program's provider has a span of."""
         if not self._span_destinations or not programs.get_span_context().trace_flags.sampled:
             return False
-        theirs = destinations.of_span_processor(getattr(programs, "_span_processor", None))
-        return not self._span_destinations <= theirs
+        return not self._span_destinations <= destinations.of_spans(programs)
 
     def _sends_metrics(self) -> bool:
-        theirs = destinations.of_meter_provider(meter_provider_now(None))
-        return not (theirs and self._metric_destinations <= theirs)
+        provider = meter_provider_now(None)
+        if provider is not self._last_meter_provider[0]:
+            theirs = destinations.of_metrics(provider)
+            is_sent_by_them = bool(theirs) and self._metric_destinations <= theirs
+            self._last_meter_provider = provider, not is_sent_by_them
+        return self._last_meter_provider[1]
 
     def _resource_for(self, programs: object) -> Resource:
         ours: Resource = self.tracer.resource
@@ -101,7 +104,7 @@ class PrivateProviders:
     def _keep_outline(self, span: sdk.Span) -> None:
         if getattr(span.instrumentation_scope, "name", None) == semconv.SCOPE:
             return
-        is_sent = self._sends(span) and outline.has_our_figures(span) and self._samples(span)
+        is_sent = outline.has_our_figures(span) and self._sends(span) and self._samples(span)
         kept = outline.outline_of(span, self._resource_for(span), is_sampled=is_sent)
         (self.tracer.span_processor if is_sent else self._file).on_end(kept)
 
