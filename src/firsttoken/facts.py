@@ -30,9 +30,13 @@ def is_giving_up(reason: str) -> bool:
 
 
 class Request:
-    """What the program asked for. Never holds a prompt or a key."""
+    """What the program asked for. Once its call has started, it holds no prompt and no key."""
 
     labels: Labels = ()
+    #: The route of the turn that the call is made for.
+    route: str | None = None
+    #: The arguments that hold the prompt. They are the program's own, and are never changed.
+    prompt: object = None
 
     #: The wait began at this time, before the call was known of, as at the end of a user's speech.
     began_at: float | None = None

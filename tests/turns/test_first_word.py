@@ -13,7 +13,7 @@ import pytest
 
 import firsttoken
 from firsttoken.timing import clock
-from firsttoken.turns.answers import Answer, Beginning
+from firsttoken.turns.search.answers import Answer, Beginning
 
 TURN = "firsttoken.turn."
 EVENTS = "text/event-stream"
@@ -413,7 +413,7 @@ def test_at_most_256_characters_of_an_answer_are_held(words):
     answer = Answer()
     answer.add_reasoning("hm " * 500)
     for word in words:
-        answer.add_text(word)
+        answer.add_text(word, 0)
 
     held = [each for each in (*answer.beginnings, answer._reasoning) if type(each) is Beginning]
     assert 150 < sum(len(each.text) for each in held) <= 256

@@ -281,7 +281,7 @@ def test_a_fault_of_ours_is_one_warning_and_no_first_word(
         return firsttoken.WSGITurnMiddleware(application, **telemetry.providers)
 
     without_us = play_wsgi(generates, lambda same: same, speak, 9)
-    monkeypatch.setattr("firsttoken.turns.writes.WriteReader.texts_in", lambda *_: 1 / 0)
+    monkeypatch.setattr("firsttoken.turns.search.writes.WriteReader.texts_in", lambda *_: 1 / 0)
 
     assert play_wsgi(generates, wrap, speak, 9) == without_us
     assert ["ZeroDivisionError" in warning for warning in warnings_logged] == [True]

@@ -15,7 +15,7 @@ from firsttoken import semconv
 from firsttoken.calls import endings
 from firsttoken.calls.current import current_call as current_call
 from firsttoken.calls.event_loops import LoopMonitor, monitor_of_gevent, monitor_of_running_task
-from firsttoken.calls.listeners import CallListener, Listener, current_listener
+from firsttoken.calls.listeners import CallListener, Listener, listener_now
 from firsttoken.calls.phases import (
     BEFORE_THE_FIRST_READ,
     ENDED,
@@ -164,8 +164,9 @@ class Call:
         self._listener: CallListener | None = None
         #: Whoever takes the one item out ends the call. That is atomic, and so needs no lock.
         self._right_to_end = [True]
-        if (listener := current_listener.get()) is not None:
+        if (listener := listener_now()) is not None:
             self._tell_listener_of_start(listener, own)
+        request.prompt = None
         if read is not None:
             if CURRENT_GENERATION in own.parent:
                 self._take_over(own.parent[CURRENT_GENERATION], own)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
     from firsttoken.calls.call import Call
+    from firsttoken.facts import Request
     from firsttoken.timing.measure import Result
 
 
@@ -33,9 +34,15 @@ class PlainCallListener(Protocol):
 class Listener(Protocol):
     def call_started(self, call: "Call") -> CallListener | None: ...
 
-    def plain_call_started(self, operation: str, model: str | None) -> PlainCallListener | None:
+    def plain_call_started(self, request: "Request") -> PlainCallListener | None:
         """A model call that does not stream starts."""
 
 
 #: A call takes its listener from here as it starts.
 current_listener: ContextVar[Listener | None] = ContextVar("firsttoken_listener", default=None)
+#: Hears the calls of code that has no listener in its context, such as a queue's worker.
+of_unowned_work: Listener | None = None
+
+
+def listener_now() -> Listener | None:
+    return current_listener.get() or of_unowned_work

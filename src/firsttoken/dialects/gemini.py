@@ -31,10 +31,12 @@ _SETTING_OF_KEY = {
 }
 
 
-def read_gemini_request(provider: str, model: Any, config: Any) -> Request:
+def read_gemini_request(provider: str, model: Any, config: Any, prompt: Any = None) -> Request:
     settings = {_SETTING_OF_KEY.get(key, key): value for key, value in fields(config).items()}
     settings["model"] = text(model).removeprefix("models/")
-    return read_request("generate_content", provider, settings)
+    request = read_request("generate_content", provider, settings)
+    request.prompt = prompt
+    return request
 
 
 class GeminiReply(RunningReply):

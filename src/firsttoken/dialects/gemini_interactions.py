@@ -29,7 +29,9 @@ def read_interaction_request(provider: str, body: Fields) -> Request:
     """An agent's name stands as the model."""
     model = text(body.get("model") or body.get("agent")).removeprefix("models/")
     settings = {**fields(body.get("generation_config")), "model": model}
-    return read_request("generate_content", provider, settings)
+    request = read_request("generate_content", provider, settings)
+    request.prompt = body
+    return request
 
 
 class InteractionReply(Reply):

@@ -15,7 +15,9 @@ def read_ollama_request(operation: str, body: Fields, url: Any) -> Request:
     options = fields(body.get("options"))
     # A negative `num_predict` means that there is no limit.
     settings = {**options, "max_tokens": count(options.get("num_predict"))}
-    return read_request(operation, "ollama", {**settings, "model": body.get("model")}, url)
+    request = read_request(operation, "ollama", {**settings, "model": body.get("model")}, url)
+    request.prompt = body
+    return request
 
 
 def read_ollama_chunk(chunk: Any, reply: Reply) -> ChunkOutput:

@@ -132,7 +132,7 @@ def read_wire_request(dialect: Dialect, url: str, body: Fields) -> Request:
     model = in_path[1] if in_path else body.get("model")
     if dialect.read is _read_gemini:
         config = body.get("generationConfig") or body.get("generation_config")
-        request = read_gemini_request(dialect.provider, model, config)
+        request = read_gemini_request(dialect.provider, model, config, body)
     elif dialect.provider == "ollama":
         request = read_ollama_request(dialect.operation, body, None)
     elif dialect.provider == "cohere":

@@ -50,6 +50,7 @@ _PROVIDER_OF_DOMAIN = {
 def read_request(operation: str, provider: str | None, body: Fields, url: Any = None) -> Request:
     """`provider` is the one to name unless the host of `url` tells another."""
     request = Request(operation, provider)
+    request.prompt = body
     try:
         request.model = label(body.get("model"))
         request.parameters = _read_parameters(body)

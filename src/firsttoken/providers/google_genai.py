@@ -71,7 +71,8 @@ def _describe_live(live: Any, kwargs: Any) -> tuple[Any, Request]:
 
 def _start(session: Session, models: Any, args: Any, kwargs: Any) -> Call | None:
     client = models._api_client
-    request = read_gemini_request(_provider_of(client), kwargs.get("model"), kwargs.get("config"))
+    model, config = kwargs.get("model"), kwargs.get("config")
+    request = read_gemini_request(_provider_of(client), model, config, kwargs)
     call = session.start_call(request, read_gemini_chunk, GeminiReply(request.choices))
     if call is not None:
         call.client_id = id(client)

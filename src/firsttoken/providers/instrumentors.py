@@ -89,6 +89,7 @@ class TurnInstrumentor(Instrumentor):
         *(f"gunicorn.workers.{x}" for x in ("sync", "gthread", "ggevent", "geventlet", "gasgi")),
         *(f"django.core.handlers.{x}" for x in ("base", "asgi", "wsgi")),
         *("starlette.applications", "flask.app", "quart.app", "litestar.app"),
+        *("daphne.server", "channels.routing", "aiohttp.web_protocol", "tornado.web"),
     )
 
 

@@ -139,6 +139,8 @@ def _start(session: Session, api: str, args: Any, kwargs: Any) -> Call | None:
     request = read_request("text_completion" if api == "text_completion" else "chat", None, kwargs)
     from_model_on = args[_PLACE_OF_MODEL[api] :] if api in _PLACE_OF_MODEL else ()
     vars(request).update(destination(from_model_on, kwargs))
+    if api == "completion" and len(args) > 1:
+        request.prompt = {**kwargs, "messages": args[1]}
     read = reader_of_encoded(_READERS[api]) if api == "messages" else _READERS[api]
     reply = LiteLLMReply(request.choices)
     reply.is_mock = bool(kwargs.get("mock_response"))

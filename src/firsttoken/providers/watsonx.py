@@ -66,6 +66,7 @@ def _start(session: Session, operation: str, inference: Any, args: Any, kwargs: 
     request = read_watsonx_request(
         operation, model, fields(inference.params if given is None else given)
     )
+    request.prompt = kwargs
     if operation == "chat":
         return session.start_call(request, read_watsonx_chat_chunk)
     on_demand.patch_once(type(inference), _watch_events)

@@ -11,8 +11,9 @@ from typing import Any
 from firsttoken.guard import guarded
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
-from firsttoken.turns import asgi, served, wsgi
-from firsttoken.turns.stand_ins import ServedApplication
+from firsttoken.turns.asking.work import follow_work
+from firsttoken.turns.servers import aiohttp, asgi, served, tornado, wsgi
+from firsttoken.turns.servers.stand_ins import ServedApplication
 
 _UVICORN_HTTP = ("h11_impl", "httptools_impl", "zttp_impl", "zttp_h2_impl")
 _UVICORN_SOCKETS = {
@@ -28,11 +29,13 @@ _SERVERS = (
     ("gunicorn.workers.ggevent", "GeventWorker.run", "wsgi", wsgi.serve),
     ("gunicorn.workers.geventlet", "EventletWorker.run", "wsgi", wsgi.serve),
     ("gunicorn.workers.gasgi", "ASGIWorker.run", "asgi", asgi.serve),
+    ("daphne.server", "Server.run", "application", asgi.serve),
 )
 _FRAMEWORKS = (
     ("starlette.applications", "Starlette", asgi.serve),
     ("litestar.app", "Litestar", asgi.serve),
     ("quart.app", "Quart", asgi.serve),
+    ("channels.routing", "ProtocolTypeRouter", asgi.serve),
     ("django.core.handlers.asgi", "ASGIHandler", asgi.serve),
     ("django.core.handlers.wsgi", "WSGIHandler", wsgi.serve),
     ("flask.app", "Flask", wsgi.serve),
@@ -41,6 +44,7 @@ _FRAMEWORKS = (
 
 def hooks(session: Session) -> Iterator[Hook]:
     served.watch_server_spans()
+    follow_work()
     serve_asgi = functools.partial(_serve, session, asgi.serve)
     for module in _UVICORN_HTTP:
         wrapper = functools.partial(_on_uvicorn_request, serve_asgi)
@@ -62,6 +66,9 @@ def hooks(session: Session) -> Iterator[Hook]:
         yield Hook(module, f"{name}.__call__", wrapper, optional=True)
     name = "BaseHandler.resolve_request"
     yield Hook("django.core.handlers.base", name, served.on_django_route, optional=True)
+    yield Hook("channels.routing", "URLRouter.__call__", served.on_channels_route, optional=True)
+    yield from aiohttp.hooks(session.get_pipeline)
+    yield from tornado.hooks(session.get_pipeline)
 
 
 def _on_request(session: Session, serve: Any, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -76,7 +83,7 @@ def _always(_: object) -> bool:
 def _serve(session: Session, serve: Any, application: Any, *args: Any, **kwargs: Any) -> Any:
     if session.has_ended:
         return application(*args, **kwargs)
-    return serve(session.get_pipeline, application, *args, **kwargs)
+    return serve(session.get_pipeline, application, *args, is_server=True, **kwargs)
 
 
 def _on_uvicorn_request(serve: Any, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -9,8 +9,9 @@ from typing import Any
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken.calls.call import enclosing_call
-from firsttoken.calls.listeners import PlainCallListener, current_listener
+from firsttoken.calls.listeners import PlainCallListener, listener_now
 from firsttoken.dialects.fields import label
+from firsttoken.facts import Request
 from firsttoken.guard import guarded
 from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Wrapper
@@ -44,7 +45,7 @@ def plain_call(describe: Describe) -> Wrapper:
             return await wrapped(*args, **kwargs)
 
     def wrapper(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if current_listener.get() is None or _running.get():
+        if listener_now() is None or _running.get():
             return wrapped(*args, **kwargs)
         if inspect.iscoroutinefunction(wrapped):
             return run_async(wrapped, instance, args, kwargs)
@@ -72,11 +73,14 @@ def _timed(describe: Describe, instance: Any, args: Any, kwargs: Any) -> Iterato
 def _tell_start(
     describe: Describe, instance: Any, args: Any, kwargs: Any
 ) -> PlainCallListener | None:
-    listener = current_listener.get()
+    listener = listener_now()
     if listener is None or not is_instrumentation_enabled() or enclosing_call():
         return None
-    described = describe(instance, args, kwargs)
-    return described and listener.plain_call_started(described[0], label(described[1]))
+    if (described := describe(instance, args, kwargs)) is None:
+        return None
+    request = Request(described[0], model=label(described[1]))
+    request.prompt = kwargs.get("body") or kwargs.get("json") or kwargs
+    return listener.plain_call_started(request)
 
 
 @guarded("telling a listener of a call's end")

@@ -25,7 +25,7 @@ from firsttoken.calls.attempts import (
 )
 from firsttoken.calls.call import Call, call_of_holder, enclosing_call
 from firsttoken.calls.current import inside_a_call
-from firsttoken.calls.listeners import current_listener
+from firsttoken.calls.listeners import listener_now
 from firsttoken.dialects.endpoints import Endpoint, finder, plain_operation
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.requests import count_prompts, provider_of_class, read_request
@@ -99,7 +99,7 @@ def _path(args: Any, kwargs: Any) -> str:
 
 
 def _is_heard(kwargs: dict[str, Any]) -> object:
-    return kwargs.get("stream") or current_listener.get()
+    return kwargs.get("stream") or listener_now()
 
 
 def _describe_plain(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:

@@ -31,6 +31,8 @@ def request_attributes(request: Request) -> Attributes:
         known[semconv.SERVER_ADDRESS] = request.host
     if request.port is not None:
         known[semconv.SERVER_PORT] = request.port
+    if request.route is not None:
+        known[semconv.ROUTE] = request.route
     if request.labels:
         known.update(request.labels)
     return known | request.parameters

@@ -14,12 +14,21 @@ from firsttoken.config import load_settings, sdk_disabled
 from firsttoken.facts import error_type_of
 from firsttoken.guard import guarded, warn_once
 from firsttoken.telemetry.pipeline import Pipeline
-from firsttoken.turns import asgi, wsgi
+from firsttoken.turns.asking.askers import Asker, Prompt, served_last
+from firsttoken.turns.asking.work import follow_work
 from firsttoken.turns.origins import GetPipeline, Origin
-from firsttoken.turns.served import watch_server_spans
+from firsttoken.turns.servers import asgi, wsgi
+from firsttoken.turns.servers.served import watch_server_spans
 from firsttoken.turns.turn import Turn
 
 _LONGEST_ROUTE = 256
+
+
+class _TurnByHand(Turn):
+    """The program has said whose calls these are, until its block ends."""
+
+    def turn_for(self, prompt: Prompt) -> Turn | None:
+        return Asker.turn_for(self, prompt) if self.has_ended else self
 
 
 def _pipeline_of(tracing: TracerProvider | None, metering: MeterProvider | None) -> GetPipeline:
@@ -64,13 +73,17 @@ def _begin(
         origin.route = route
     else:
         warn_once("firsttoken ignores a route: expected 1 to %s characters.", _LONGEST_ROUTE)
-    return Turn(origin)
+    follow_work()
+    return _TurnByHand(origin)
 
 
 @guarded("recording a first word")
 def record_first_word() -> None:
     """The answer's first word is leaving for the user now. Only a turn's first call counts."""
+    served = served_last.get()
     listener: Any = current_listener.get()
+    if served is not None and not served.has_ended and not isinstance(listener, _TurnByHand):
+        listener = served
     if listener is not None:
         listener.mark_first_word()
 
@@ -88,6 +101,7 @@ class _Middleware:
         self._is_on = not sdk_disabled()
         if self._is_on:
             watch_server_spans()
+            follow_work()
 
 
 class ASGITurnMiddleware(_Middleware):

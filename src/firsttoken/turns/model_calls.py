@@ -9,7 +9,8 @@ from firsttoken import semconv
 from firsttoken.facts import Request, error_type_of
 from firsttoken.timing import clock
 from firsttoken.timing.output import KINDS_OF_WORDS
-from firsttoken.turns.answers import Answer
+from firsttoken.turns.search.answers import Answer
+from firsttoken.turns.search.twins import Opening
 
 if TYPE_CHECKING:
     from firsttoken.calls.call import Call
@@ -60,7 +61,12 @@ class StreamedCall(ModelCall):
 
     is_streamed = True
 
-    def __init__(self, call: "Call", span_of_turn: Callable[[], Span]) -> None:
+    def __init__(
+        self,
+        call: "Call",
+        span_of_turn: Callable[[], Span],
+        on_first_text: "Callable[[StreamedCall], None]",
+    ) -> None:
         super().__init__(call.request, call.timeline.start)
         self._is_marked_by_hand = call.read is None
         self.answer = Answer()
@@ -69,7 +75,9 @@ class StreamedCall(ModelCall):
         self.is_child = False
         self._call: Call | None = call
         self._timeline = call.timeline
-        self._span_of_turn = span_of_turn
+        self._span_of_turn, self._on_first_text = span_of_turn, on_first_text
+        #: Set at the first text, for as long as that is looked for.
+        self.opening: Opening | None = None
         self._span_context = INVALID_SPAN_CONTEXT
 
     @property
@@ -84,6 +92,10 @@ class StreamedCall(ModelCall):
         is_wrapper = self._is_marked_by_hand and self.first_token is None
         is_sdks = isinstance(inner, StreamedCall) and not inner._is_marked_by_hand
         return is_wrapper and is_sdks and super().stands_for(inner)
+
+    @property
+    def is_being_read(self) -> bool:
+        return not self._is_marked_by_hand and self._timeline.asked is not None
 
     def running_until(self, now: float) -> float:
         """A stream that the program has stopped reading is open, but nobody waits for it."""
@@ -108,9 +120,13 @@ class StreamedCall(ModelCall):
             # A closing think tag can show that all the text so far was reasoning.
             if self._answer_since not in (None, self.first_text):
                 answer = self.answer = Answer()
-            self._answer_since = self.first_text
+            if self._answer_since != self.first_text:
+                self._answer_since = self.first_text
+                self._on_first_text(self)
             if answer.wants_more:
-                answer.add_text(text)
+                answer.add_text(text, now)
+                if self.opening is not None:
+                    self.opening.add(text)
         elif kind == semconv.KIND_REASONING:
             answer.add_reasoning(text)
         return True

@@ -1,6 +1,7 @@
 """Writes a turn that has ended as a span, its events and its metrics."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
@@ -12,11 +13,15 @@ from firsttoken.guard import guarded
 from firsttoken.telemetry import buckets
 from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.events import free_event_slots
-from firsttoken.telemetry.instruments import Sums, histogram
+from firsttoken.telemetry.instruments import Pairs, Sums, histogram
 from firsttoken.telemetry.labels import CappedLabels, CappedValues
 from firsttoken.telemetry.pipeline import Pipeline
+from firsttoken.turns.gauges import TurnGauges
 from firsttoken.turns.model_calls import ModelCall, StreamedCall
 from firsttoken.turns.result import TurnResult
+
+if TYPE_CHECKING:
+    from firsttoken.turns.turn import Turn
 
 _PART_PREFIX = semconv.TURN_WAIT_PROGRAM.removesuffix("program")
 _MOST_LINKS = 128
@@ -27,6 +32,7 @@ class _Instruments:
 
     def __init__(self, meter: metrics.Meter) -> None:
         self.routes = CappedValues()
+        self.gauges = TurnGauges(meter, self._series_of)
         self.own_labels = CappedLabels()
         self.first_word = histogram(
             meter,
@@ -39,13 +45,32 @@ class _Instruments:
             meter, semconv.METRIC_TURN_WAIT_TIME, "s", "The wait for the first word, in its parts"
         )
 
+    def attributes(self, route: str | None, own: Labels) -> dict[str, str]:
+        found = {semconv.HTTP_ROUTE: self.routes.admit(route)} if route else {}
+        return {**found, **dict(self.own_labels.admit(own))} if own else found
+
+    def _series_of(self, turn: "Turn") -> Pairs | None:
+        if _instruments(turn.origin.get_pipeline()) is not self:
+            return None
+        return tuple(self.attributes(turn.origin.find_route(), turn.labels()).items())
+
     def forget_counts(self) -> None:
+        self.gauges.known.clear()
         self.turns.forget()
         self.wait.forget()
 
 
 class _LeanInstruments(_Instruments):
     _bounds = buckets.LEAN_WAIT_SECONDS
+
+
+def _instruments(pipeline: Pipeline) -> _Instruments:
+    return pipeline.instruments(_LeanInstruments if pipeline.metrics().is_lean else _Instruments)
+
+
+def ids_of(span: Span) -> Span:
+    """What a turn keeps of its span once that has ended."""
+    return trace.NonRecordingSpan(span.get_span_context())
 
 
 def start_span(pipeline: Pipeline, route: str | None, parent: SpanContext, start_ns: int) -> Span:
@@ -62,12 +87,10 @@ def _span_name(route: str | None) -> str:
 
 @guarded("recording a turn's metrics")
 def record_metrics(pipeline: Pipeline, result: TurnResult, own: Labels, span: Span) -> None:
-    instruments = pipeline.instruments(
-        _LeanInstruments if pipeline.metrics().is_lean else _Instruments
-    )
-    labels = {semconv.HTTP_ROUTE: instruments.routes.admit(result.route)} if result.route else {}
-    if own:
-        labels.update(instruments.own_labels.admit(own))
+    instruments = _instruments(pipeline)
+    labels = instruments.attributes(result.route, own)
+    if result.route:
+        instruments.gauges.known.add(tuple(labels.items()))
     instruments.turns.add(1, (*labels.items(), (semconv.OUTCOME, result.outcome)))
     if result.time_to_first_word is not None:
         exemplar = trace.set_span_in_context(span, Context())
@@ -118,6 +141,9 @@ def _attributes(result: TurnResult) -> Attributes:
             semconv.TURN_TIME_TO_FIRST_BYTE: result.time_to_first_byte,
             semconv.TURN_TIME_TO_LEAVE: result.time_to_leave,
             semconv.TURN_LONGEST_GAP: result.longest_gap,
+            semconv.TURN_UNSEEN_REASON: result.unseen_reason,
+            semconv.TURN_HUNG_UP: result.hung_up,
+            semconv.TURN_TIME_AFTER_HANG_UP: result.time_after_hang_up,
             semconv.TURN_CALLS: result.calls,
             semconv.TURN_MODEL: result.model,
             **{_PART_PREFIX + part: seconds for part, seconds in result.parts.items()},

@@ -1,82 +1,174 @@
-"""The turns of one WebSocket: a model call belongs to the last message before it."""
+"""The turns of one WebSocket, as any server tells of it. Each message may be a question."""
 
+import collections
 import math
-from typing import TYPE_CHECKING, Any
+import sys
+import weakref
+from typing import Any
 
-from firsttoken.guard import guarded
-from firsttoken.turns.delivery import is_keep_alive
-from firsttoken.turns.model_calls import ModelCall, StreamedCall
-from firsttoken.turns.origins import Origin
+from firsttoken.calls.listeners import current_listener
+from firsttoken.guard import guarded, report_fault
+from firsttoken.timing import clock
+from firsttoken.turns.asking import askers, questions
+from firsttoken.turns.asking.askers import Asker, Prompt
+from firsttoken.turns.origins import MOST_FIRST_WRITES, Origin
+from firsttoken.turns.search import elsewhere
+from firsttoken.turns.search.delivery import is_keep_alive
 from firsttoken.turns.turn import Turn
-
-if TYPE_CHECKING:
-    from firsttoken.calls.call import Call
 
 #: Once a turn's calls have ended, a longer silence than this is the end of its answer.
 _LONGEST_PAUSE_SECONDS = 1.0
-_MOST_OPEN_TURNS = 64
 _PONGS = ("3", "pong", "ping")  # The first is Socket.IO's.
 
 
-class Socket:
-    def __init__(self, origin: Origin, receive: Any, send: Any) -> None:
-        self.origin, self._receive, self._send = origin, receive, send
-        self.has_ended = self._has_hung_up = False
-        #: The last is that of the latest message. The first may greet a user who has said nothing.
-        self._turns = [Turn(origin)]
+def _running_task() -> Any:
+    asyncio: Any = sys.modules.get("asyncio")
+    return asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
 
-    def call_started(self, call: "Call") -> StreamedCall | None:
-        return self._turns[-1].call_started(call)
 
-    def plain_call_started(self, operation: str, model: str | None) -> ModelCall | None:
-        return self._turns[-1].plain_call_started(operation, model)
+class Socket(Asker):
+    """The code that reads the socket works for its latest message, and so does what that starts."""
+
+    origin: Origin
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        origin.is_socket, origin.may_answer_elsewhere = True, False
+        origin.turns_with_streams = []
+        origin.first_writes = collections.deque(maxlen=MOST_FIRST_WRITES)
+        #: The first may greet a user who has said nothing.
+        self._latest = self._new_turn()
+        self._opened_at = self._latest.arrival
+        #: How many messages have come since the last one for which a model was called.
+        self._unanswered = 0
+        self._pins_new_work = self._is_reading = False
+        self._has_written = True
+        self._note_reader()
+
+    def _new_turn(self) -> Turn:
+        turn = Turn(self.origin)
+        turn.has_responded = True
+        return turn
+
+    # Whose call it is
+
+    def _note_reader(self) -> Any:
+        task = _running_task()
+        self._reader = None if task is None else weakref.ref(task)
+        return task
+
+    def _is_run_by_the_reader(self) -> bool:
+        """Many frameworks read each message in a short task, which is done when they act on it."""
+        reader, task = None if self._reader is None else self._reader(), _running_task()
+        if reader is None or reader is task or reader.done():
+            return True
+        return task is None and not self._is_reading
+
+    def turn_of_new_work(self) -> Turn | None:
+        return self._latest if self._pins_new_work and self._is_run_by_the_reader() else None
+
+    def turn_for(self, prompt: Prompt) -> Turn | None:
+        if self.origin.is_open and self._is_run_by_the_reader():
+            return self._latest
+        held = questions.held_since(self._opened_at)
+        ours = [turn for turn in held if turn.origin is self.origin]
+        return (
+            askers.handed_over(prompt, ours)
+            or askers.handed_over(prompt, held)
+            or next(filter(prompt.is_from, ours), None)
+            or askers.still_served(prompt)
+            or self._turn_of_unmatched_call(prompt)
+        )
+
+    def _turn_of_unmatched_call(self, prompt: Prompt) -> Turn | None:
+        """The prompt holds no message, as when those are audio. Only one can be the question."""
+        turn = self._latest
+        if turn.has_calls:
+            return turn
+        is_one_of_many = self._unanswered > 1
+        if not self.origin.is_open or askers.has_rival(turn):
+            return None
+        if is_one_of_many and not prompt.is_streamed:
+            return None
+        if is_one_of_many:
+            turn.doubt()
+        return askers.hand_over(turn)
 
     def mark_first_word(self) -> None:
-        if turn := next((turn for turn in reversed(self._turns) if turn.has_streams), None):
+        for turn in self.origin.turns_with_streams[-1:]:
             turn.mark_first_word()
 
-    async def receive(self) -> Any:
-        message = await self._receive()
-        if message.get("type") == "websocket.receive":
-            self._on_message(message.get("text") or message.get("bytes") or "")
-        elif message.get("type") == "websocket.disconnect":
-            self._on_hang_up()
-        return message
-
-    async def send(self, message: Any) -> Any:
-        turns = self._turns
-        now = turns[-1].before_write()
-        try:
-            result = await self._send(message)
-        except OSError:
-            self._on_hang_up()
-            raise
-        if message.get("type") == "websocket.send":
-            for turn in turns:
-                pause = math.inf if turn.has_open_calls else _LONGEST_PAUSE_SECONDS
-                turn.wrote(now, message.get("text") or message.get("bytes"), pause)
-        return result
+    # What the user sends
 
     @guarded("watching a socket")
-    def _on_message(self, message: bytes | str) -> None:
-        if message in _PONGS or (message and is_keep_alive(message)):
-            return
-        going_on = [turn for turn in self._turns if turn.has_open_calls][-_MOST_OPEN_TURNS:]
-        over = [turn for turn in self._turns if turn not in going_on]
-        self._turns = [*going_on, Turn(self.origin)]
-        for turn in over:
-            turn.end()
+    def reading_began(self) -> None:
+        task, listener = self._note_reader(), current_listener.get()
+        self._is_reading, self._latest.is_being_handled = True, False
+        if isinstance(listener, Turn) and listener.origin is self.origin:
+            listener.work = [work for work in listener.work if not work.is_done_by(task)]
+            current_listener.set(self)
 
-    def _on_hang_up(self) -> None:
-        self._has_hung_up = True
-        for turn in self._turns:
-            turn.connection_closed()
+    def reading_ended(self) -> None:
+        self._is_reading = False
+
+    @guarded("watching a socket")
+    def message_arrived(self, message: Any) -> None:
+        # What is started after a ping, such as the timer of the next one, is for no question.
+        self._pins_new_work = not (message in _PONGS or (message and is_keep_alive(message)))
+        if not self._pins_new_work:
+            return
+        self._unanswered = 1 if self._latest.has_calls else self._unanswered + 1
+        self._latest.is_being_handled = False
+        turn = self._latest = self._new_turn()
+        self.origin.last_message_at, self._has_written = turn.arrival, False
+        if message and isinstance(message, (bytes, str)):
+            questions.hold(turn, message)
+
+    # What the user gets
+
+    def before_write(self) -> float:
+        turns = self.origin.turns_with_streams
+        return (turns[-1] if turns else self._latest).before_write()
+
+    def wrote(self, now: float, message: Any) -> None:
+        if not message:
+            return
+        origin = self.origin
+        try:
+            if not self._has_written or not origin.first_writes:
+                self._has_written = True
+                origin.first_writes.append(now)
+            if elsewhere.searches:
+                elsewhere.put_aside(now, origin, message, is_whole=False)
+        except Exception:
+            report_fault("watching a socket")
+        for turn in origin.turns_with_streams:
+            if not turn.has_ended:
+                pause = math.inf if turn.has_running_calls else _LONGEST_PAUSE_SECONDS
+                turn.wrote(now, message, pause)
+
+    # The end
+
+    def _open_turns(self) -> set[Turn]:
+        return {*self.origin.turns_with_streams, self._latest}
+
+    @guarded("noting a hang-up")
+    def user_left(self) -> None:
+        if self.origin.closed_at is None:
+            self.origin.closed_at = clock.now()
+            for turn in self._open_turns():
+                turn.connection_closed()
 
     def fail(self, error_type: str) -> None:
-        if not self._has_hung_up:  # Frameworks tell of a hang-up by raising.
-            self._turns[-1].fail(error_type)
+        turn = self._latest
+        # Frameworks tell of a hang-up by raising, and a program may give up on an idle socket.
+        is_for_a_message = turn.is_being_handled and self.origin.last_message_at is not None
+        if self.origin.closed_at is None and (is_for_a_message or turn.has_calls):
+            turn.fail(error_type)
 
-    def end(self) -> None:
-        self.has_ended = True
-        for turn in self._turns:
-            turn.end()
+    def handler_ended(self) -> None:
+        self.origin.is_open = self._latest.is_being_handled = False
+        for turn in sorted(self._open_turns(), key=lambda turn: turn.arrival):
+            turn.response_ended()
+        self.origin.turns_with_streams = []
+        guarded("finding a route")(self.origin.forget_request)()

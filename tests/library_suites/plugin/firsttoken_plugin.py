@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 import firsttoken
 from firsttoken.http.watched_bodies import WatchedBody
 from firsttoken.starts import http_requests
-from firsttoken.turns import asgi, wsgi
+from firsttoken.turns.servers import asgi, wsgi
 
 seen = Counter()
 providers = {"tracer_provider": TracerProvider(), "meter_provider": MeterProvider()}

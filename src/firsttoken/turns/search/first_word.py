@@ -5,10 +5,12 @@ too. The sighting that the following writes carry furthest is the first word.
 """
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from firsttoken.turns.answers import Answer, Beginning, shared_length
-from firsttoken.turns.writes import Place, Texts, is_named_as_answer
+from firsttoken.turns.search.answers import Answer, Beginning, first_character, shared_length
+from firsttoken.turns.search.budget import PRICE_OF_A_TRAIL, PRICE_OF_A_VALUE, Budget
+from firsttoken.turns.search.writes import Place, Texts, is_named_as_answer
 
 if TYPE_CHECKING:
     from firsttoken.turns.model_calls import ModelCall
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
 _ENOUGH_AT_ONCE = 32
 _ENOUGH_IN_PIECES = 12
 _MOST_SIGHTINGS_OF_A_TEXT = 8
+#: Between an answer's pieces a few other writes may come in the same place, but not most of them.
+_OTHER_WRITES, _OTHER_WRITES_A_PIECE = 3, 2
+
+#: The first character of a value as it is compared, and the value as it was written.
+_Values = list[tuple[str, str]]
 
 
 class Sighting:
@@ -36,6 +43,10 @@ class Sighting:
         self.goes_on_in_place = False
         #: Other text has come in the same place since.
         self.is_interrupted = False
+        #: The writes since this one with other text in the same place.
+        self.other_writes = 0
+        #: It has shown so much of the text that no other answer would pass for it.
+        self.is_telling = False
 
     @property
     def was_reasoning(self) -> bool:
@@ -59,41 +70,63 @@ class Sighting:
 class FirstWordFinder:
     def __init__(self) -> None:
         self._trails: dict[Beginning, _Trail] = {}
+        #: The last choice found the answer, but could not tell which write began it.
+        self.is_torn = False
 
     @property
     def sightings(self) -> list[Sighting]:
         return [sighting for trail in self._trails.values() for sighting in trail.sightings]
 
-    def open_trails(self, calls: "list[ModelCall]") -> "list[_Trail]":
+    def open_trails(self, calls: "list[ModelCall]", now: float) -> "list[_Trail]":
         """The texts of these calls that a write could still show more of."""
         trails = {
             beginning: self._trails.get(beginning) or _Trail(call, answer, beginning)
             for call in calls
-            if (answer := call.answer) is not None
+            if (answer := call.answer) is not None and (call.first_text or now) <= now
             for beginning in answer.beginnings
             if beginning.text
         }
-        self._trails = {old: trail for old, trail in self._trails.items() if trail.sightings}
+        self._trails = {old: trail for old, trail in self._trails.items() if trail.has_begun}
         self._trails.update(trails)
         return [trail for trail in trails.values() if not trail.is_finished]
 
-    def follow(self, trails: "list[_Trail]", now: float, texts: Texts) -> bool:
+    def follow(self, trails: "list[_Trail]", now: float, texts: Texts, budget: Budget) -> bool:
         """Returns true once later writes cannot change the choice."""
-        for trail in trails:
-            trail.follow(now, texts)
+        count = sum(map(len, texts.values()))
+        in_each_form: dict[Callable[[str], str], dict[Place, _Values]] = {}
+        for trail in reversed(trails):
+            if (values := in_each_form.get(trail.simplify)) is None:
+                values = in_each_form[trail.simplify] = _values_of(texts, trail.simplify)
+            budget.spend(PRICE_OF_A_TRAIL + PRICE_OF_A_VALUE * count * (1 + len(trail.sightings)))
+            trail.follow(now, values, budget)
+            if budget.is_empty:
+                break
         return any(trail.is_certain for trail in trails)
 
     def choose(self, *, was_cut_short: bool = False) -> Sighting | None:
         """The first word; None if none was seen, or if two sightings are equally likely."""
         best = (trail.best(was_cut_short) for trail in self._trails.values())
         found = sorted((each for each in best if each and not _is_aside(each)), key=_earliness)
+        self.is_torn = any(trail.was_streamed_unseen for trail in self._trails.values())
         if not found:
             return None
         first = max(found, key=lambda each: (each.is_named, each.is_spoken))
         rivals = [each for each in found if each.at != first.at and each.call is not first.call]
         if not first.is_spoken and any(s.is_spoken or s.is_named == first.is_named for s in rivals):
+            self.is_torn = True
+            return None
+        # A whole copy that follows the pieces of its own text is not where the answer began.
+        trails = (trail for trail in self._trails.values() if trail.call is first.call)
+        if not first.is_streamed and any(trail.had_pieces_before(first.at) for trail in trails):
             return None
         return first
+
+
+def _values_of(texts: Texts, simplify: Callable[[str], str]) -> dict[Place, _Values]:
+    return {
+        place: [(first, text) for text in each if (first := first_character(simplify, text))]
+        for place, each in texts.items()
+    }
 
 
 def _is_aside(sighting: Sighting) -> bool:
@@ -111,8 +144,23 @@ class _Trail:
     """The sightings of one text."""
 
     def __init__(self, call: "ModelCall", answer: Answer, beginning: Beginning) -> None:
-        self._call, self._answer, self._beginning = call, answer, beginning
+        self.call, self._answer, self._beginning = call, answer, beginning
+        self.simplify = beginning.simplify
         self.sightings: list[Sighting] = []
+        #: Pieces from anywhere in the text, as leave when a filter takes something out of it.
+        self._pieces_start = self._pieces_end = self._pieces = 0
+        self._was_streamed_at = math.inf
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.sightings or self._pieces)
+
+    @property
+    def was_streamed_unseen(self) -> bool:
+        return self._was_streamed_at < math.inf
+
+    def had_pieces_before(self, moment: float) -> bool:
+        return self._was_streamed_at < moment
 
     def _shows_all(self, sighting: Sighting) -> bool:
         beginning = self._beginning
@@ -131,7 +179,13 @@ class _Trail:
 
     def best(self, was_cut_short: bool) -> Sighting | None:
         believable = [each for each in self.sightings if self._is_believable(each, was_cut_short)]
-        return max(believable, key=_progress, default=None)
+        for each in believable:
+            each.is_telling = each.shown >= _ENOUGH_AT_ONCE or self._shows_all(each)
+        best = max(believable, key=_progress, default=None)
+        if best is not None and not best.is_streamed and self.had_pieces_before(best.at):
+            # The answer's start was streamed as it is, and then a filter changed something.
+            return max((each for each in believable if each.pieces), key=_progress, default=best)
+        return best
 
     def _is_believable(self, sighting: Sighting, was_cut_short: bool) -> bool:
         if sighting.was_reasoning:
@@ -146,43 +200,70 @@ class _Trail:
             return sighting.was_up_to_date or sighting.is_streamed or sighting.shown > 3
         return sighting.shown >= (_ENOUGH_IN_PIECES if sighting.is_streamed else _ENOUGH_AT_ONCE)
 
-    def follow(self, now: float, texts: Texts) -> None:
-        simplify = self._beginning.simplify
-        values = {place: list(filter(None, map(simplify, each))) for place, each in texts.items()}
-        from_start = {place: self._reach(each, 0) for place, each in values.items() if each}
+    def follow(self, now: float, values: dict[Place, _Values], budget: Budget) -> None:
+        from_start = {place: self._reach(each, 0, budget) for place, each in values.items() if each}
         has_gone_on = False
         for sighting in self.sightings:
-            onward = {place: self._reach(each, sighting.shown) for place, each in values.items()}
+            if sighting.other_writes > _OTHER_WRITES + _OTHER_WRITES_A_PIECE * sighting.pieces:
+                continue  # Stray letters of another text would add up to any answer in the end.
+            shown = sighting.shown
+            onward = {place: self._reach(each, shown, budget) for place, each in values.items()}
             reach = max(onward.values(), default=0)
             again = from_start.get(sighting.place)
-            if again and again > sighting.shown and not sighting.is_interrupted and again >= reach:
+            if again and again > shown and not sighting.is_interrupted and again >= reach:
                 sighting.shown, sighting.repeats = again, sighting.repeats + 1
-            elif reach > sighting.shown:
+            elif reach > shown:
                 sighting.shown, sighting.pieces, has_gone_on = reach, sighting.pieces + 1, True
                 sighting.goes_on_in_place |= onward.get(sighting.place) == reach
             elif again == 0:
                 sighting.is_interrupted = True
+                sighting.other_writes += 1
         if not has_gone_on and any(from_start.values()):
             place = max(from_start, key=lambda each: (from_start[each], is_named_as_answer(each)))
-            sighting = Sighting(now, self._call, place)
+            sighting = Sighting(now, self.call, place)
             sighting.shown = from_start[place]
-            sighting.was_up_to_date = sighting.shown == len(self._beginning.text)
+            sighting.was_up_to_date = sighting.shown >= self._answer.length_at(now, self._beginning)
             self.sightings[_MOST_SIGHTINGS_OF_A_TEXT - 1 :] = [sighting]
+        if not self.was_streamed_unseen:
+            self._look_for_a_piece(now, values)
 
-    def _reach(self, values: list[str], start: int) -> int:
+    def _look_for_a_piece(self, now: float, values: dict[Place, _Values]) -> None:
+        text = self._beginning.text
+        for each in values.values():
+            for _, value in each[:2]:
+                piece = self.simplify(value[: 2 * len(text)])
+                at = text.find(piece, max(self._pieces_start, self._pieces_end - len(piece) + 1))
+                if at < 0 or len(piece) < 2 or len(piece) == len(text) > _ENOUGH_AT_ONCE:
+                    continue
+                if not self._pieces or at > self._pieces_end + _ENOUGH_AT_ONCE:
+                    self._pieces_start, self._pieces = at, 0
+                self._pieces_end, self._pieces = at + len(piece), self._pieces + 1
+                length = self._pieces_end - self._pieces_start
+                is_enough = length >= _ENOUGH_IN_PIECES * (1 if self._pieces > 2 else 2)
+                is_reasoning = self._pieces_end <= self._answer.shared_with_reasoning(
+                    self._beginning
+                )
+                if self._pieces > 1 and is_enough and not is_reasoning:
+                    self._was_streamed_at = now
+                return
+
+    def _reach(self, values: _Values, start: int, budget: Budget) -> int:
         """How far into the text a run of consecutive values leads, from `start`."""
         text, furthest = self._beginning.text, start
-        for first, value in enumerate(values):
-            if value[0] == text[start : start + 1]:
-                furthest = max(furthest, self._run(values[first : first + len(text)], start))
+        wanted = text[start : start + 1]
+        for first, (character, _) in enumerate(values):
+            if character == wanted and not budget.is_empty:
+                run = values[first : first + len(text)]
+                furthest = max(furthest, self._run(run, start, budget))
                 if furthest == len(text):
                     break
         return furthest
 
-    def _run(self, values: list[str], start: int) -> int:
+    def _run(self, values: _Values, start: int, budget: Budget) -> int:
         beginning, position = self._beginning, start
-        for value in values:
-            rest = beginning.text[position:]
+        for _, written in values:
+            budget.spend(2 + len(written) / 20)
+            value, rest = self.simplify(written), beginning.text[position:]
             if not rest.startswith(value):
                 # The program may add to the answer's end, or change something later in it.
                 end = position + shared_length(rest, value)

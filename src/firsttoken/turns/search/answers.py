@@ -14,6 +14,7 @@ _FIELDS_AT_EACH_END = 3
 _MOST_JSON_TO_READ = 65_536
 
 _NOT_A_LETTER = re.compile(r"[\W\d_]+")
+_LETTER = re.compile(r"[^\W\d_]")
 _OPENS_JSON = re.compile(r'(?:```(?:json)?)?\[?[{\[]"')
 _JSON_PIECE = re.compile(r'\\u[0-9a-fA-F]{4}|\\[^u]|"|:|[^"\\:]+|\\.{0,4}$', re.DOTALL)
 _REASONING_KEY = re.compile("reason|think|thought|scratch", re.IGNORECASE)
@@ -26,6 +27,13 @@ def without_spaces(text: str) -> str:
 def letters_only(text: str) -> str:
     """What is left of Markdown when it is rendered, numbered lists included."""
     return _NOT_A_LETTER.sub("", text)
+
+
+def first_character(simplify: Callable[[str], str], text: str) -> str:
+    """That of the simplified text, or nothing. It costs far less than simplifying all of it."""
+    if simplify is without_spaces:
+        return text.lstrip()[:1]
+    return letter[0] if (letter := _LETTER.search(text)) else ""
 
 
 def shared_length(one: str, other: str) -> int:
@@ -82,6 +90,15 @@ class Answer:
         self._reasoning = Beginning(without_spaces, _MOST_OF_REASONING)
         self._as_text: list[Beginning] = [self._exact, _Letters(self._exact)]
         self._fields: _Fields | None = None
+        #: When each piece came, and the length of the exact text before it.
+        self._growth: list[tuple[float, int]] = []
+
+    def length_at(self, moment: float, beginning: Beginning) -> int:
+        """How much of this text the model had said by then. A write may be read some time later."""
+        if beginning in self._as_text and self._growth and self._growth[-1][0] > moment:
+            length = next(length for at, length in self._growth if at > moment)
+            return len(beginning.simplify(self._exact.text[:length]))
+        return len(beginning.text)
 
     @property
     def beginnings(self) -> list[Beginning]:
@@ -94,8 +111,10 @@ class Answer:
     def add_reasoning(self, piece: str) -> None:
         self._reasoning.add(piece)
 
-    def add_text(self, piece: str) -> None:
+    def add_text(self, piece: str, now: float) -> None:
         before = self._exact.text
+        if not self._exact.is_full and not piece.isspace():
+            self._growth.append((now, len(before)))
         for beginning in self._as_text:
             beginning.add(piece)
         if self._fields is not None:

@@ -1,0 +1,1 @@
+"""Tells which question a model call is made for."""

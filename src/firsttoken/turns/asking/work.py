@@ -1,0 +1,175 @@
+"""Pins each task, thread and pool job to the question that it is created for.
+
+A task inherits its creator's context, so it needs pinning only on a socket, where the question
+changes. A thread and a job inherit nothing, and get our one variable as they begin.
+"""
+
+import contextlib
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from firsttoken.calls import listeners
+from firsttoken.calls.listeners import current_listener
+from firsttoken.guard import guarded, report_fault
+from firsttoken.patching import on_demand, patches
+from firsttoken.turns.asking.askers import Asker
+
+if TYPE_CHECKING:
+    from firsttoken.turns.turn import Turn
+
+_NO_OWN_RUN = object()
+
+
+class Work:
+    """One task, thread or job of a turn's. It does not keep that alive."""
+
+    __slots__ = ("_runner",)
+
+    def __init__(self, runner: object) -> None:
+        self._runner: Any = weakref.ref(runner)
+
+    def is_done_by(self, runner: object) -> bool:
+        return self._runner() is runner
+
+    @property
+    def goes_on(self) -> bool:
+        if isinstance(runner := self._runner(), threading.Thread):
+            return runner in threading.enumerate()
+        return runner is not None and not runner.done()
+
+
+def follow_work() -> None:
+    on_demand.patch_once(threading.Thread, _patch_all)
+
+
+def _patch_all(thread_class: type) -> Iterator[patches.Undo]:
+    undone: list[patches.Undo] = []
+    is_on = [True]
+
+    def patch_class(name: str, method: str, wrap: Callable[[Any], Any], module: ModuleType) -> None:
+        if is_on and (original := getattr(owner := getattr(module, name, None), method, None)):
+            wrapper = patches.looking_like(original, wrap(original))
+            undone.append(patches.replace(owner, method, wrapper))
+
+    for module, name, method, wrap in (
+        ("threading", "Thread", "start", _pinning_threads),
+        ("concurrent.futures.thread", "ThreadPoolExecutor", "submit", _pinning_jobs),
+        ("asyncio.base_events", "BaseEventLoop", "create_task", _pinning_tasks),
+        ("uvloop", "Loop", "create_task", _pinning_tasks),
+    ):
+        hook = guarded("following work")(functools.partial(patch_class, name, method, wrap))
+        wrapt.register_post_import_hook(hook, module)
+
+    def undo() -> None:
+        is_on.clear()
+        while undone:
+            undone.pop()()
+
+    yield undo
+    yield patches.replace(listeners, "of_unowned_work", Asker())
+
+
+def _turn_of_new_work(listener: Any) -> "Turn | None":
+    try:
+        return listener.turn_of_new_work()  # type: ignore[no-any-return]
+    except Exception:
+        report_fault("following work")
+        return None
+
+
+@guarded("following work")
+def _note(turn: "Turn", runner: object) -> None:
+    # A program's own factory or executor may give an object of any kind.
+    if isinstance(runner, threading.Thread) or hasattr(runner, "done"):
+        with contextlib.suppress(TypeError):
+            turn.add_work(Work(runner))
+
+
+def _pinning_tasks(original: Any) -> Any:
+    def create_task(loop: Any, /, *args: Any, **kwargs: Any) -> Any:
+        listener = current_listener.get()
+        turn = None if listener is None else _turn_of_new_work(listener)
+        token = None if turn is None or turn is listener else current_listener.set(turn)
+        try:
+            task = original(loop, *args, **kwargs)
+            if turn is not None:
+                _note(turn, task)
+            # In debug mode a task tells where it was created, and that is not here.
+            if (made_at := getattr(task, "_source_traceback", None)) and made_at[-1][0] == __file__:
+                del made_at[-1]
+            return task
+        finally:
+            task = None  # An eager task that has failed refers to this frame.
+            if token is not None:
+                current_listener.reset(token)
+
+    return create_task
+
+
+def _run_for(listener: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    token = current_listener.set(listener)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        current_listener.reset(token)
+
+
+def _pinning_jobs(original: Any) -> Any:
+    def submit(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        listener = current_listener.get()
+        if listener is None or not args or _pickles_jobs(executor):
+            return original(executor, *args, **kwargs)
+        turn = _turn_of_new_work(listener)
+        job = functools.partial(_run_for, turn or listener, args[0])
+        # The pool may start a thread now, which will serve everybody.
+        future = _run_for(None, original, executor, job, *args[1:], **kwargs)
+        if turn is not None:
+            _note(turn, future)
+        return future
+
+    return submit
+
+
+def _pickles_jobs(executor: object) -> bool:
+    module = sys.modules.get("concurrent.futures.interpreter")
+    return isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
+
+
+def _pinning_threads(original: Any) -> Any:
+    def start(thread: Any, /) -> Any:
+        listener = current_listener.get()
+        # AnyIO's workers serve everybody, and run each job in a copy of its sender's context.
+        if listener is None or type(thread).__module__.startswith("anyio.") or thread.ident:
+            return original(thread)
+        turn = _turn_of_new_work(listener)
+        fields = vars(thread)
+        own_run = fields.get("run", _NO_OWN_RUN)
+
+        def restore() -> None:
+            if fields.get("run") is run:
+                del fields["run"]
+                if own_run is not _NO_OWN_RUN:
+                    fields["run"] = own_run
+
+        def run() -> Any:
+            restore()
+            return _run_for(turn or listener, thread.run)
+
+        fields["run"] = run
+        try:
+            started = original(thread)
+        except RuntimeError:
+            restore()
+            raise
+        if turn is not None:
+            _note(turn, thread)
+        return started
+
+    return start

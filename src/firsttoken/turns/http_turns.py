@@ -1,0 +1,79 @@
+"""The turn of one HTTP request, as any server tells of it."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from firsttoken.guard import report_fault
+from firsttoken.timing import clock
+from firsttoken.turns import open_turns
+from firsttoken.turns.asking import questions
+from firsttoken.turns.origins import Origin
+from firsttoken.turns.search import elsewhere
+from firsttoken.turns.turn import Turn
+
+
+class HttpTurn(Turn):
+    #: Once the first word is certain, all that a later write needs. It must be called in a guard.
+    after_first_word: Callable[[Any], None] | None = None
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin, self.arrival = origin, clock.now()
+        self._entry: weakref.ref[Turn] = weakref.ref(self, open_turns.requests.discard)
+        open_turns.requests.add(self._entry)
+        if query := origin.address[1]:
+            self.read(query, is_query=True)
+
+    def read(self, piece: object, *, is_query: bool = False) -> None:
+        """The program has read this piece of the request."""
+        try:
+            if piece and isinstance(piece, (bytes, str)) and not self.has_responded:
+                questions.hold(self, piece, is_query=is_query)
+        except Exception:
+            report_fault("holding a question")
+
+    def wrote_body(self, now: float, write: Any, *, is_last: bool = False) -> None:
+        search = self.search
+        try:
+            if search is None and elsewhere.searches and write:
+                is_whole = is_last and self.first_byte is None
+                elsewhere.put_aside(now, self.origin, write, is_whole=is_whole)
+        except Exception:
+            report_fault("watching a response")
+        if search is None and is_last:
+            self.first_byte = now if write and self.first_byte is None else self.first_byte
+            return
+        self.wrote(now, write)
+        delivery = None if search is None else search.delivery
+        if delivery is not None and delivery.is_settled and self._left_at is None:
+            self.after_first_word = delivery.wrote_after_first_word
+
+    def user_left(self) -> None:
+        if not self.has_responded:
+            self.after_first_word = None
+            super().user_left()
+
+    def completed(self, now: float) -> None:
+        """The response's last write began at `now`. A hang-up after that is the normal one."""
+        if self._left_at is not None and self._left_at > now:
+            self._left_at = None
+        # An adapter that collects the body sends it only when the application has returned.
+        if self.search is None or not self.origin.is_buffered():
+            self.response_ended()
+
+    def response_ended(self) -> None:
+        if self.has_responded:
+            return
+        self.after_first_word = None
+        open_turns.requests.discard(self._entry)
+        self.origin.is_open = False
+        super().response_ended()
+        if self.question is not None:
+            try:
+                self.origin.forget_request()
+            except Exception:
+                report_fault("finding a route")
+
+    def handler_ended(self) -> None:
+        self.is_being_handled = False
+        self.response_ended()

@@ -1,0 +1,1 @@
+"""Finds the write that holds the first word of an answer."""

@@ -1,0 +1,205 @@
+"""Follows what is written to one user: the first word, and the gaps after it."""
+
+import re
+import zlib
+
+from firsttoken import semconv
+from firsttoken.timing import clock
+from firsttoken.turns.model_calls import ModelCall
+from firsttoken.turns.origins import Origin
+from firsttoken.turns.search.budget import Budget
+from firsttoken.turns.search.first_word import FirstWordFinder, Sighting
+from firsttoken.turns.search.writes import MOST_BYTES, WriteReader
+
+_BUDGET_MICROSECONDS = 6_500
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_MOST_TO_UNPACK = 4 * MOST_BYTES
+_MOST_MEMBERS = 16
+_LONGEST_KEEP_ALIVE = 160
+_PING = r"(ping|pong|heartbeat|keep[-_ ]?alive|typing)"
+_KEEP_ALIVE = re.compile(
+    rf"""\s*(?:$ | event:\s*{_PING}\b | (?:data:\s*)?(?:
+        \{{\s*\}}\s*$ | \{{\s*"{_PING}" | \{{\s*"(?:type|event|status|op)"\s*:\s*"{_PING}"
+    ) | (?:data:\s*\[?{_PING}\]?\s*$))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_COMMENTS = re.compile(r"(?::[^\n]*\n|\s)*$")
+#: A write that follows another this closely is not examined: as a keep-alive it would hide no gap.
+_NO_GAP_SECONDS = 0.005
+#: With this many different writes after a model's text, the user has probably been reading it.
+_WRITES_OF_AN_ANSWER = 4
+
+
+def is_keep_alive(write: bytes | str, *, may_be_comment: bool = False) -> bool:
+    if len(write) > _LONGEST_KEEP_ALIVE:
+        return False
+    text = write if isinstance(write, str) else str(write, "latin-1")
+    return bool(_KEEP_ALIVE.match(text) or (may_be_comment and _COMMENTS.match(text)))
+
+
+class Reading:
+    """Takes one connection's writes from their bytes to the sightings of an answer."""
+
+    def __init__(self, content_type: str, encoding: str, budget: Budget, is_socket: bool) -> None:
+        self.finder = FirstWordFinder()
+        self.reader = WriteReader(content_type, is_socket=is_socket)
+        self.is_packed = encoding not in ("", "identity")
+        self._unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if self.is_packed else None
+        self._budget = budget
+        #: Later writes cannot change the choice.
+        self.is_certain = False
+
+    @classmethod
+    def of_response(cls, origin: Origin | None, budget: Budget) -> "Reading":
+        if origin is None:
+            return cls("", "", budget, is_socket=False)
+        content_type, encoding = origin.header("content-type"), origin.header("content-encoding")
+        return cls(content_type, encoding, budget, origin.is_socket)
+
+    @property
+    def cannot_unpack(self) -> bool:
+        return self.is_packed and self._unpacker is None
+
+    def unpacked(self, write: bytes | str) -> bytes | str:
+        """Empty from the moment that the body cannot be read within our limits."""
+        if not self.is_packed:
+            return write
+        unpacker, self._unpacker = self._unpacker, None
+        if unpacker is None or isinstance(write, str) or self._budget.has_run_out:
+            return b""
+        plain, rest = b"", write[:_MOST_TO_UNPACK]
+        try:
+            for _ in range(_MOST_MEMBERS):
+                plain += unpacker.decompress(rest, max(1, _MOST_TO_UNPACK - len(plain)))
+                if not unpacker.eof:
+                    break
+                # Django packs each piece as a gzip member of its own.
+                rest, unpacker = unpacker.unused_data, zlib.decompressobj(_GZIP_OR_ZLIB)
+            else:
+                return plain
+        except zlib.error:
+            return b""
+        self._budget.spend(len(plain) / 200)
+        if not unpacker.unconsumed_tail and len(write) <= _MOST_TO_UNPACK:
+            self._unpacker = unpacker
+        return plain
+
+    def follow(self, now: float, plain: bytes | str, streams: list[ModelCall]) -> None:
+        if plain and self.reader.may_be_text and (trails := self.finder.open_trails(streams, now)):
+            texts = self.reader.texts_in(plain, self._budget)
+            self.is_certain = self.finder.follow(trails, now, texts, self._budget)
+
+
+class Delivery:
+    """What leaves on a turn's own connection. A request with no model call has none."""
+
+    def __init__(self, origin: Origin | None) -> None:
+        self.budget = Budget(_BUDGET_MICROSECONDS)
+        reading = Reading.of_response(origin, self.budget)
+        self._reading: Reading | None = reading
+        self._is_events, self._is_packed = reading.reader.is_events, reading.is_packed
+        self._first_word: Sighting | None = None
+        self._last_write = 0.0
+        self._has_missed_writes = False
+        self._writes_after_text: set[int] = set()
+        #: Why no first word was found, once the search is over.
+        self.unseen_reason = semconv.UNSEEN_NO_MATCH
+
+    @property
+    def is_settled(self) -> bool:
+        return self._reading is None
+
+    @property
+    def has_written_after_text(self) -> bool:
+        return bool(self._writes_after_text)
+
+    @property
+    def may_have_shown_text(self) -> bool:
+        """Whether the text may have left in a form that we cannot read."""
+        return len(self._writes_after_text) >= _WRITES_OF_AN_ANSWER
+
+    def wrote(
+        self, now: float, write: bytes | str, streams: list[ModelCall], longest_pause: float
+    ) -> None:
+        reading = self._reading
+        if reading is None:
+            if self._first_word is not None:
+                self._note_gap(now, write, [self._first_word], longest_pause)
+            return
+        if not self.budget.has_run_out:
+            self._note_gap(now, write, reading.finder.sightings, longest_pause)
+        plain = reading.unpacked(write)
+        if not any(call.first_text is not None and call.first_text <= now for call in streams):
+            return
+        if not self.may_have_shown_text and not self._is_keep_alive(plain or write):
+            self._writes_after_text.add(hash(repr((plain or write)[:256])))
+        if self.budget.has_run_out:
+            if not self._has_missed_writes:
+                self._has_missed_writes = bool(reading.finder.open_trails(streams, now))
+            return
+        reading.follow(now, plain, streams)
+        self._has_missed_writes = self.budget.is_empty
+        if reading.is_certain:
+            self.settle(reading.finder.choose(), streams)
+
+    def wrote_after_first_word(self, write: bytes | str | None) -> None:
+        """Runs for every later write of a response, so it does as little as it can."""
+        word = self._first_word
+        if write and word is not None and not self._is_packed:
+            now = clock.now()
+            gap = now - self._last_write
+            if gap < _NO_GAP_SECONDS or not is_keep_alive(write, may_be_comment=self._is_events):
+                self._last_write = now
+                if word.longest_gap is None or gap > word.longest_gap:
+                    word.longest_gap = gap
+
+    def _is_keep_alive(self, write: bytes | str) -> bool:
+        return is_keep_alive(write, may_be_comment=self._is_events)
+
+    def _note_gap(
+        self, now: float, write: bytes | str, sightings: list[Sighting], longest_pause: float
+    ) -> None:
+        # In a compressed body, a keep-alive could not be told from a word.
+        if self._is_packed or self._is_keep_alive(write):
+            return
+        gap = now - self._last_write
+        if gap <= longest_pause or not sightings:
+            self._last_write = now
+            for sighting in sightings:
+                if sighting.longest_gap is None or gap > sighting.longest_gap:
+                    sighting.longest_gap = gap
+
+    def settle(self, first_word: Sighting | None, streams: list[ModelCall]) -> None:
+        """Stop looking, and let go of all the text that was held for it."""
+        self._first_word, self._reading = first_word, None
+        for call in streams:
+            call.answer = None
+
+    def mark_first_word(self, first_word: Sighting, streams: list[ModelCall]) -> None:
+        self._last_write = first_word.at
+        self.settle(first_word, streams)
+
+    def likeliest_word(self, *, was_cut_short: bool = False) -> Sighting | None:
+        """The first word, if nothing more is written."""
+        reading = self._reading
+        word = reading.finder.choose(was_cut_short=was_cut_short) if reading else self._first_word
+        if word is not None and reading is not None and self._has_missed_writes:
+            word.longest_gap = None
+            return word if word.is_streamed else None  # A whole text may have been an aside.
+        return None if word is None or word.was_reasoning else word
+
+    def first_word(self, streams: list[ModelCall], *, was_cut_short: bool) -> Sighting | None:
+        word = self.likeliest_word(was_cut_short=was_cut_short)
+        if (reading := self._reading) is not None:
+            self.unseen_reason = self._reason(reading)
+            self.settle(word, streams)
+        return word
+
+    def _reason(self, reading: Reading) -> str:
+        if reading.reader.has_met_no_text:
+            return semconv.UNSEEN_NOT_TEXT
+        if self._has_missed_writes:
+            return semconv.UNSEEN_TOO_MUCH
+        if reading.cannot_unpack:
+            return semconv.UNSEEN_ENCODING
+        return semconv.UNSEEN_AMBIGUOUS if reading.finder.is_torn else semconv.UNSEEN_NO_MATCH

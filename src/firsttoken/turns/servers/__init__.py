@@ -1,0 +1,1 @@
+"""One file for each kind of web server: what arrives, what is written, and who has gone."""
