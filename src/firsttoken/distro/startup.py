@@ -76,6 +76,10 @@ def before_instrumenting() -> None:
             _write_trace_file(None, None)
     if not earlier:
         _prepare_for_exits()
+    elif seconds := config.EXIT_FLUSH_SECONDS.read():
+        from firsttoken.distro import normal_exits
+
+        normal_exits.limit_the_wait_for(own_providers.made.values(), seconds)
 
 
 @guarded("starting")
