@@ -4,7 +4,7 @@ import pytest
 
 from firsttoken.config import Settings, load_settings
 
-DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False, "full", ())
+DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False, "full", (), True)
 
 
 def test_defaults():

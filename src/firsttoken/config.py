@@ -35,6 +35,7 @@ class Settings:
     langfuse: bool
     metrics: str
     baggage_labels: tuple[str, ...]
+    steps: bool
 
 
 def _switch(text: str) -> bool:
@@ -156,6 +157,7 @@ OPTIONS = {
     "langfuse": Option(_switch, False, "FIRSTTOKEN_LANGFUSE"),
     "metrics": Option(_metric_set, "full", "FIRSTTOKEN_METRICS"),
     "baggage_labels": Option(_label_names, (), "FIRSTTOKEN_BAGGAGE_LABELS"),
+    "steps": Option(_switch, True, "FIRSTTOKEN_STEPS"),
 }
 CONFIGURE_SDK = Option(_switch, True, "FIRSTTOKEN_CONFIGURE_SDK")
 EXIT_FLUSH_SECONDS = Option(_seconds_to_wait, 2.0, "FIRSTTOKEN_EXIT_FLUSH_SECONDS")

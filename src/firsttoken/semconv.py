@@ -79,6 +79,7 @@ FIRSTTOKEN_APP_TIME = "firsttoken.app_time"
 FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN = "firsttoken.app_time_before_first_token"
 FIRSTTOKEN_TIME_TO_FIRST_TEXT = "firsttoken.time_to_first_text"
 FIRSTTOKEN_LOOP_BLOCKED = "firsttoken.loop_blocked"
+FIRSTTOKEN_LOOP_BLOCKED_BY = "firsttoken.loop_blocked_by"
 FIRSTTOKEN_BUFFERED = "firsttoken.buffered"
 FIRSTTOKEN_CACHE_HIT = "firsttoken.cache_hit"
 FIRSTTOKEN_CONNECTION_REUSED = "firsttoken.connection.reused"
@@ -151,6 +152,14 @@ STREAMED = "streamed"
 DURATION = "duration"
 SPAN_ID = "span_id"
 
+# The event of a step of a turn's wait, and its attributes besides `duration` and `state`
+EVENT_TURN_STEP = "firsttoken.turn.step"
+CODE_FUNCTION_NAME = "code.function.name"
+CODE_FILE_PATH = "code.file.path"
+CODE_LINE_NUMBER = "code.line.number"
+LIBRARY = "library"
+BLOCKS_LOOP = "blocks_loop"
+
 # On the resource of each span in the trace file of `firsttoken run`
 RUN_ID = "firsttoken.run.id"
 
@@ -176,6 +185,7 @@ METRIC_TURNS = "firsttoken.turns"
 METRIC_TURNS_OPEN = "firsttoken.turns.open"
 METRIC_TURNS_LONGEST_WAIT = "firsttoken.turns.longest_wait"
 METRIC_TURN_WAIT_TIME = "firsttoken.turn.wait.time"
+METRIC_TURN_STEP_TIME = "firsttoken.turn.step.time"
 
 # The sums that stand in for histograms under FIRSTTOKEN_METRICS=lean
 METRIC_FIGURES_TIME = "firsttoken.figures.time"
@@ -209,3 +219,8 @@ STATE_WAITING = "waiting"
 STATE_FLOWING = "flowing"
 STATE_STALLED = "stalled"
 STATE_PAUSED = "paused"
+
+# Values of a step's `state`, besides `waiting`
+STATE_RUNNING = "running"
+STATE_QUEUED = "queued"
+STATE_HELD_UP = "held_up"
