@@ -8,14 +8,13 @@ import time
 import pytest
 
 from tests.support.must_run import need_sdk
-from tests.support.pauses import uses_real_pauses
+from tests.support.pauses import tolerance
 from tests.support.program import ROOT, run, write_program
 from tests.support.script import MODEL, Finish, Opening, Text, Usage
 from tests.support.sdks import openai_client
 from tests.support.server import Gate, Pause
 from tests.support.wires import ChatWire
 
-pytestmark = uses_real_pauses
 BLOCK, STALL = 0.6, 0.4
 
 
@@ -28,9 +27,9 @@ def one_api_of_each_sdk(driver):
 
 def assert_is_the_programs(attributes):
     assert attributes["firsttoken.stalls"] == 0
-    assert (
-        BLOCK - 0.05 <= attributes["firsttoken.loop_blocked"] <= attributes["firsttoken.app_time"]
-    )
+    assert attributes["firsttoken.loop_blocked"] <= attributes["firsttoken.app_time"]
+    with tolerance():
+        assert attributes["firsttoken.loop_blocked"] >= BLOCK - 0.05
 
 
 @pytest.mark.drivers(only=one_api_of_each_sdk)
@@ -67,8 +66,9 @@ async def test_a_block_that_ends_before_the_chunk_comes_costs_nothing(
 
     attributes = telemetry.span.attributes
     assert attributes["firsttoken.stalls"] == 1
-    assert attributes["firsttoken.longest_gap"] > 1.5 * BLOCK
-    assert attributes.get("firsttoken.loop_blocked", 0) < BLOCK / 2
+    with tolerance():
+        assert attributes["firsttoken.longest_gap"] > 1.5 * BLOCK
+        assert attributes.get("firsttoken.loop_blocked", 0) < BLOCK / 2
 
 
 def queue_answer_with_a_pause(server):

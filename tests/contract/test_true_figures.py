@@ -5,12 +5,12 @@ import contextlib
 
 import pytest
 
-from tests.support.pauses import uses_real_pauses
+from tests.support.pauses import tolerance
 from tests.support.script import Finish, Opening, Text, Usage, answer, words
 from tests.support.server import Gate, Pause, Response
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 
-pytestmark = [pytest.mark.usefixtures("instrumented"), uses_real_pauses]
+pytestmark = pytest.mark.usefixtures("instrumented")
 # One form of each call is enough where a test takes time: both feed the same reader.
 ONLY_ASYNC = ("litellm-messages", "google-live-text", "openai-realtime-audio")
 one_form = pytest.mark.drivers(only=lambda d: not d.is_async or d.name in ONLY_ASYNC)
@@ -36,7 +36,8 @@ async def test_an_ordinary_stream_keeps_its_pace(driver, server, telemetry):
 
     attributes = telemetry.streams[-1].attributes
     first, *_, last = server.pause_ends
-    assert attributes[PACE] == pytest.approx((last - first) / 8, rel=0.3)
+    with tolerance():
+        assert attributes[PACE] == pytest.approx((last - first) / 8, rel=0.3)
     assert BUFFERED not in attributes
 
 
@@ -63,7 +64,8 @@ async def test_a_late_reader_gets_no_false_pace_and_blames_no_proxy(driver, serv
     await reader.read_all()
 
     attributes = telemetry.streams[-1].attributes
-    assert attributes.get(PACE, 0.01) >= 0.007  # One call sends only at the first read.
+    with tolerance():
+        assert attributes.get(PACE, 0.01) >= 0.007  # One call sends only at the first read.
     assert BUFFERED not in attributes
 
 

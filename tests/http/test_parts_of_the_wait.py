@@ -16,13 +16,12 @@ from tests.contract.drivers.litellm import deployment
 from tests.support import bedrock
 from tests.support.keep_alive import KeepAliveServer
 from tests.support.must_run import does_not_apply, need_sdk
-from tests.support.pauses import uses_real_pauses
+from tests.support.pauses import tolerance
 from tests.support.script import MODEL, Finish, Opening, Text, Usage, answer
 from tests.support.server import Cut, Gate, Pause, Response, refusal
 from tests.support.telemetry import wait_parts
 from tests.support.wires import ChatWire
 
-pytestmark = uses_real_pauses
 DELAY = 0.6
 PARTS = ("sdk", "retries", "pool", "connect", "provider", "program")
 AUTHORITY = trustme.CA()
@@ -173,8 +172,9 @@ async def test_each_delay_lands_in_its_part(transport, scene, telemetry, instrum
     parts, attributes = wait_parts(span), span.attributes
     assert parts.keys() == set(PARTS)
     assert sum(parts.values()) == pytest.approx(attributes["firsttoken.time_to_first_token"], 1e-9)
-    assert parts.pop(planted) > DELAY - 0.1
-    assert max(parts.values()) < 0.15, parts
+    with tolerance():
+        assert parts.pop(planted) > DELAY - 0.1
+        assert max(parts.values()) < 0.15, parts
     assert attributes.get("firsttoken.retry_reasons") == (("429",) if scene is rate_limit else None)
     assert telemetry.streams[0].attributes["firsttoken.connection.reused"] is False
     if scene is slow_handshake or transport == "bedrock":
@@ -209,7 +209,9 @@ def test_a_slow_hook_of_the_clients_is_not_a_wait_for_the_pool(server, telemetry
 
     parts = wait_parts(telemetry.span)
     assert parts.keys() == set(PARTS)
-    assert parts.pop("sdk") >= 0.3 > 2 * max(parts.values())
+    assert parts.pop("sdk") >= 0.3
+    with tolerance():
+        assert max(parts.values()) < 0.15, parts
 
 
 def test_a_proxys_tunnel_is_a_part_of_connecting(server, telemetry, instrument):

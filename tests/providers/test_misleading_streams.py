@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.gemini_wire import GeminiWire
 from tests.support.must_run import does_not_apply
-from tests.support.pauses import uses_real_pauses
+from tests.support.pauses import tolerance
 from tests.support.script import Finish, Opening, Reasoning, Text, Usage, answer, sse, words
 from tests.support.server import Gate, Pause, Response
 from tests.support.telemetry import FIRST_TOKEN, event, outcome
@@ -152,17 +152,16 @@ async def test_no_reasoning_tokens_beside_reasoning_is_no_count(driver, server, 
 # Hidden tokens
 
 
-@uses_real_pauses
 @through("google-gemini")
 async def test_geminis_summary_of_thoughts_is_in_no_pace(driver, server, telemetry):
     usage = {"promptTokenCount": 3, "candidatesTokenCount": 11, "thoughtsTokenCount": 1000}
     last = GeminiWire().chunk({"text": ""}, usage=usage, finishReason="STOP")
     await driver.run(server, Reasoning("In short"), Pause(0.3), *paced(11), last)
 
-    assert telemetry.span.attributes[PACE] == pytest.approx(0.04, rel=0.3)
+    with tolerance():
+        assert telemetry.span.attributes[PACE] == pytest.approx(0.04, rel=0.3)
 
 
-@uses_real_pauses
 @through("anthropic-messages")
 @pytest.mark.parametrize("hidden", [3, 1000])
 @pytest.mark.parametrize("is_counted", [False, True])
@@ -179,8 +178,10 @@ async def test_claudes_withheld_thinking_is_in_no_pace(
         server, *body, wire.event("message_delta", delta={"stop_reason": "end_turn"}, usage=usage)
     )
 
-    expected = pytest.approx(0.04, rel=0.3) if is_counted else None
-    assert telemetry.span.attributes.get(PACE) == expected
+    assert (PACE in telemetry.span.attributes) is is_counted
+    if is_counted:
+        with tolerance():
+            assert telemetry.span.attributes[PACE] == pytest.approx(0.04, rel=0.3)
 
 
 # A provider at work
@@ -220,7 +221,6 @@ def running_code(silence):
     yield from wire.finish(Finish(Usage()))
 
 
-@uses_real_pauses
 @through("openai-responses", "anthropic-messages", "google-gemini")
 async def test_the_providers_own_tool_is_no_stall(driver, server, telemetry, instrument):
     script = {ResponsesWire: hosted_search, MessagesWire: server_tool, GeminiWire: running_code}
@@ -239,11 +239,11 @@ async def test_the_providers_own_tool_is_no_stall(driver, server, telemetry, ins
     attributes = telemetry.streams[-1].attributes
     assert states == [{"flowing": 1}]
     assert attributes["firsttoken.stalls"] == 0
-    assert max(attributes["firsttoken.longest_gap"], attributes["firsttoken.app_time"]) < 0.3
+    with tolerance():
+        assert max(attributes["firsttoken.longest_gap"], attributes["firsttoken.app_time"]) < 0.3
     assert PACE not in attributes
 
 
-@uses_real_pauses
 @through("anthropic-beta")
 @pytest.mark.parametrize(("estimate", "stalls"), [(50, 0), (None, 1)])
 async def test_progress_of_hidden_thinking_is_no_stall(

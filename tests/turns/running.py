@@ -12,6 +12,8 @@ import zlib
 
 import pytest
 
+from tests.support.pauses import at_best as at_best
+from tests.support.pauses import tolerance
 from tests.support.program import INSTRUMENT, NO_EXPORT, ROOT, spans_in
 
 TURN = "firsttoken.turn."
@@ -144,15 +146,10 @@ def check_wait(turn, stopwatch, **planted):
     found = figures(turn)
     parts = {name[5:]: value for name, value in found.items() if name.startswith("wait.")}
     assert found["outcome"] == "answered"
-    assert 0 <= stopwatch - found["time_to_first_word"] < STOPWATCH_TOLERANCE
+    assert found["time_to_first_word"] <= stopwatch
     assert sum(parts.values()) == pytest.approx(found["time_to_first_word"], abs=0.001)
     names = ("earlier_calls", "program", "first_token", "reasoning", "delivery")
-    assert parts == pytest.approx(dict.fromkeys(names, 0) | planted, abs=PART_TOLERANCE)
-
-
-def at_best(check, tries=6):
-    """A busy machine, or a first call, adds delays of its own. A fault would show every time."""
-    for _ in range(tries - 1):
-        with contextlib.suppress(AssertionError):
-            return check()
-    return check()
+    assert parts.keys() == set(names) | planted.keys()
+    with tolerance():
+        assert stopwatch - found["time_to_first_word"] < STOPWATCH_TOLERANCE
+        assert parts == pytest.approx(dict.fromkeys(names, 0) | planted, abs=PART_TOLERANCE)

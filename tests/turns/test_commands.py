@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.must_run import need_sdk
-from tests.support.pauses import uses_real_pauses
+from tests.support.pauses import tolerance
 from tests.support.program import FIRSTTOKEN, run
 from tests.turns.running import running
 
@@ -31,7 +31,6 @@ def traffic(service, search_seconds, file):
     return statistics.median(waits)
 
 
-@uses_real_pauses
 def test_report_check_and_compare_tell_the_users_wait(model, tmp_path):
     for package in ("openai", "fastapi", "uvicorn", "polars"):
         need_sdk(package)
@@ -46,12 +45,14 @@ def test_report_check_and_compare_tell_the_users_wait(model, tmp_path):
         return run([*FIRSTTOKEN, *words], tmp_path)
 
     report = json.loads(command("report", "before.jsonl", "--json").stdout)
-    assert report["turns"]["total"]["first_word"]["p50"] == pytest.approx(before, abs=0.025)
+    with tolerance():
+        assert report["turns"]["total"]["first_word"]["p50"] == pytest.approx(before, abs=0.025)
     assert (report["total"]["streams"], report["findings"][0]["cause"]) == (USERS, "turn_program")
     assert command("check", "before.jsonl", "ttft.p50<1.5s").returncode == 0
     assert command("check", "before.jsonl", "first_word.p50<1.5s").returncode == 1
     compared = json.loads(command("compare", "before.jsonl", "after.jsonl", "--json").stdout)
     change = compared["turns"]["changes"][0]
     assert (change["figure"], change["verdict"]) == ("first_word.p50", "better")
-    assert change["change"] == pytest.approx(after - before, abs=0.025)
-    assert change["parts"]["program"] == pytest.approx(-0.6, abs=0.1)
+    with tolerance():
+        assert change["change"] == pytest.approx(after - before, abs=0.025)
+        assert change["parts"]["program"] == pytest.approx(-0.6, abs=0.1)

@@ -3,8 +3,9 @@
 import json
 
 from tests.peers.packages import require_installed
+from tests.support.pauses import at_best
 from tests.turns.model_server import DELAY
-from tests.turns.running import at_best, check_wait, figures, running
+from tests.turns.running import check_wait, figures, running
 from tests.turns.test_protocols import PROMPT
 
 
@@ -25,7 +26,6 @@ def test_the_proxys_requests_are_turns(model, tmp_path):
             stopwatch = proxy.stopwatch(route, '"content":"Paris"', json.dumps(body), key)
             (turn,) = proxy.turns(route)
             check_wait(turn, stopwatch, first_token=DELAY, reasoning=DELAY)
-            return figures(turn)
+            assert (figures(turn)["calls"], figures(turn)["model"]) == (1, "answerer")
 
-        found = at_best(check)
-    assert (found["calls"], found["model"]) == (1, "answerer")
+        at_best(check)

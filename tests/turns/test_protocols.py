@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.peers.packages import require_installed
+from tests.support.pauses import at_best
 from tests.turns.model_server import DELAY
-from tests.turns.running import at_best, check_wait, running
+from tests.turns.running import check_wait, running
 
 PROMPT = json.dumps([DELAY, {"think": "Paris"}, DELAY, "Paris", " is", " the capital of France."])
 USER = {"id": "1", "role": "user"}

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.must_run import does_not_apply, need_sdk
+from tests.support.pauses import at_best, tolerance
 from tests.support.program import NO_EXPORT, run
 from tests.turns.model_server import DELAY
-from tests.turns.running import at_best, check_wait, figures, running
+from tests.turns.running import check_wait, figures, running
 
 for package in ("openai", "fastapi", "uvicorn"):
     need_sdk(package)
@@ -52,10 +53,10 @@ def test_the_wait_is_the_users_and_each_delay_is_in_its_part(route, fastapi):
         (turn,) = fastapi.turns(route)
         # Releases of the gzip middleware differ in how long they hold the answer.
         check_wait(turn, stopwatch, **planted or {"first_token": D, "delivery": stopwatch - D})
-        return figures(turn)
+        found = figures(turn)
+        assert (found["calls"], found["model"], found["http.route"]) == (calls, "answerer", route)
 
-    found = at_best(check)
-    assert (found["calls"], found["model"], found["http.route"]) == (calls, "answerer", route)
+    at_best(check)
 
 
 def test_each_message_on_a_socket_is_a_turn(fastapi):
@@ -85,7 +86,8 @@ def test_a_user_who_hangs_up_has_left(fastapi):
         fastapi.hang_up("/slow", after=D)
         found = figures(*fastapi.turns("/slow"))
         assert (found["outcome"], found["calls"]) == ("left", 1)
-        assert found["time_to_leave"] == pytest.approx(D, abs=0.05)
+        with tolerance():
+            assert found["time_to_leave"] == pytest.approx(D, abs=0.05)
         assert "time_to_first_word" not in found
 
     at_best(check)

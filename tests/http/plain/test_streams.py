@@ -12,7 +12,7 @@ from tests.support.cohere_wire import CohereV1Wire, CohereWire
 from tests.support.gemini_wire import GeminiWire
 from tests.support.must_run import need_sdk
 from tests.support.ollama_wire import OllamaChatWire, OllamaGenerateWire
-from tests.support.pauses import uses_real_pauses
+from tests.support.pauses import tolerance
 from tests.support.plain_http import (
     ASKS,
     KNOWN,
@@ -38,7 +38,6 @@ def usage(span):
     return [span.attributes.get(f"gen_ai.usage.{side}_tokens") for side in ("input", "output")]
 
 
-@uses_real_pauses
 @each_way()
 async def test_the_first_token_is_true_however_the_body_is_read(library, way, server, telemetry):
     steps = Opening(), Pause(0.06), Text("w0"), Pause(0.15), Text("w1"), Finish(Usage())
@@ -46,8 +45,9 @@ async def test_the_first_token_is_true_however_the_body_is_read(library, way, se
     await library.run(server.url + KNOWN, way=way)
 
     found = telemetry.span.attributes
-    assert 0.05 <= found[TTFT] - found["firsttoken.time_to_headers"] < 0.16
-    assert found["firsttoken.longest_gap"] >= 0.1
+    with tolerance():
+        assert 0.05 <= found[TTFT] - found["firsttoken.time_to_headers"] < 0.16
+        assert found["firsttoken.longest_gap"] >= 0.1
     assert (outcome(telemetry.span), usage(telemetry.span)) == ("complete", [30, 7])
 
 
@@ -73,7 +73,6 @@ async def test_the_span(library, path, server, telemetry):
     assert [point.value for point in telemetry.points("firsttoken.streams")] == [1]
 
 
-@uses_real_pauses
 @each_library()
 async def test_a_stream_that_is_recognised_late_is_dated_back(library, server, telemetry):
     server.queue(ChatWire.response(*answer(), before_headers=Pause(0.2)))
@@ -87,9 +86,10 @@ async def test_a_stream_that_is_recognised_late_is_dated_back(library, server, t
             firsttoken.record_first_word()
 
     (span,), turn = telemetry.streams, telemetry.spans[-1]
-    assert -2e6 < span.start_time - before < 100e6
-    assert 0.2 <= span.attributes["firsttoken.time_to_headers"] < 0.3 <= span.attributes[TTFT]
-    assert 0.1 <= span.attributes["firsttoken.app_time"] < 0.2
+    with tolerance():
+        assert -2e6 < span.start_time - before < 100e6
+        assert 0.2 <= span.attributes["firsttoken.time_to_headers"] < 0.3 <= span.attributes[TTFT]
+        assert 0.1 <= span.attributes["firsttoken.app_time"] < 0.2
     since_start = (event(span, FIRST_TOKEN).timestamp - span.start_time) / 1e9
     assert since_start == pytest.approx(span.attributes[TTFT], abs=1e-3)
     assert span.parent.span_id == turn.context.span_id
@@ -98,7 +98,6 @@ async def test_a_stream_that_is_recognised_late_is_dated_back(library, server, t
     )
 
 
-@uses_real_pauses
 @either_path
 @each_library()
 async def test_the_parts_of_the_wait(library, path, server, telemetry):
@@ -110,7 +109,8 @@ async def test_the_parts_of_the_wait(library, path, server, telemetry):
     seen_as_sent = {"sdk", "retries", "pool", "connect"} if path == KNOWN else set()
     assert parts.keys() == {"provider", "program"} | seen_as_sent
     assert sum(parts.values()) == pytest.approx(found[TTFT])
-    assert 0.09 <= parts["provider"] < 0.2
+    with tolerance():
+        assert 0.09 <= parts["provider"] < 0.2
     assert found["firsttoken.server.request_id"] == "req-1"
     assert found.get("firsttoken.connection.reused") is (False if path == KNOWN else None)
 
@@ -143,7 +143,6 @@ def test_a_retry_of_the_librarys_own(package, server, telemetry):
     assert found["firsttoken.wait.retries"] >= 0.1
 
 
-@uses_real_pauses
 @either_path
 @each_library(lambda library: library.is_async)
 async def test_a_blocked_loop_is_no_gap(library, path, server, telemetry):
@@ -155,8 +154,9 @@ async def test_a_blocked_loop_is_no_gap(library, path, server, telemetry):
         asyncio.get_running_loop().call_soon(time.sleep, 0.25)
         await pieces_of(pieces)
 
-    assert telemetry.span.attributes["firsttoken.loop_blocked"] > 0.15
-    assert telemetry.span.attributes["firsttoken.longest_gap"] < 0.1
+    with tolerance():
+        assert telemetry.span.attributes["firsttoken.loop_blocked"] > 0.15
+        assert telemetry.span.attributes["firsttoken.longest_gap"] < 0.1
 
 
 DIALECTS = [
