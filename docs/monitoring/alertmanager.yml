@@ -1,6 +1,6 @@
 route:
   receiver: nobody
-  group_by: [alertname, job, gen_ai_request_model, server_address]
+  group_by: [alertname, job, gen_ai_request_model, server_address, http_route]
   group_wait: 10s
   routes:
     - matchers: ['severity="page"']

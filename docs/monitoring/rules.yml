@@ -315,6 +315,14 @@ groups:
 
   - name: firsttoken-turns
     rules:
+      # EDIT: the thresholds. These two hold for every route that has none of its own.
+      # The share of turns that may fail.
+      - {record: "firsttoken:route_error_limit:ratio", expr: vector(0.05)}
+      # The wait after which a route that answers nobody counts as hanging.
+      - {record: "firsttoken:route_patience:seconds", expr: vector(60)}
+      # To give a route its own, repeat a line with the route's name:
+      # - {record: "firsttoken:route_patience:seconds", expr: vector(600), labels: {http_route: /research}}
+
       # As above, a series that is younger than five minutes counts in full.
       - record: firsttoken:turns:increase5m
         expr: |
@@ -347,6 +355,114 @@ groups:
           )
       - record: firsttoken:left_share:ratio5m
         expr: firsttoken:turns_left:increase5m / sum without (outcome) (firsttoken:turns:increase5m)
+
+      - record: firsttoken:turns_failed:increase5m
+        expr: |
+          sum without (outcome) (
+            firsttoken:turns:increase5m{outcome="error"} or 0 * firsttoken:turns:increase5m
+          )
+      - record: firsttoken:turn_error_share:ratio5m
+        expr: firsttoken:turns_failed:increase5m / sum without (outcome) (firsttoken:turns:increase5m)
+
+      - record: firsttoken:turns_open:sum
+        expr: sum by (job, http_route) (firsttoken_turns_open)
+      - record: firsttoken:turns_longest_wait_seconds:max
+        expr: max by (job, http_route) (firsttoken_turns_longest_wait_seconds)
+
+      # Each route's thresholds: its own, or else the common ones.
+      - record: firsttoken:routes:group
+        expr: group by (http_route) (firsttoken:turns:increase5m or firsttoken:turns_open:sum)
+      - record: firsttoken:error_limit:by_route
+        expr: |
+          firsttoken:route_error_limit:ratio{http_route!=""}
+          or firsttoken:routes:group * scalar(firsttoken:route_error_limit:ratio{http_route=""})
+      - record: firsttoken:patience:by_route
+        expr: |
+          firsttoken:route_patience:seconds{http_route!=""}
+          or firsttoken:routes:group * scalar(firsttoken:route_patience:seconds{http_route=""})
+      # What is usual for a route. The comparison drops idle stretches.
+      - record: firsttoken:busy_time_to_first_word_seconds:p95_5m
+        expr: firsttoken:time_to_first_word_seconds:p95_5m > 0
+      - record: firsttoken:usual_p95:by_route
+        expr: quantile_over_time(0.5, firsttoken:busy_time_to_first_word_seconds:p95_5m[1d])
+
+      # The turns that each process has served. One whose text was not seen to leave is among them.
+      - record: firsttoken:turns_served:sum
+        expr: sum by (job, instance, http_route) (firsttoken_turns_total{outcome!~"error|left"})
+      # The routes on which some process served one in the last minute. A restart lowers the count.
+      - record: firsttoken:route_serving:group
+        expr: |
+          group without (instance) (
+            firsttoken:turns_served:sum > 0
+            unless firsttoken:turns_served:sum == last_over_time(firsttoken:turns_served:sum[30m] offset 1m)
+          )
+      # Requests from a past outage can hang for ever, and every quiet minute would then page. So if
+      # one has hung for five minutes when the route serves somebody, all that wait are left over.
+      # That count is kept until the route next serves, and only falls.
+      - record: firsttoken:turns_left_over:sum
+        expr: |
+          firsttoken:turns_open:sum * (firsttoken:turns_longest_wait_seconds:max > bool 300)
+          and firsttoken:route_serving:group
+          or firsttoken:turns_open:sum < last_over_time(firsttoken:turns_left_over:sum[5m])
+          or last_over_time(firsttoken:turns_left_over:sum[5m]) and firsttoken:turns_open:sum
+          or 0 * firsttoken:turns_open:sum
+      - record: firsttoken:turns_waiting:sum
+        expr: firsttoken:turns_open:sum - firsttoken:turns_left_over:sum
+      # The time, for as long as a route serves or has fewer than three users waiting.
+      - record: firsttoken:route_keeping_up:timestamp
+        expr: timestamp(firsttoken:route_serving:group or firsttoken:turns_waiting:sum < 3)
+      # The turns that each process has seen fail or be left, and those of the last minute.
+      - record: firsttoken:turns_given_up:sum
+        expr: sum by (job, instance, http_route) (firsttoken_turns_total{outcome=~"error|left"})
+      - record: firsttoken:turns_given_up:increase1m
+        expr: |
+          sum without (instance) (
+            firsttoken:turns_given_up:sum - last_over_time(firsttoken:turns_given_up:sum[30m] offset 1m) >= 0
+            or firsttoken:turns_given_up:sum
+          )
+
+      # A route served nobody in the last minute, and one of these holds:
+      # - Three or more wait, and the oldest is past the route's patience and past twice what is
+      #   usual for the route: its p95, or the patience if no first word has been seen. The others
+      #   must have had that p95 too.
+      # - Three or more failed or left in that minute, and in the minute before. One burst, as at
+      #   a restart, is not enough.
+      - alert: LLMNoFirstWords
+        expr: |
+          (
+            firsttoken:turns_longest_wait_seconds:max
+              > on (http_route) group_left () firsttoken:patience:by_route
+              > 2 * (
+                firsttoken:usual_p95:by_route
+                or 0 * firsttoken:turns_open:sum + on (http_route) group_left () firsttoken:patience:by_route
+              )
+            and firsttoken:turns_waiting:sum >= 3
+            unless time() - last_over_time(firsttoken:route_keeping_up:timestamp[1h])
+              < firsttoken:usual_p95:by_route
+            or (firsttoken:turns_longest_wait_seconds:max or 0 * firsttoken:turns_given_up:increase1m)
+            and firsttoken:turns_given_up:increase1m >= 3
+            and firsttoken:turns_given_up:increase1m offset 1m >= 3
+          )
+          unless firsttoken:route_serving:group
+        for: 30s
+        labels:
+          severity: page
+        annotations:
+          summary: "{{ $labels.http_route }} in {{ $labels.job }}: no user gets a first word"
+          description: 'Requests hang or fail, and none was answered in the last minute. The longest wait now is {{ printf "%.0f" $value }} s.'
+
+      # A request that fails before any model call is in no count of streams.
+      - alert: LLMTurnsFailing
+        expr: |
+          firsttoken:turn_error_share:ratio5m
+            > on (http_route) group_left () firsttoken:error_limit:by_route
+          and firsttoken:turns_failed:increase5m >= 5
+        for: 2m
+        labels:
+          severity: page
+        annotations:
+          summary: "{{ $labels.http_route }} in {{ $labels.job }}: requests fail before the first word"
+          description: "{{ $value | humanizePercentage }} of the turns ended in an error."
 
       # EDIT: the seconds within which 95% of a route's answers should begin.
       - alert: LLMFirstWordsLate

@@ -1,7 +1,6 @@
 """Prometheus, started from the shipped configuration with only its ports and pace changed."""
 
 import contextlib
-import shutil
 from urllib.parse import urlencode
 
 from tests.backends.programs import MONITORING, eventually, fetch, fetch_json, program, running
@@ -38,11 +37,11 @@ class Prometheus:
 
 
 @contextlib.contextmanager
-def scraping(folder, service_port, alertmanager_port=None, pace="1s"):
+def scraping(folder, service_port, alertmanager_port=None, pace="1s", rule_changes=None):
     alertmanagers = f'["127.0.0.1:{alertmanager_port}"]' if alertmanager_port else "[]"
     changes = {"15s": pace, "localhost:9464": f"127.0.0.1:{service_port}"}
     copy_with("prometheus.yml", folder, {**changes, '["localhost:9093"]': alertmanagers})
-    shutil.copy(MONITORING / "rules.yml", folder)
+    copy_with("rules.yml", folder, rule_changes or {})
     address = f"127.0.0.1:{free_port()}"
     command = [program("prometheus", "prometheus"), "--config.file=prometheus.yml"]
     command += [f"--web.listen-address={address}", f"--storage.tsdb.path={folder / 'data'}"]

@@ -302,3 +302,42 @@ tests:
               summary: "/chat in j: users leave before the first word"
               description: 25% hung up while they waited.
       - {eval_time: 30m, alertname: LLMFirstWordsLate}
+
+  - name: nine requests in ten fail before any model call, while every stream succeeds
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_turns_total{job="j", http_route="/chat", outcome="answered"}'
+        values: 0+10x20
+      - series: 'firsttoken_turns_total{job="j", http_route="/chat", outcome="error"}'
+        values: 0+90x20
+      - series: 'firsttoken_turns_total{job="j", http_route="/sound", outcome="answered"}'
+        values: 0+96x20
+      - series: 'firsttoken_turns_total{job="j", http_route="/sound", outcome="error"}'
+        values: 0+4x20
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: LLMTurnsFailing
+        exp_alerts:
+          - exp_labels: {job: j, http_route: /chat, severity: page}
+            exp_annotations:
+              summary: "/chat in j: requests fail before the first word"
+              description: 90% of the turns ended in an error.
+      - {eval_time: 10m, alertname: LLMNoFirstWords}
+
+  - name: requests hang before any model call
+    interval: 1m
+    input_series:
+      - series: 'firsttoken_turns_total{job="j", http_route="/chat", outcome="answered"}'
+        values: 100x10
+      - series: 'firsttoken_turns_open{job="j", http_route="/chat"}'
+        values: 0+10x10
+      - series: 'firsttoken_turns_longest_wait_seconds{job="j", http_route="/chat"}'
+        values: 0+60x10
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: LLMNoFirstWords
+        exp_alerts:
+          - exp_labels: {job: j, http_route: /chat, severity: page}
+            exp_annotations:
+              summary: "/chat in j: no user gets a first word"
+              description: Requests hang or fail, and none was answered in the last minute. The longest wait now is 300 s.

@@ -48,6 +48,11 @@ def test_each_alert_is_tested_and_in_the_manual():
 def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
     counters = {
         'turns_total{outcome="answered"': 80,
+        'turns_total{outcome="error"': 25,
+        'turns_open{instance="a"': 2,
+        'turns_open{instance="b"': 1,
+        'turns_longest_wait_seconds{instance="a"': 4,
+        'turns_longest_wait_seconds{instance="b"': 7,
         'turns_total{outcome="left"': 20,
         'turn_time_to_first_word_seconds_bucket{le="1.0"': 0,
         'turn_time_to_first_word_seconds_bucket{le="2.0"': 80,
@@ -62,8 +67,13 @@ def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
     expected = {
         "Time to first word": [{'http_route="/chat"': seconds} for seconds in (1.5, 1.95, 1.99)],
         "Where the users' wait went": [{'part="program"': 1.25, 'part="first_token"': 0.25}],
-        "Users who left": [{'job="llm-service", http_route="/chat"': 0.2}],
-        "Turns by outcome": [{'outcome="answered"': 1.33, 'outcome="left"': 0.33}],
+        "Users who left": [{'job="llm-service", http_route="/chat"': 0.16}],
+        "Turns that failed": [{'job="llm-service", http_route="/chat"': 0.2}],
+        "Turns by outcome": [
+            {'outcome="answered"': 1.33, 'outcome="left"': 0.33, 'outcome="error"': 0.42}
+        ],
+        "Users waiting now": [{'http_route="/chat"': 30}],
+        "Longest wait of a user now": [{'http_route="/chat"': 70}],
         "Where the wait for the first token went": [{'part="pool"': 0.75, 'part="provider"': 0.25}],
         "Failed attempts by reason": [{'reason="429"': 0.1}],
         "Failures by type": [{'error_type="500"': 0.1}],
