@@ -4,7 +4,7 @@ import pytest
 
 from firsttoken.config import Settings, load_settings
 
-DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False, "full", (), True)
+DEFAULTS = Settings(False, 10, "gen_ai", 2.0, False, True, False, "full", (), True, True)
 
 
 def test_defaults():

@@ -36,6 +36,7 @@ class Settings:
     metrics: str
     baggage_labels: tuple[str, ...]
     steps: bool
+    compare_prompts: bool
 
 
 def _switch(text: str) -> bool:
@@ -158,6 +159,7 @@ OPTIONS = {
     "metrics": Option(_metric_set, "full", "FIRSTTOKEN_METRICS"),
     "baggage_labels": Option(_label_names, (), "FIRSTTOKEN_BAGGAGE_LABELS"),
     "steps": Option(_switch, True, "FIRSTTOKEN_STEPS"),
+    "compare_prompts": Option(_switch, True, "FIRSTTOKEN_COMPARE_PROMPTS"),
 }
 CONFIGURE_SDK = Option(_switch, True, "FIRSTTOKEN_CONFIGURE_SDK")
 EXIT_FLUSH_SECONDS = Option(_seconds_to_wait, 2.0, "FIRSTTOKEN_EXIT_FLUSH_SECONDS")

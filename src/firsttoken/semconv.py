@@ -51,6 +51,8 @@ GEN_AI_REQUEST_FREQUENCY_PENALTY = "gen_ai.request.frequency_penalty"
 GEN_AI_REQUEST_PRESENCE_PENALTY = "gen_ai.request.presence_penalty"
 GEN_AI_REQUEST_SEED = "gen_ai.request.seed"
 GEN_AI_REQUEST_CHOICE_COUNT = "gen_ai.request.choice.count"
+GEN_AI_REQUEST_REASONING_LEVEL = "gen_ai.request.reasoning.level"
+GEN_AI_REQUEST_PREVIOUS_RESPONSE_ID = "gen_ai.request.previous_response.id"
 GEN_AI_RESPONSE_ID = "gen_ai.response.id"
 GEN_AI_RESPONSE_MODEL = "gen_ai.response.model"
 GEN_AI_RESPONSE_FINISH_REASONS = "gen_ai.response.finish_reasons"
@@ -110,6 +112,20 @@ SERVER_LOAD_TIME = "firsttoken.server.load_time"
 SERVER_PREFILL_TIME = "firsttoken.server.prefill_time"
 SERVER_REQUESTS_LEFT = "firsttoken.server.requests_left"
 SERVER_TOKENS_LEFT = "firsttoken.server.tokens_left"
+
+# A stream's prompt, beside the recent ones to the same model
+PROMPT_CHARACTERS = "firsttoken.prompt.characters"
+PROMPT_REPEATED = "firsttoken.prompt.repeated"
+PROMPT_REUSABLE = "firsttoken.prompt.reusable"
+PROMPT_CHANGED_PART = "firsttoken.prompt.changed_part"
+PROMPT_CHANGED_INDEX = "firsttoken.prompt.changed_index"
+PROMPT_CHANGED_LINE = "firsttoken.prompt.changed_line"
+PROMPT_MISS_REASON = "firsttoken.prompt.miss_reason"
+
+# Values of `firsttoken.prompt.changed_part`
+PART_TOOLS = "tools"
+PART_SYSTEM = "system"
+PART_MESSAGE = "message"
 
 # A turn's span attributes
 HTTP_ROUTE = "http.route"

@@ -31,6 +31,7 @@ from firsttoken.guard import guarded, raise_if_interruption, report_fault
 from firsttoken.interruptions import signal_again
 from firsttoken.peers.chooser import AdoptingChooser
 from firsttoken.peers.tools import LLM_SPAN_ATTRIBUTES, modules_beside
+from firsttoken.prompts.comparison import compare_prompt
 from firsttoken.telemetry import finalizers, open_streams
 from firsttoken.telemetry.events import event_limit
 from firsttoken.telemetry.pipeline import Pipeline
@@ -166,6 +167,8 @@ class Call:
         self._right_to_end = [True]
         if (listener := listener_now()) is not None:
             self._tell_listener_of_start(listener, own)
+        if pipeline.settings.compare_prompts:
+            compare_prompt(request)
         request.prompt = None
         if read is not None:
             if CURRENT_GENERATION in own.parent:

@@ -73,6 +73,9 @@ def _read_message_start(message: Fields, reply: Reply) -> ChunkOutput:
     usage = fields(message.get("usage"))
     note_tier(reply, usage.get("service_tier"))
     note_name(reply, semconv.SERVER_REGION, usage.get("inference_geo"))
+    if diagnostics := message.get("diagnostics"):
+        miss = fields(fields(diagnostics).get("cache_miss_reason"))
+        note_name(reply, semconv.PROMPT_MISS_REASON, miss.get("type"))
     if message.get("stop_reason") and message.get("content"):  # The whole message is in it.
         _read_message_delta({"delta": message, "usage": usage}, reply)
     else:

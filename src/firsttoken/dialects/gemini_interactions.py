@@ -29,6 +29,7 @@ def read_interaction_request(provider: str, body: Fields) -> Request:
     """An agent's name stands as the model."""
     model = text(body.get("model") or body.get("agent")).removeprefix("models/")
     settings = {**fields(body.get("generation_config")), "model": model}
+    settings["previous_response_id"] = body.get("previous_interaction_id")
     request = read_request("generate_content", provider, settings)
     request.prompt = body
     return request

@@ -14,7 +14,11 @@ from firsttoken.timing.output import PROGRESS, ChunkOutput, Output, merge_output
 def read_ollama_request(operation: str, body: Fields, url: Any) -> Request:
     options = fields(body.get("options"))
     # A negative `num_predict` means that there is no limit.
-    settings = {**options, "max_tokens": count(options.get("num_predict"))}
+    settings = {
+        **options,
+        "max_tokens": count(options.get("num_predict")),
+        "think": body.get("think"),
+    }
     request = read_request(operation, "ollama", {**settings, "model": body.get("model")}, url)
     request.prompt = body
     return request

@@ -13,7 +13,7 @@ from firsttoken.dialects.fields import (
     real_label,
     text,
 )
-from firsttoken.dialects.server_account import note_tier
+from firsttoken.dialects.server_account import note_name, note_tier
 from firsttoken.facts import Reply
 from firsttoken.timing.output import PROGRESS, TOOL_RUNNING, ChunkOutput, Output
 
@@ -125,6 +125,8 @@ def _read_delta(name: str, delta: Any, reply: Reply) -> ChunkOutput:
 def _read_response(name: str, response: Fields, reply: Reply) -> None:
     note_names(reply, response)
     note_tier(reply, response.get("service_tier"))
+    if diagnostics := response.get("prompt_cache_diagnostics"):
+        note_name(reply, semconv.PROMPT_MISS_REASON, fields(diagnostics).get("reason"))
     if name not in _FINAL_EVENTS:
         return
     error = fields(response.get("error"))

@@ -1,11 +1,12 @@
 """Reads the parts of a request that most providers spell alike."""
 
 import functools
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, items, label
+from firsttoken.dialects.fields import Fields, count, fields, items, label
 from firsttoken.facts import Attributes, Request
 from firsttoken.guard import report_fault
 
@@ -20,6 +21,16 @@ _PARAMETERS = {
     "max_completion_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
     "max_output_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
 }
+
+#: The arguments that say how hard to reason: as a word, or as a group of settings that holds it.
+_REASONING_ARGUMENTS = frozenset(
+    (
+        *("reasoning_effort", "reasoning", "output_config", "outputConfig", "reasoningConfig"),
+        *("think", "thinking_level", "thinking_config", "thinkingConfig"),
+    )
+)
+_LEVEL_KEYS = ("effort", "maxReasoningEffort", "thinking_level", "thinkingLevel")
+_LEVEL = re.compile("[A-Za-z_-]{1,32}")
 
 _DEFAULT_PORTS = {"https": 443, "http": 80}
 
@@ -70,7 +81,7 @@ def count_prompts(body: Fields) -> int:
 
 
 def _read_parameters(body: Fields) -> Attributes:
-    """Sampling settings and the token limit. Placeholders such as `Omit` are not numbers."""
+    """The settings that become attributes. Placeholders such as `Omit` are not numbers."""
     found: Attributes = {}
     for name in filter(body.__contains__, _PARAMETERS):
         value = body[name]
@@ -79,7 +90,18 @@ def _read_parameters(body: Fields) -> Attributes:
             attribute, kind = _PARAMETERS[name]
             if value >= 0 or attribute != semconv.GEN_AI_REQUEST_MAX_TOKENS:  # Below 0 is no limit.
                 found[attribute] = kind(value)
+    for name in _REASONING_ARGUMENTS.intersection(body):
+        if level := _reasoning_level(body[name]):
+            found[semconv.GEN_AI_REQUEST_REASONING_LEVEL] = level
+    if "previous_response_id" in body and (previous := label(body["previous_response_id"])):
+        found[semconv.GEN_AI_REQUEST_PREVIOUS_RESPONSE_ID] = previous
     return found
+
+
+def _reasoning_level(setting: Any) -> str | None:
+    """The word that the provider is sent. A budget of tokens, or a switch, is no level."""
+    words = map(label, (setting, *map(fields(setting).get, _LEVEL_KEYS)))
+    return next((word for word in words if word and _LEVEL.fullmatch(word)), None)
 
 
 def server_of(url: Any) -> tuple[str | None, int | None]:
