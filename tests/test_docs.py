@@ -20,6 +20,7 @@ from tests.support.script import answer
 from tests.support.server import Response, ScriptedServer, refusal
 from tests.support.wires import ChatWire, CompletionsWire, MessagesWire, ResponsesWire
 
+pytestmark = pytest.mark.also_in("docs")
 WIRES = {
     "/chat/completions": ChatWire,
     "/completions": CompletionsWire,

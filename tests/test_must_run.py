@@ -1,5 +1,6 @@
 """An environment fails if the tests that it exists for are skipped."""
 
+import re
 import sys
 
 import pytest
@@ -11,7 +12,8 @@ HEAD = "import pytest\nfrom tests.support.must_run import *\n"
 
 
 def run_pytest(folder, *arguments):
-    command = [sys.executable, "-m", "pytest", "-p", "tests.support.must_run", "--must-run"]
+    command = [sys.executable, "-m", "pytest", "--must-run"]
+    command += ["-p", "tests.support.must_run", "-p", "tests.support.suites"]
     only_ours = {"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     return run([*command, *arguments], folder, only_ours)
 
@@ -25,22 +27,31 @@ def run_pytest(folder, *arguments):
         (PASSES + "def test_own(): need_sdk('absent')", ["--sdk", "absent"], "needs absent"),
         (PASSES + "def test_peer(): pytest.importorskip('absent')", [], "could not import"),
         ("def test_old(): pytest.skip(does_not_apply('too old'))", [], "no test passed in"),
-        ("def test_data(): pytest.skip(no_outside_data('set DATA'))", [], None),
+        (PASSES + "def test_data(): pytest.skip(no_outside_data('set DATA'))", [], None),
+        ("def test_data(): pytest.skip(no_outside_data('set DATA'))", [], "no test passed in"),
     ],
 )
 def test_which_skips_fail_a_run(source, options, problem, tmp_path):
-    (tmp_path / "test_some.py").write_text(HEAD + source)
-    done = run_pytest(tmp_path, *options, "test_some.py")
+    (tmp_path / "some").mkdir()
+    (tmp_path / "some" / "test_some.py").write_text(HEAD + source)
+    done = run_pytest(tmp_path, *options, "--suites", "some")
 
     assert done.returncode == (1 if problem else 0), done.stdout
     assert problem is None or problem in done.stdout.partition("--must-run: ")[2]
 
 
-def test_missing_outside_data_does_not_excuse_a_whole_folder(tmp_path):
+def test_an_environment_runs_its_suites_and_imports_no_other_file(tmp_path):
+    files = {
+        "folder/test_plain.py": PASSES + '@pytest.mark.only_in("other")\ndef test_no(): assert 0',
+        "folder/test_needy.py": 'pytestmark = [pytest.mark.only_in("other")]\nimport absent',
+        "test_marked.py": '@pytest.mark.also_in("named")\n' + PASSES + "def test_no(): assert 0",
+        "test_unrelated.py": "import absent",
+    }
     (tmp_path / "folder").mkdir()
-    source = "def test_data(): pytest.skip(no_outside_data('set DATA'))"
-    (tmp_path / "folder" / "test_some.py").write_text(HEAD + source)
-    done = run_pytest(tmp_path, "folder")
+    for name, source in files.items():
+        (tmp_path / name).write_text(HEAD + source)
+    done = run_pytest(tmp_path, "--suites", "folder named misspelt")
 
-    assert done.returncode == 1, done.stdout
-    assert "--must-run: no test passed in folder" in done.stdout
+    assert "2 passed, 2 deselected" in done.stdout
+    assert re.findall("--must-run: (.*)", done.stdout) == ["no test passed in misspelt"]
+    assert done.returncode == 1

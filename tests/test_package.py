@@ -10,10 +10,13 @@ import pytest
 
 from tests.support.program import ROOT, SCRIPTS, run, spans_in
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("FIRSTTOKEN_TEST_PACKAGE"),
-    reason="builds and installs the package: run `tox -e wheel,giturl`",
-)
+pytestmark = [
+    pytest.mark.only_in("wheel"),
+    pytest.mark.skipif(
+        not os.environ.get("FIRSTTOKEN_TEST_PACKAGE"),
+        reason="builds and installs the package: run `tox -e wheel`",
+    ),
+]
 
 UV = SCRIPTS / "uv"
 SOURCE = ROOT / "src"

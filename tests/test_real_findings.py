@@ -9,7 +9,10 @@ from firsttoken.cli.reading import has_extra
 from tests.support.program import FIRSTTOKEN, ROOT, run
 
 traffic = pytest.importorskip("tests.support.slow_traffic", reason="needs openai and ollama")
-pytestmark = pytest.mark.skipif(not has_extra(), reason="needs the report extra")
+pytestmark = [
+    pytest.mark.only_in("report-findings"),
+    pytest.mark.skipif(not has_extra(), reason="needs the report extra"),
+]
 
 
 def test_each_planted_cause_is_found_and_its_example_opens(tmp_path):

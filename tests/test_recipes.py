@@ -53,6 +53,7 @@ def metrics_in(collector):
 @pytest.mark.skipif(
     os.environ.get("FIRSTTOKEN_TEST_BACKEND") != "gunicorn", reason="run `tox -e gunicorn`"
 )
+@pytest.mark.only_in("gunicorn")
 @pytest.mark.parametrize("framework", ["flask", "django"])
 def test_a_web_service_has_a_labelled_turn(framework, collector, environment, tmp_path):
     write_program(tmp_path, recipe("python", f"from {framework}"))

@@ -10,6 +10,7 @@ from tests.backends.programs import eventually
 from tests.support.collector import Collector
 from tests.support.program import INSTRUMENT, write_program
 
+pytestmark = pytest.mark.only_in("celery")
 pytest.importorskip("celery", reason="needs celery: run `tox -e celery`")
 
 APP = """

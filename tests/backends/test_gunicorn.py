@@ -15,6 +15,7 @@ from tests.support.script import answer
 from tests.support.server import Response, ScriptedServer
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.only_in("gunicorn")
 APP = """
 import os
 import openai

@@ -14,6 +14,7 @@ from tests.support.script import Finish, Opening, Usage, words
 from tests.support.server import Pause
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.only_in("phoenix")
 HERE = Path(__file__).parent
 OFFLINE = {
     "PHOENIX_TELEMETRY_ENABLED": "false",

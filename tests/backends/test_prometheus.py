@@ -20,6 +20,7 @@ from tests.support.script import Failure, Finish, Opening, Text, Usage, answer, 
 from tests.support.server import Gate, Pause, Response, ScriptedServer, refusal
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.only_in("prometheus")
 HERE = Path(__file__).parent
 NEEDED = ("openai", "opentelemetry-exporter-prometheus")
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())

@@ -10,6 +10,7 @@ import pytest
 from tests.backends.programs import MONITORING, program
 from tests.support.program import run
 
+pytestmark = pytest.mark.only_in("prometheus")
 STEP, END, DEATH = 15, 1500, 600
 BOUNDS = (0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, math.inf)
 RULES = (MONITORING / "rules.yml").read_text()

@@ -13,6 +13,8 @@ from firsttoken.telemetry import buckets
 from firsttoken.timing import clock
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, Telemetry, event, events, outcome
 
+pytestmark = pytest.mark.also_in("lowest")
+
 
 @pytest.fixture
 def start(telemetry, monkeypatch):

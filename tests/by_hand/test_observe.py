@@ -24,6 +24,8 @@ from tests.support.telemetry import (
     until,
 )
 
+pytestmark = pytest.mark.also_in("bedrock-oldest")
+
 
 def play(*steps):
     """A number is a pause, an exception is raised, and anything else is a chunk."""

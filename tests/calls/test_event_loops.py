@@ -15,6 +15,7 @@ from tests.support.sdks import openai_client
 from tests.support.server import Gate, Pause
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.also_in("each-sdk")
 BLOCK, STALL = 0.6, 0.4
 
 

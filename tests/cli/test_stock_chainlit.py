@@ -12,6 +12,7 @@ from tests.support.script import Finish, Opening, Text, Usage
 from tests.support.wires import ChatWire
 from tests.turns.running import running
 
+pytestmark = pytest.mark.only_in("turns-apps")
 APP = """
 import os
 import chainlit

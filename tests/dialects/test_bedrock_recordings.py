@@ -17,6 +17,7 @@ from tests.support.recordings import recordings
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, Telemetry, event, events, outcome
 
+pytestmark = pytest.mark.also_in("bedrock-oldest")
 _OUTPUT = re.compile(
     r'"(text|outputText|generation|completion|content|thinking|partial_json|input|redactedContent)"'
     r': "[^"]|"toolUse": \{[^}]*"name"|"type": "tool_use"'

@@ -21,6 +21,8 @@ from tests.support.sdks import older_than
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, Telemetry, event, events, outcome
 
+pytestmark = pytest.mark.also_in("each-sdk")
+
 
 class Expected(NamedTuple):
     has_output: list

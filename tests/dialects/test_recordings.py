@@ -13,6 +13,7 @@ from tests.support.sdks import anthropic_client, openai_client
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, Telemetry, event, events, outcome
 
+pytestmark = pytest.mark.also_in("openai-oldest", "anthropic-oldest")
 DIALECTS = ("openai-chat", "openai-completions", "openai-responses", "anthropic-messages")
 
 

@@ -25,6 +25,8 @@ from tests.dialects.sdk_types import listed, listed_by_botocore
 from tests.support.must_run import does_not_apply
 from tests.support.sdks import older_than
 
+pytestmark = pytest.mark.also_in("each-sdk")
+
 
 def classes(**names):
     """`work` is a sign that the provider is working, and `silent` is neither that nor output."""

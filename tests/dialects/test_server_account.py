@@ -8,6 +8,7 @@ import firsttoken
 from firsttoken.timing import clock
 from tests.support.script import answer, sse
 
+pytestmark = pytest.mark.also_in("each-sdk")
 SERVER = "firsttoken.server."
 TIER = "openai.response.service_tier"
 

@@ -11,6 +11,7 @@ from tests.support.collector import Collector
 from tests.support.must_run import does_not_apply
 from tests.support.program import FIRSTTOKEN, INSTRUMENT, run, write_program
 
+pytestmark = pytest.mark.also_in("exits")
 STREAM = "import firsttoken; list(firsttoken.observe(['a'], model='m'))\n"
 GAVE_UP = "firsttoken stopped waiting for the last export"
 # The SDK alone would wait for 30 s a provider, which is longer than `finish` does.

@@ -15,6 +15,7 @@ from tests.support.collector import Collector
 from tests.support.must_run import does_not_apply
 from tests.support.program import FIRSTTOKEN, INSTRUMENT, NO_EXPORT, run, write_program
 
+pytestmark = pytest.mark.also_in("exits")
 HEAD = """
 import os, signal, sys, time, firsttoken
 def stream(model="m"):

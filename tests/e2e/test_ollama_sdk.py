@@ -9,6 +9,7 @@ from tests.support.ollama import MODEL
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 
 pytestmark = [
+    pytest.mark.only_in("real-ollama"),
     pytest.mark.usefixtures("instrumented"),
     pytest.mark.drivers(only=lambda driver: driver.sdk == "ollama"),
 ]

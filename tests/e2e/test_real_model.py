@@ -6,8 +6,12 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 from tests.support.ollama import MODEL
 from tests.support.program import FIRSTTOKEN, run, spans_in
+
+pytestmark = pytest.mark.only_in("real-model")
 
 
 def test_first_tokens_agree_with_the_programs_own_stopwatch(ollama_url, tmp_path):

@@ -22,6 +22,7 @@ from tests.support.server import Cut, Gate, Pause, Response, refusal
 from tests.support.telemetry import wait_parts
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.also_in("each-sdk")
 DELAY = 0.6
 PARTS = ("sdk", "retries", "pool", "connect", "provider", "program")
 AUTHORITY = trustme.CA()

@@ -14,6 +14,8 @@ from tests.support.server import Cut, Gate, Pause, Response
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, collect_garbage, event, outcome, until
 from tests.support.wires import ChatWire, MessagesWire, ResponsesWire
 
+pytestmark = pytest.mark.also_in("anthropic-oldest")
+
 
 class Api:
     def __init__(self, name, is_async, server, instrument, telemetry):

@@ -101,7 +101,7 @@ _CHAT = ("openai-chat",)
 _OVER_OPENAI = (*OPENAI, "litellm-openai")
 _BOTH = ("openai-chat", "openai-responses", *ANTHROPIC)
 
-# A set-up runs where FIRSTTOKEN_TEST_PEER is the first word of its name.
+# A set-up runs where FIRSTTOKEN_TEST_PEER is `peer-` and the first word of its name.
 SETUPS = {
     "otel-openai": _setup(
         f"{OTEL}.genai.openai",

@@ -9,6 +9,8 @@ from tests.support.sdks import openai_client
 from tests.support.telemetry import FIRST_TOKEN, Telemetry, event, outcome
 from tests.support.wires import ChatWire, ResponsesWire
 
+pytestmark = pytest.mark.only_in("peer-agents")
+
 
 async def run_pydantic_ai(server, providers):
     require("pydantic_ai.models.openai")

@@ -6,6 +6,7 @@ from tests.contract.drivers.bedrock import DRIVERS
 from tests.support.script import answer
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 
+pytestmark = pytest.mark.only_in("bedrock-oldest")
 peer = pytest.importorskip("opentelemetry.instrumentation.botocore")
 
 

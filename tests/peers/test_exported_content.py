@@ -13,6 +13,7 @@ from tests.support.script import Finish, Opening, Text, Usage
 from tests.support.server import refusal
 from tests.support.wires import ChatWire, MessagesWire
 
+pytestmark = pytest.mark.also_in("peer-content")
 #: The program's own exporter prints each span, which shows that the tool did record the secrets.
 START = """
 import contextlib
@@ -97,7 +98,7 @@ SCENES = {
 @pytest.mark.parametrize("name", SCENES)
 def test_what_a_tool_records_stays_in_the_process(name, server, tmp_path):
     peer, module, program, recorded = SCENES[name]
-    if peer != os.environ.get("FIRSTTOKEN_TEST_PEER", ""):
+    if peer != os.environ.get("FIRSTTOKEN_TEST_PEER", "").removeprefix("peer-"):
         pytest.skip(does_not_apply("another environment has this tool"))
     require_installed(module)
     wire = MessagesWire if program is ANTHROPIC else ChatWire

@@ -15,6 +15,7 @@ from tests.support.server import Gate, Pause, refusal
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, Telemetry, event, outcome, until
 from tests.support.wires import ChatWire, MessagesWire
 
+pytestmark = pytest.mark.only_in("peer-langchain", "peer-llamaindex")
 OPENINFERENCE_LANGCHAIN = "openinference.instrumentation.langchain", "LangChainInstrumentor"
 OPENINFERENCE_LLAMA_INDEX = "openinference.instrumentation.llama_index", "LlamaIndexInstrumentor"
 OTHER_LANGCHAIN_PEERS = [

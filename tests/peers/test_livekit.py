@@ -12,6 +12,7 @@ from tests.support.server import Gate, refusal
 from tests.support.telemetry import outcome, until
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.only_in("peer-agents")
 DURATION, USAGE = "gen_ai.client.operation.duration", "gen_ai.client.token.usage"
 FIRST_CHUNK = "gen_ai.client.operation.time_to_first_chunk"
 

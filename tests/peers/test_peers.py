@@ -19,7 +19,8 @@ from tests.peers.setups import SETUPS
 from tests.support.program import ROOT, run
 from tests.support.script import Usage
 
-PEER = os.environ.get("FIRSTTOKEN_TEST_PEER")
+pytestmark = pytest.mark.only_in("peer-spans")
+PEER = os.environ.get("FIRSTTOKEN_TEST_PEER", "").removeprefix("peer-") or None
 OUTCOMES = {
     **dict.fromkeys(("complete", "long", "without_peer"), "complete"),
     **dict.fromkeys(("failed", "cut", "refused"), "error"),

@@ -12,6 +12,7 @@ from tests.support.script import answer
 from tests.support.server import ScriptedServer
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, Telemetry, events
 
+pytestmark = pytest.mark.only_in("peer-sdks")
 CONTRIB, OPENINFERENCE = "opentelemetry.instrumentation", "openinference.instrumentation"
 PEERS = {
     "google.genai": (

@@ -11,6 +11,7 @@ from tests.support.script import Finish, Opening, Tool, Usage, answer
 from tests.support.server import Response, ScriptedServer
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.only_in("peer-wrappers")
 PROGRAM = """
 import asyncio, json, sys
 from opentelemetry import trace

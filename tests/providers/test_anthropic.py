@@ -15,6 +15,7 @@ from tests.support.server import Gate, Pause, Response, refusal
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, collect_garbage, event, outcome, until
 from tests.support.wires import MessagesWire
 
+pytestmark = pytest.mark.also_in("anthropic-oldest")
 anthropic = need_sdk("anthropic")
 ASK = {"model": MODEL, "messages": MESSAGES, "max_tokens": 50}
 traces_itself = pytest.mark.skipif(

@@ -14,6 +14,7 @@ from tests.support.script import Usage, answer
 from tests.support.server import Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, event, events, outcome
 
+pytestmark = pytest.mark.also_in("bedrock-oldest")
 need_sdk("boto3")
 
 METRICS = bedrock.metrics(Usage(input=30, output=7))

@@ -9,7 +9,10 @@ from tests.support.script import MODEL, Opening, Text, answer
 from tests.support.server import Gate, refusal
 from tests.support.telemetry import COMPLETE, event, outcome
 
-pytestmark = pytest.mark.drivers(only=lambda driver: driver.name == "cohere-v2")
+pytestmark = [
+    pytest.mark.also_in("cohere-oldest"),
+    pytest.mark.drivers(only=lambda driver: driver.name == "cohere-v2"),
+]
 
 
 @contextlib.asynccontextmanager

@@ -23,6 +23,7 @@ from tests.support.sockets import (  # noqa: E402
     summary,
 )
 
+pytestmark = pytest.mark.also_in("genai-oldest")
 IS_OLD = older_than("google-genai", "3.12")
 
 

@@ -10,6 +10,7 @@ from tests.support.server import Gate, Response
 from tests.support.telemetry import FIRST_TOKEN, event, outcome
 
 pytestmark = [
+    pytest.mark.also_in("genai-oldest"),
     pytest.mark.usefixtures("instrumented"),
     pytest.mark.drivers(only=lambda driver: driver.wire is GeminiWire),
 ]

@@ -17,6 +17,7 @@ from tests.support.server import Pause, refusal
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, outcome
 from tests.support.wires import ChatWire, MessagesWire
 
+pytestmark = pytest.mark.also_in("litellm-oldest")
 litellm = need_sdk("litellm")
 ASK = {"messages": MESSAGES, "stream": True, "max_retries": 0}
 both_ways = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])

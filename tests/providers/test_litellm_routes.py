@@ -14,6 +14,7 @@ from tests.support.server import Gate, ScriptedServer, refusal
 from tests.support.telemetry import outcome, until
 from tests.support.wires import ChatWire, ResponsesWire
 
+pytestmark = pytest.mark.also_in("litellm-oldest")
 litellm = need_sdk("litellm")
 CHAT = {"messages": MESSAGES, "stream": True, "max_retries": 0}
 RESPONSES = {"input": PROMPT, "stream": True}

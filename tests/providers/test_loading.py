@@ -8,6 +8,7 @@ import pytest
 from tests.support.program import FIRSTTOKEN, run, spans_in
 from tests.support.script import answer
 
+pytestmark = pytest.mark.also_in("each-sdk")
 PROGRAM = """
 import sys
 

@@ -14,7 +14,7 @@ from tests.support.server import Gate, Pause, Response
 from tests.support.telemetry import FIRST_TOKEN, event, outcome
 from tests.support.wires import ChatWire, MessagesWire, ResponsesWire
 
-pytestmark = pytest.mark.usefixtures("instrumented")
+pytestmark = [pytest.mark.also_in("each-sdk"), pytest.mark.usefixtures("instrumented")]
 PACE = "firsttoken.time_per_output_token"
 DONE = sse("[DONE]")
 NATIVE = {"native_finish_reason": "NO_IMAGE"}

@@ -10,6 +10,7 @@ from tests.support.server import Gate
 from tests.support.telemetry import FIRST_TOKEN, events, outcome
 
 pytestmark = [
+    pytest.mark.also_in("mistral-oldest"),
     pytest.mark.usefixtures("instrumented"),
     pytest.mark.drivers(only=lambda driver: driver.name == "mistral-chat"),
 ]

@@ -1,6 +1,8 @@
 import importlib
 import json
 
+import pytest
+
 from tests.contract.driver import MESSAGES
 from tests.contract.drivers.ollama import client
 from tests.support.must_run import need_sdk
@@ -9,6 +11,7 @@ from tests.support.script import MODEL, answer
 from tests.support.server import Response
 from tests.support.telemetry import outcome
 
+pytestmark = pytest.mark.also_in("ollama-oldest")
 need_sdk("ollama")
 
 

@@ -19,6 +19,7 @@ from tests.support.server import Gate, Response
 from tests.support.telemetry import CHUNK, COMPLETE, FIRST_TOKEN, event, events, outcome
 from tests.support.wires import ChatWire, ResponsesWire
 
+pytestmark = pytest.mark.also_in("openai-oldest")
 openai = need_sdk("openai")
 CHAT = {"model": MODEL, "messages": MESSAGES}
 has_responses = pytest.mark.skipif(

@@ -15,6 +15,7 @@ from tests.support.sdks import older_than, openai_client
 from tests.support.server import Gate, Pause, Response, refusal
 from tests.support.telemetry import FIRST_TOKEN, event, events, outcome
 
+pytestmark = pytest.mark.also_in("openai-oldest")
 need_sdk("openai")
 
 each_form = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])

@@ -24,6 +24,7 @@ if not os.environ.get("FIRSTTOKEN_TEST_REAL_MODEL") or not importlib.util.find_s
 import torch
 import transformers
 
+pytestmark = pytest.mark.only_in("transformers")
 torch.set_num_threads(1)
 
 

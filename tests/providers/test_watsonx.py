@@ -12,6 +12,7 @@ from tests.support.watsonx_wire import WatsonxGenerationWire
 from tests.support.wires import ChatWire
 
 pytestmark = [
+    pytest.mark.also_in("watsonx-oldest"),
     pytest.mark.usefixtures("instrumented"),
     pytest.mark.drivers(only=lambda driver: driver.sdk == "ibm_watsonx_ai"),
 ]

@@ -1,7 +1,6 @@
 import importlib.util
 import itertools
 import json
-import os
 import sys
 from dataclasses import dataclass
 
@@ -15,9 +14,7 @@ from tests.support.program import ROOT, run
 
 
 def lacking(what):
-    """Skip, except in the tox environment that is there to run this."""
-    required = what in os.environ.get("FIRSTTOKEN_TEST_REQUIRE", "").split(",")
-    (pytest.fail if required else pytest.skip)(f"needs {what}: see `tox list`")
+    pytest.skip(f"needs {what}: see `tox list`")
 
 
 def need(*modules):

@@ -8,6 +8,8 @@ from tests.report import spans
 from tests.report.conftest import lacking, need
 from tests.report.spans import HOSTILE, openinference, ours
 
+pytestmark = pytest.mark.only_in("report-browser")
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -11,6 +11,7 @@ from tests.support.script import MODEL, answer
 from tests.support.sdks import anthropic_client, older_than, openai_client
 from tests.support.wires import ChatWire, MessagesWire
 
+pytestmark = pytest.mark.also_in("each-sdk")
 SDKS = {
     "openai": ("OpenAI", openai_client, ChatWire, lambda client: client.chat.completions),
     "anthropic": ("Anthropic", anthropic_client, MessagesWire, lambda client: client.messages),

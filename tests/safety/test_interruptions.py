@@ -16,7 +16,10 @@ from tests.support.program import ROOT, run, write_program
 from tests.support.script import answer
 from tests.support.wires import ChatWire
 
-pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+pytestmark = [
+    pytest.mark.also_in("other-sdks"),
+    pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers"),
+]
 
 PREAMBLE = """
 import ctypes, dis, gc, json, os, random, signal, sys, threading, time

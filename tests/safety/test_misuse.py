@@ -22,7 +22,10 @@ APIS = (
     *("openai-chat", "anthropic-messages", "groq", "litellm-openai", "mistral-chat", "cohere-v2"),
     *("google-gemini", "ollama-chat", "watsonx-generate", "bedrock-converse"),
 )
-pytestmark = pytest.mark.drivers(only=lambda driver: driver.name in APIS)
+pytestmark = [
+    pytest.mark.also_in("each-sdk"),
+    pytest.mark.drivers(only=lambda driver: driver.name in APIS),
+]
 
 
 def plain(value):

@@ -12,6 +12,8 @@ from tests.support.plain_http import ASKS, INSTRUMENTORS, KNOWN, UNKNOWN
 from tests.support.script import answer
 from tests.support.server import Gate, Response, refusal
 
+pytestmark = pytest.mark.also_in("each-sdk")
+
 
 @pytest.fixture(autouse=True)
 def no_collections():

@@ -1,7 +1,7 @@
 """A pytest plugin that fails an environment whose tests were skipped, and so checked nothing.
 
-With `--must-run`, each path on the command line needs a test that passed, and a test may be skipped
-only for a reason that `does_not_apply` gave. A file whose outside data is missing is excused.
+With `--must-run`, each suite that is asked for needs a test that passed, and a test may be skipped
+only for a reason that `does_not_apply` or `no_outside_data` gave.
 """
 
 import importlib.util
@@ -60,30 +60,27 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     chosen_sdks[:] = config.getoption("sdk") or ()
     if config.getoption("must_run") and not hasattr(config, "workerinput"):
-        config.pluginmanager.register(_Ledger(config.args))
+        config.pluginmanager.register(_Ledger(config.getoption("suites")))
 
 
 class _Ledger:
-    def __init__(self, paths):
-        self.paths, self.passed, self.excused, self.problems = paths, [], [], []
+    def __init__(self, suites):
+        self.unproven, self.problems = set(suites), []
 
     def pytest_runtest_logreport(self, report):
         if report.passed and report.when == "call":
-            self.passed.append(report.nodeid)
+            self.unproven -= {suite for name, suite in report.user_properties if name == "suite"}
         self.pytest_collectreport(report)
 
     def pytest_collectreport(self, report):
         if report.skipped and not hasattr(report, "wasxfail"):
             reason = report.longrepr[2].removeprefix("Skipped: ")
-            if reason.startswith(_NO_OUTSIDE_DATA):
-                self.excused.append(report.nodeid.partition("::")[0])
             if not reason.startswith(_ALLOWED):
                 self.problems.append(f"{report.nodeid} was skipped: {reason}")
 
     def pytest_sessionfinish(self, session):
-        for path in self.paths:
-            if path not in self.excused and not any(name.startswith(path) for name in self.passed):
-                self.problems.append(f"no test passed in {path}")
+        if not session.config.option.collectonly:
+            self.problems += [f"no test passed in {suite}" for suite in sorted(self.unproven)]
         if self.problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

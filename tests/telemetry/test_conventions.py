@@ -10,7 +10,8 @@ import firsttoken
 from firsttoken import semconv
 from firsttoken.telemetry import buckets
 
-handler = pytest.importorskip("opentelemetry.util.genai.handler", reason="run `tox -e conventions`")
+pytestmark = pytest.mark.only_in("conventions")
+handler = pytest.importorskip("opentelemetry.util.genai.handler", reason="run `tox -e peer-otel`")
 
 # The conventions have no events for a stream's progress.
 OUR_EVENTS = {"gen_ai.first_token", "gen_ai.chunk_received", "gen_ai.stream_complete"}

@@ -8,6 +8,7 @@ from tests.benchmarks import footprint
 from tests.support.must_run import need_sdk
 from tests.support.program import ROOT
 
+pytestmark = pytest.mark.also_in("docs")
 need_sdk("openai")
 
 PAGE = (ROOT / "docs" / "production.md").read_text()

@@ -253,7 +253,7 @@ def test_the_setting_takes_a_list():
 
 
 def test_a_report_groups_streams_and_turns_by_a_label(generate, telemetry, tmp_path, capsys):
-    pytest.importorskip("polars")
+    need_sdk("polars")
     telemetry.tracer_provider.add_span_processor(TraceFile(str(tmp_path / "t.jsonl")))
     for tenant in ("a", "b", "b"):
         with firsttoken.start_turn("/chat", **telemetry.providers), labels(tenant=tenant):

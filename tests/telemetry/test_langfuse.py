@@ -32,6 +32,7 @@ def test_it_is_set_only_when_asked_for_and_only_with_a_first_token(generate, mon
     assert NAME not in generate("")
 
 
+@pytest.mark.only_in("peer-wrappers")
 def test_it_is_what_the_langfuse_sdk_would_set(generate, monkeypatch):
     theirs = pytest.importorskip("langfuse._client.attributes")
     monkeypatch.setenv("FIRSTTOKEN_LANGFUSE", "true")

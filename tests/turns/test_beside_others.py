@@ -8,6 +8,7 @@ import pytest
 from tests.peers.packages import require_installed
 from tests.turns.running import figures, running
 
+pytestmark = pytest.mark.only_in("peer-web")
 DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
 SERVICES = {
     "fastapi": ("uvicorn", "/threaded", "/threaded"),

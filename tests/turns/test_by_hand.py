@@ -14,6 +14,7 @@ from tests.support.script import MODEL, answer
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, Telemetry, events
 from tests.turns.running import TURN
 
+pytestmark = pytest.mark.also_in("lowest")
 one_driver = pytest.mark.drivers(only=lambda driver: driver.name == "openai-chat")
 
 

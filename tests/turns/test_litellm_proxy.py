@@ -2,11 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.peers.packages import require_installed
 from tests.support.pauses import at_best
 from tests.turns.model_server import DELAY
 from tests.turns.running import check_wait, figures, running
 from tests.turns.test_protocols import PROMPT
+
+pytestmark = pytest.mark.only_in("turns-proxy")
 
 
 def test_the_proxys_requests_are_turns(model, tmp_path):

@@ -17,6 +17,7 @@ from tests.support.sdks import anthropic_client, openai_client
 from tests.support.server import Pause, refusal
 from tests.support.telemetry import events
 
+pytestmark = pytest.mark.also_in("other-sdks")
 CHAT = {"model": MODEL, "messages": MESSAGES, "max_tokens": 5}
 TEXT = {"model": MODEL, "input": "text"}
 DOCUMENTS = {"query": "a", "documents": ["b"]}

@@ -9,6 +9,7 @@ from tests.support.pauses import at_best
 from tests.turns.model_server import DELAY
 from tests.turns.running import check_wait, running
 
+pytestmark = pytest.mark.only_in("turns-protocols")
 PROMPT = json.dumps([DELAY, {"think": "Paris"}, DELAY, "Paris", " is", " the capital of France."])
 USER = {"id": "1", "role": "user"}
 AG_UI = {"threadId": "1", "runId": "1", "state": {}, "tools": [], "context": []}

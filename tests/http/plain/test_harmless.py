@@ -29,6 +29,7 @@ from tests.support.server import Gate, Response
 from tests.support.telemetry import outcome
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.also_in("plain-http")
 EVENTS = ChatWire.response(*answer()).body
 WHOLE = b"".join(EVENTS)
 

@@ -11,7 +11,7 @@ from tests.support.script import answer
 from tests.support.telemetry import outcome
 from tests.support.wires import ChatWire
 
-pytestmark = pytest.mark.usefixtures("plain")
+pytestmark = [pytest.mark.also_in("plain-http"), pytest.mark.usefixtures("plain")]
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ from tests.support.server import Pause, Response
 from tests.support.telemetry import FIRST_TOKEN, event, outcome, wait_parts
 from tests.support.wires import ChatWire, CompletionsWire, MessagesWire, ResponsesWire
 
-pytestmark = pytest.mark.usefixtures("plain")
+pytestmark = [pytest.mark.also_in("plain-http"), pytest.mark.usefixtures("plain")]
 one_library = each_library(lambda library: library.name == "urllib3")
 TTFT = "firsttoken.time_to_first_token"
 
