@@ -62,6 +62,12 @@ class Request:
         #: A whole stream of this API ends with `data: [DONE]`.
         self.ends_with_done = False
 
+    def redirect(self, **changes: object) -> None:
+        """The request goes to another model, provider or server than was first thought."""
+        for name, value in changes.items():
+            if value is not None:
+                setattr(self, name, value)
+
     @property
     def span_name(self) -> str:
         return f"{self.operation} {self.model}" if self.model else self.operation
@@ -95,8 +101,6 @@ class Reply:
     is_named = False
     #: The body ran out after `[DONE]`.
     has_end_marker = False
-    #: When the stream ended, if that showed only later.
-    ended_at: float | None = None
     #: The usage is of this stream alone, even if its start was not seen.
     has_own_usage = False
     #: The tools that the provider is running itself.

@@ -6,13 +6,14 @@ import pytest
 from opentelemetry.trace import INVALID_SPAN
 
 import firsttoken
-from firsttoken.calls.listeners import current_listener
+from firsttoken.calls.listeners import OwnersListener, current_listener
+from firsttoken.calls.phases import SUPERSEDED
 from tests.support.script import answer
 from tests.support.server import refusal
 from tests.support.telemetry import outcome
 
 
-class Notes:
+class Notes(OwnersListener):
     def __init__(self, enough=None):
         self.heard, self.enough = [], enough
 
@@ -27,8 +28,8 @@ class Notes:
         self.heard.append((kind, text))
         return text != self.enough
 
-    def call_ended(self, result):
-        self.heard.append(result and result.outcome)
+    def call_ended(self, result, last_phase):
+        self.heard.append(None if last_phase is SUPERSEDED else result.outcome)
 
 
 @contextlib.contextmanager

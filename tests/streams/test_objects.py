@@ -1,11 +1,11 @@
 import gc
 import weakref
 
-from firsttoken.calls.attempts import hand_over
 from firsttoken.config import load_settings
 from firsttoken.facts import Request
 from firsttoken.providers.session import Session
 from firsttoken.streams.objects import watch_stream
+from firsttoken.tracing.sending import hand_over
 from tests.support.telemetry import COMPLETE, event
 
 

@@ -11,7 +11,7 @@ from opentelemetry.metrics import MeterProvider, NoOpMeterProvider
 from opentelemetry.trace import Span, TracerProvider
 
 from firsttoken import semconv
-from firsttoken.calls.call import CURRENT_GENERATION, Call
+from firsttoken.calls.call import Call
 from firsttoken.calls.current import note_generation
 from firsttoken.calls.endings import outcome_of
 from firsttoken.config import load_settings, sdk_disabled
@@ -21,6 +21,8 @@ from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing import clock
 from firsttoken.timing.output import Output
+from firsttoken.tracing.call_span import CURRENT_GENERATION, span_of
+from firsttoken.tracing.start import new_call
 
 _OUTCOMES = (
     semconv.OUTCOME_COMPLETE,
@@ -43,23 +45,21 @@ class Generation:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._outcome = semconv.OUTCOME_COMPLETE
-        call.timeline.counts_chunks = False  # The program may mark only the first token.
-        call.prepare_for_chunks(call.choose_span())
+        call.hand_over()
         call.ends_with(self)
         note_generation(call)
 
     @property
     def span(self) -> Span:
         """The call's span, for attributes of your own. `end` ends it."""
-        return self._call.span
+        return span_of(self._call).span
 
     @guarded("recording a first token")
     def record_first_token(self, kind: str = semconv.KIND_TEXT) -> None:
         """The first output has just arrived. Only the first call counts."""
         timeline = self._call.timeline
         if timeline.first_token is None and not self._call.has_ended:
-            timeline.mark_output(clock.now(), kind)
-            timeline.asked = timeline.last_output
+            timeline.mark_first_token(clock.now(), kind)
 
     @guarded("recording a chunk")
     def record_chunk(
@@ -67,10 +67,9 @@ class Generation:
     ) -> None:
         """A chunk has just arrived. With text or tokens it holds output, perhaps the first."""
         if not self._call.has_ended:
-            timeline, now = self._call.timeline, clock.now()
-            timeline.counts_chunks = True
-            timeline.arrive(now, Output(kind, text or "", tokens) if text or tokens else None)
-            timeline.asked = now
+            self._call.timeline.mark_chunk(
+                clock.now(), Output(kind, text or "", tokens) if text or tokens else None
+            )
 
     def set_usage(
         self,
@@ -144,7 +143,7 @@ def start_generation(
     if sdk_disabled() or not is_instrumentation_enabled():
         tracer_provider, meter_provider = _NO_TRACES, _NO_METRICS
     request = Request(operation, provider, model, known_attributes(attributes))
-    return Generation(Call(Pipeline(settings, tracer_provider, meter_provider), request))
+    return Generation(new_call(Pipeline(settings, tracer_provider, meter_provider), "", request))
 
 
 @contextlib.contextmanager

@@ -3,13 +3,7 @@
 import gc
 from types import AsyncGeneratorType, FrameType, GeneratorType
 
-from firsttoken.calls.call import Call, call_of_holder
-
-
-def give_way(call: Call) -> None:
-    """A call that starts after the first token is another stream, and both count."""
-    if call.timeline.first_token is None:
-        call.withdraw()
+from firsttoken.calls.open_calls import call_of_holder
 
 
 def draws_on_open_call(stream: object) -> bool:
@@ -23,4 +17,7 @@ def draws_on_open_call(stream: object) -> bool:
             parts.extend(gc.get_referents(part))
     calls = filter(None, (call_of_holder.get(id(part)) for part in parts))
     # A `Generation` has no reader, and a plain HTTP stream gives way to `observe`.
-    return any(call.read is not None and not call.is_tentative for call in calls)
+    return any(
+        call.read is not None and (call.options.gives_way or not call.phase.is_tentative)
+        for call in calls
+    )

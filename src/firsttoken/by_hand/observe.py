@@ -1,6 +1,5 @@
 """`observe`: the telemetry of an instrumented call, for any stream."""
 
-import functools
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
@@ -10,15 +9,15 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
 from firsttoken import semconv
-from firsttoken.by_hand.inner_calls import give_way
 from firsttoken.by_hand.observed_streams import (
     AsyncObservedStream,
     ObservedStream,
     open_source,
     wrap_source,
 )
-from firsttoken.calls.call import Call, enclosing_call
-from firsttoken.calls.current import run_in_context
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import enclosing_call
+from firsttoken.calls.options import Options
 from firsttoken.config import load_settings, sdk_disabled
 from firsttoken.dialects.fields import count, first_count, label
 from firsttoken.facts import Reply, Request
@@ -26,7 +25,8 @@ from firsttoken.guard import guarded, warn_once
 from firsttoken.telemetry.attributes import known_attributes
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing.output import ChunkOutput, Output, Reader
-from firsttoken.timing.timeline import Timeline
+from firsttoken.tracing.sending import run_in_context
+from firsttoken.tracing.start import new_call
 
 T = TypeVar("T")
 _Async = AsyncIterable[T] | Awaitable[AsyncIterable[T]]
@@ -36,6 +36,8 @@ _ReasonOf = Callable[[T], str | None]
 
 _WORDS = (semconv.KIND_TEXT, semconv.KIND_REASONING, semconv.KIND_REFUSAL)
 _KINDS = (*_WORDS, semconv.KIND_TOOL_CALL, semconv.KIND_AUDIO, semconv.KIND_IMAGE)
+_OBSERVED = Options(starts_tentative=True, gives_way=True)
+_NEEDS_NO_FINISH = _OBSERVED._replace(ended_cleanly=lambda: True)
 
 
 @overload
@@ -83,11 +85,20 @@ def observe(  # type: ignore[misc]
             return None
         pipeline = Pipeline(load_settings(arguments), tracer_provider, meter_provider)
         request = Request(operation, provider, model, known_attributes(attributes))
+        options = _NEEDS_NO_FINISH if finish_reason is None else _OBSERVED
+
+        def read_or_warn(chunk: Any, reply: Reply) -> ChunkOutput:
+            try:
+                return read(chunk, reply)
+            except _UnusableValue as problem:
+                if timeline.trusted:
+                    warn_once("firsttoken.observe cannot time this stream: %s", str(problem))
+                timeline.distrust()
+                return None
+
         # A server may read the stream in another context.
-        call = run_in_context(parent, Call, pipeline, request, read)
-        call.read = functools.partial(_read_or_warn, read, call.timeline)
-        call.ended_cleanly = lambda: finish_reason is None
-        call.on_inner_call = give_way
+        call = run_in_context(parent, new_call, pipeline, "", request, read_or_warn, None, options)
+        timeline = call.timeline
         return call
 
     observed = wrap_source(stream, start)
@@ -100,16 +111,6 @@ def observe(  # type: ignore[misc]
 
 class _UnusableValue(Exception):
     """A function of the user's returned what we cannot use. The message is ours, and is logged."""
-
-
-def _read_or_warn(read: Reader, timeline: Timeline, chunk: Any, reply: Reply) -> ChunkOutput:
-    try:
-        return read(chunk, reply)
-    except _UnusableValue as problem:
-        if timeline.trusted:
-            warn_once("firsttoken.observe cannot time this stream: %s", str(problem))
-        timeline.distrust()
-        return None
 
 
 def _reader(

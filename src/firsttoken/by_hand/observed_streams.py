@@ -7,13 +7,14 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
-from firsttoken.by_hand.inner_calls import draws_on_open_call, give_way
-from firsttoken.calls.attempts import while_sending
+from firsttoken.by_hand.inner_calls import draws_on_open_call
 from firsttoken.calls.call import Call
+from firsttoken.calls.current import give_way
 from firsttoken.guard import guarded
 from firsttoken.starts.streamers import is_fed
 from firsttoken.streams.generators import GENERATORS
 from firsttoken.streams.objects import watch_stream
+from firsttoken.tracing.sending import while_sending
 
 T = TypeVar("T")
 #: Starts the clock; None if the stream is not to be watched.
@@ -54,7 +55,7 @@ class _Observed(Generic[T]):
         start, self._start = self._start, None
         if start is not None and not draws_on_open_call(self._source.stream) and (call := start()):
             self._call, self._awaits_first_token = call, True
-            call.hand_over(with_span=False)
+            call.hand_over()
             watch_stream(call, self._source)
             call.ends_with(self)
 
@@ -64,7 +65,7 @@ class _Observed(Generic[T]):
             if is_fed(self._source.stream):
                 call.withdraw()
             else:
-                call.choose_span()
+                call.recognise()
 
     def _closers(self, *names: str) -> Iterator[Callable[[], Any]]:
         """Ends the call, and gives the first of these methods of the iterator and of its source."""
@@ -150,6 +151,6 @@ def open_source(make: Callable[[], Any], start: StartObserving) -> tuple[Any, An
         give_way(call)  # Nothing has been sent yet, so the clock starts anew at the first read.
         return source, wrap_source(source, start)
     observed = wrap_source(source, lambda: call, is_open=True)
-    if not call.has_holder:
+    if not call.holders:
         give_way(call)
     return source, observed

@@ -1,15 +1,10 @@
 """The calls that the running code works for. Hooks that every request passes load only this."""
 
-from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
-
-from opentelemetry import context
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from firsttoken.calls.call import Call
-
-T = TypeVar("T")
 
 #: The call on whose behalf the running code sends or reads. Hooks ask `running_call` instead.
 current_call: ContextVar["Call | None"] = ContextVar("firsttoken_call", default=None)
@@ -18,16 +13,45 @@ _MOST_GENERATIONS = 64
 _generations: ContextVar[tuple["Call", ...]] = ContextVar("firsttoken_generations", default=())
 
 
-def run_in_context(parent: context.Context, work: Callable[..., T], *args: object) -> T:
-    before = context.get_current()
-    try:  # Not with `finally`, which an exception from a signal handler can cut short.
-        context.attach(parent)
-        result = work(*args)
-        context.attach(before)
-    except BaseException:
-        context.attach(before)
-        raise
-    return result
+def running_call() -> "Call | None":
+    """The call that the program is waiting for in the current code."""
+    call = current_call.get()
+    # A background task can inherit the variable and outlive the call.
+    return call if call is not None and call.is_waiting and not call.options.gives_way else None
+
+
+def call_sent_by(client: object) -> "Call | None":
+    """The running call, unless this is some other client, such as one that fetches credentials."""
+    call = current_call.get()
+    is_its = call is not None and call.options.client_id == id(client) and call.is_waiting
+    return call if is_its else None
+
+
+def is_in_http_client(call: "Call") -> bool:
+    return call.attempt is not None and call.attempt.request is not None
+
+
+def enclosing_call() -> "Call | None":
+    """The running call, if an SDK's method that is called now does that call's own work.
+
+    A method that the program calls from a hook, such as a guardrail's, is a call of its own.
+    """
+    if (call := running_call()) is None or is_in_http_client(call):
+        return None
+    delegates = (call.attempt and call.attempt.asks_for_rest) or call.options.delegates
+    return call if delegates is not None and delegates() else None
+
+
+def take_over_from_outer_call(call: "Call") -> None:
+    """An `observe` around the code that starts or reads this call gives way to it."""
+    if (outer := current_call.get()) is not None and outer is not call and outer.options.gives_way:
+        give_way(outer)
+
+
+def give_way(call: "Call") -> None:
+    """A call that starts after the first token is another stream, and both count."""
+    if call.timeline.first_token is None:
+        call.withdraw()
 
 
 # These two are for a hook's `only_if`, which also makes its wrapper a function that costs less.
@@ -50,7 +74,7 @@ def note_generation(call: "Call") -> None:
 def is_timed_by_hand() -> bool:
     """Whether the running code is inside an `observe`, or has started a generation that is open."""
     call = current_call.get()
-    if call is not None and call.on_inner_call is not None and call.is_waiting:
+    if call is not None and call.options.gives_way and call.is_waiting:
         return True
     generations = _generations.get()
     return bool(generations) and not all(each.has_ended for each in generations)

@@ -1,17 +1,13 @@
 """Tells why a stream ends, from an exception or from what the current thread is doing."""
 
-import itertools
 import sys
-from types import FrameType
 from typing import Any
 
 from firsttoken import semconv
 from firsttoken.guard import guarded
 from firsttoken.stack import callers, module_of
-from firsttoken.telemetry import finalizers
 
 _TRIO_FINALIZERS = "trio._core._asyncgens"
-_FRAMES_TO_SEARCH = 16
 
 
 def outcome_of(error: BaseException) -> str:
@@ -27,7 +23,7 @@ def outcome_of(error: BaseException) -> str:
 
 def outcome_of_close() -> str:
     """What a close means: on the way out of a cancelled task, say, the stream was cancelled."""
-    if _is_loop_closing_generator():
+    if is_loop_closing_generator():
         return semconv.OUTCOME_ABANDONED
     unwinding = sys.exc_info()[1]
     if unwinding is None or isinstance(unwinding, Exception):
@@ -35,21 +31,8 @@ def outcome_of_close() -> str:
     return outcome_of(unwinding)
 
 
-def outcome_of_owner_end() -> str | None:
-    """Why the owner of an adopted span is ending it; None if it shows no sign of stopping."""
-    frames = list(itertools.islice(callers(), _FRAMES_TO_SEARCH))
-    if finalizers.in_collector() or any(frame.f_code.co_name == "__del__" for frame in frames):
-        return semconv.OUTCOME_ABANDONED
-    if _is_loop_closing_generator() or any(map(_closes_a_stream, frames)):
-        return outcome_of_close()
-    unwinding = sys.exc_info()[1]
-    if isinstance(unwinding, GeneratorExit):
-        return semconv.OUTCOME_ABANDONED
-    return None if unwinding is None else outcome_of_close()
-
-
 @guarded("ending a stream")
-def _is_loop_closing_generator() -> bool:
+def is_loop_closing_generator() -> bool:
     """Whether this task exists only to close an async generator.
 
     An event loop starts one for each generator that is dropped, or open as it shuts down, in no
@@ -59,12 +42,3 @@ def _is_loop_closing_generator() -> bool:
     if asyncio and asyncio._get_running_loop() and (task := asyncio.current_task()):
         return type(task.get_coro()).__name__ == "async_generator_athrow"
     return _TRIO_FINALIZERS in sys.modules and _TRIO_FINALIZERS in map(module_of, callers())
-
-
-def _closes_a_stream(frame: FrameType) -> bool:
-    name = frame.f_code.co_name
-    if name in ("__exit__", "__aexit__"):
-        # A `with` block around the span itself says nothing about the stream.
-        leaving = type(frame.f_locals.get("self"))
-        return hasattr(leaving, "__iter__") or hasattr(leaving, "__aiter__")
-    return name in ("close", "aclose")

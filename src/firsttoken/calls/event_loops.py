@@ -10,11 +10,14 @@ import sys
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from firsttoken.guard import report_fault
 from firsttoken.timing import clock
 from firsttoken.timing.timeline import Timeline
+
+if TYPE_CHECKING:
+    from firsttoken.calls.call import Call
 
 _TICK_SECONDS = 0.025
 # A timer that is less late than this may only have waited for the operating system.
@@ -105,6 +108,25 @@ def monitor_of_gevent() -> LoopMonitor | None:
     monitor = _monitors.get(hub) or _monitors.setdefault(hub, LoopMonitor())
     monitor.start_timer(_call_later_in_gevent, hub)
     return monitor
+
+
+def watch_event_loop(
+    call: "Call", find: Callable[[], LoopMonitor | None] = monitor_of_running_task
+) -> None:
+    """The call is being sent or read on an event loop, perhaps another one than before."""
+    try:
+        if (loop := find()) is not call.timeline.loop and not call.has_ended:
+            move_to_loop(call.timeline, loop)
+    except Exception:
+        call.fault("watching an event loop")
+
+
+def move_to_loop(timeline: Timeline, loop: LoopMonitor | None) -> None:
+    if isinstance(before := timeline.loop, LoopMonitor):
+        before.timelines.discard(timeline)
+    if loop is not None:
+        loop.timelines.add(timeline)
+    timeline.loop = loop
 
 
 def _call_later_in_asyncio(loop: Any, callback: Callable[[], None]) -> None:

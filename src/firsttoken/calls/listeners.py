@@ -1,30 +1,57 @@
-"""Lets code that surrounds some calls, such as the handling of a request, hear of each of them.
+"""How the rest of firsttoken hears of a call: its span, its metrics and its turn all listen to it.
 
-An exception in a listener is a fault of ours, and does not reach the program.
+An exception in a listener is a fault of ours. It reaches neither the program nor another listener.
 """
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import Span
-
+    from firsttoken.calls.attempts import Attempt
     from firsttoken.calls.call import Call
+    from firsttoken.calls.phases import Phase
     from firsttoken.facts import Request
     from firsttoken.timing.measure import Result
 
 
-class CallListener(Protocol):
-    """Hears the rest of one call, wherever that is read."""
+class CallListener:
+    """Hears the events of one call, wherever that is read. Chunks are heard from its timeline.
+
+    It is given the call with each event, and so need not keep it alive.
+    """
+
+    def attempt_began(self, call: "Call", attempt: "Attempt | None") -> None:
+        """A request is about to be sent. There is an `attempt` if its end will be told too."""
+
+    def attempt_ended(self, attempt: "Attempt", error: BaseException | None) -> None:
+        """The HTTP client has returned or raised."""
+
+    def handed_over(self, call: "Call") -> None:
+        """The SDK returns the stream to the program."""
+
+    def first_asked(self, call: "Call") -> None:
+        """The first chunk is about to be asked for."""
+
+    def recognised(self, call: "Call") -> None:
+        """The call was tentative, and has turned out to be ours."""
+
+    def call_failing(self) -> None:
+        """An exception is passing through the call, in the code that it was raised in."""
+
+    def call_ended(self, result: "Result", last_phase: "Phase") -> None:
+        """Perhaps told in another thread. If the call was superseded, another has its stream."""
+
+
+class OwnersListener(CallListener):
+    """Hears one call for the code that it is made for, such as the handling of a request."""
 
     def output_arrived(self, now: float, kind: str, text: str) -> bool:
         """Return false to hear no more of this call's output, which makes its chunks cheaper."""
+        raise NotImplementedError
 
-    def call_ended(self, result: "Result | None") -> None:
-        """There is no result if a call inside this one has reported the stream."""
-
-    def parent_span(self) -> "Span":
+    def parent_span(self) -> Any:
         """The parent for a span of ours that would otherwise have none."""
+        raise NotImplementedError
 
 
 class PlainCallListener(Protocol):
@@ -32,7 +59,9 @@ class PlainCallListener(Protocol):
 
 
 class Listener(Protocol):
-    def call_started(self, call: "Call") -> CallListener | None: ...
+    """Hears of the start of each call that is made in some stretch of the program."""
+
+    def call_started(self, call: "Call") -> OwnersListener | None: ...
 
     def plain_call_started(self, request: "Request") -> PlainCallListener | None:
         """A model call that does not stream starts."""

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
 from firsttoken.calls.call import Call
+from firsttoken.calls.phases import UNREAD
 from firsttoken.facts import Reply
 from firsttoken.guard import raise_if_interruption
 from firsttoken.http.decoding import Decoder, decoder_for
@@ -76,7 +77,7 @@ def listen(call: Call, response: Any, *, marker: bool, is_exposed: bool = False)
     """`marker` says that a whole body ends with `[DONE]`."""
     package = package_of(response.__class__)
     tail = _Tail(content_decoder(package, response.headers), call.reply) if marker else None
-    call.ended_cleanly = tail.has_marker if tail else None
+    call.recognise(ended_cleanly=tail.has_marker if tail else None)
     if response.is_stream_consumed:  # A transport that answers from memory
         if tail:
             tail.data = response.content[-_TAIL_BYTES:]
@@ -120,7 +121,7 @@ class _Tap(Tap):
 
     def _watched(self, pieces: Any, watch: Any, keep_tail: Any) -> Any:
         # The SDK's parser asks the call for a chunk first. If it has not, the program is reading.
-        if (call := self._call) is None or not call.is_unread:
+        if (call := self._call) is None or call.phase is not UNREAD:
             return keep_tail(self._tail, pieces) if self._tail else pieces
         self._is_raw = True
         # The program closes or drops the response after it leaves the loop, which ends the call.
@@ -130,7 +131,7 @@ class _Tap(Tap):
     def _closing(self) -> None:
         # The parser closes the body inside a read, on its way to an ending that we will see.
         call = self._call
-        if call is not None and not call.is_sending and (self._is_raw or not call.is_waiting):
+        if call is not None and not call.phase.is_sending and (self._is_raw or not call.is_waiting):
             call.closed()
 
 

@@ -10,8 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from firsttoken.calls.attempts import Attempt
-from firsttoken.calls.call import running_call
-from firsttoken.calls.current import current_call, inside_a_call
+from firsttoken.calls.current import current_call, inside_a_call, is_in_http_client, running_call
 from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
@@ -154,7 +153,7 @@ def _host_of_urllib3(pool: Any, _: object) -> Any:
     """A proxy's own pool serves any host, and so the request that is being sent."""
     if pool.proxy is not None and pool.proxy.host == pool.host:
         call = running_call()
-        return call.request.host if call is not None and call.is_in_http_client else None
+        return call.request.host if call is not None and is_in_http_client(call) else None
     return pool.host
 
 

@@ -6,8 +6,8 @@ from types import ModuleType
 from typing import Any
 
 from firsttoken.calls.attempts import Attempt
-from firsttoken.calls.call import Call, running_call
-from firsttoken.calls.current import inside_a_call
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import inside_a_call, is_in_http_client, running_call
 from firsttoken.guard import guarded
 from firsttoken.http import body
 from firsttoken.http.send_methods import send_wrapper
@@ -34,7 +34,7 @@ def _call_of(client: object, kwargs: Any) -> Call | None:
     call = running_call()
     # A call that knows its client has hooks of its own for this. A request that is made while
     # another is being sent comes from a hook of the program's.
-    if call is None or call.client_id or call.is_in_http_client:
+    if call is None or call.options.client_id or is_in_http_client(call):
         return None
     return call if kwargs.get("stream") and not _is_to_be_read_whole() else None
 

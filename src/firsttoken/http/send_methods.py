@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from firsttoken.calls.attempts import Attempt, call_sent_by
-from firsttoken.calls.call import Call, running_call
+from firsttoken.calls.attempts import Attempt
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import call_sent_by, is_in_http_client, running_call
 from firsttoken.http.connections import watch_connections
 from firsttoken.patching.patches import Wrapper
 
@@ -51,7 +52,7 @@ def send_wrapper(
 
 def attempt_being_sent() -> Attempt | None:
     call = running_call()
-    return call.attempt if call is not None and call.is_in_http_client else None
+    return call.attempt if call is not None and is_in_http_client(call) else None
 
 
 def on_repeat(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:

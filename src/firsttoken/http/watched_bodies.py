@@ -12,6 +12,7 @@ from firsttoken import semconv
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.calls.endings import outcome_of
+from firsttoken.calls.event_loops import watch_event_loop
 from firsttoken.dialects.fields import Fields
 from firsttoken.dialects.recognition import TELLING_WORDS, Dialect, dialect_of_event
 from firsttoken.dialects.requests import provider_of_host
@@ -73,7 +74,7 @@ class WatchedBody:
                 self.leave()
             elif call.timeline.asked is None:
                 if on_loop and call.timeline.loop is None:
-                    call.watch_event_loop()
+                    watch_event_loop(call)
                 call.ask()
         except Exception:
             self._fault()
@@ -154,12 +155,12 @@ class WatchedBody:
         if (call := self._call) is not None and event is not None and self.is_watched:
             timeline = call.timeline
             if timeline.asked is None:
-                timeline.asked = now
+                call.ask(now)
             try:
                 timeline.arrive(now, call.read(event, call.reply))
             except Exception:
                 self._has_missed_event = True
-                call.missed_chunk()
+                call.fault("reading a chunk", has_lost_chunk=True)
 
     def _judge(self, now: float, event: Any) -> None:
         dialect = dialect_of_event(event) if isinstance(event, dict) else None
@@ -183,22 +184,21 @@ class WatchedBody:
         start, self._start, self._is_recognised = self._start, None, True
         if start is not None and not is_timed_by_hand() and (call := start(dialect)):
             self._call = call
-            call.ask()
-            call.timeline.asked = now - self._waited
+            call.ask(now - self._waited)
             if self._holder is not None:
                 self.ends_with(self._holder)
         if (call := self._call) is None:
             self.leave()
             return
-        if call.read is not dialect.read:  # The path misled us.
-            account, provider = call.reply.account, provider_of_host(call.request.host)
-            call.read, call.reply = dialect.read, dialect.new_reply(call.request.choices)
-            call.reply.account = account
-            call.redirect(operation=dialect.operation, provider=provider or dialect.provider)
         if not self._has_times:
             call.timeline.distrust()
-        call.is_tentative = False
-        call.choose_span()
+        if call.read is dialect.read:
+            call.recognise()
+        else:  # The path misled us.
+            request, reply = call.request, dialect.new_reply(call.request.choices)
+            reply.account, provider = call.reply.account, provider_of_host(request.host)
+            request.redirect(operation=dialect.operation, provider=provider or dialect.provider)
+            call.recognise(dialect.read, reply)
 
     def arrived_unseen(self, content: bytes) -> None:
         """The library has read the whole body already, so nobody knows when its events came."""

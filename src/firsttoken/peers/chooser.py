@@ -6,35 +6,27 @@ another tool may be taking part.
 
 import functools
 import weakref
-from typing import Protocol
 
 from opentelemetry import trace
 from opentelemetry.trace import INVALID_SPAN, Span
 
 from firsttoken import semconv
+from firsttoken.calls.call import Call
 from firsttoken.guard import guarded
 from firsttoken.peers import logfire, openllmetry, tools
 from firsttoken.peers.adoption import Adoption, is_free, offer_to_next, underlying
+from firsttoken.peers.owner_endings import owner_ends_span
 from firsttoken.peers.tool import NONE, Names, Recorder
 from firsttoken.telemetry import finalizers
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.telemetry.spans import OwnSpan, write_adopted
 from firsttoken.timing.measure import Result
-from firsttoken.timing.timeline import Timeline
-
-
-class AdoptingCall(Protocol):
-    timeline: Timeline
-
-    def owner_ends_span(self) -> bool: ...
 
 
 class AdoptingChooser:
     """It has the methods of `OwnSpan`, which say what they are for, and more to find spans with."""
 
-    def __init__(
-        self, own: OwnSpan, pipeline: Pipeline, call: AdoptingCall, is_nested: bool
-    ) -> None:
+    def __init__(self, own: OwnSpan, pipeline: Pipeline, call: Call, is_nested: bool) -> None:
         logfire.hide_our_frames()
         self.waits_for_first_read, self._is_nested = False, is_nested
         self._own, self._pipeline, self._timeline = own, pipeline, call.timeline
@@ -141,7 +133,7 @@ class AdoptingChooser:
         """The owner wants to end the span, which waits until the adoption is released."""
         if self._result is not None:
             finalizers.run_clear_of_locks(self._write)
-        elif (call := self._call()) is not None and not call.owner_ends_span():
+        elif (call := self._call()) is not None and not owner_ends_span(call):
             self._leave_adopted_span()
 
     def on_owner_gone(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from firsttoken.calls.call import Call
+from firsttoken.calls.options import Options
 from firsttoken.dialects.bedrock_converse import read_converse_event
 from firsttoken.dialects.bedrock_invoke import InvokeReply, read_invoke_event
 from firsttoken.dialects.bedrock_requests import read_converse_request, read_invoke_request
@@ -41,13 +42,13 @@ def _describe_plain(client: Any, args: Any, kwargs: Any) -> tuple[str, object] |
     return next((name for word, name in words.items() if word in model), operation), model
 
 
-def _converse(session: Session, parameters: Fields, url: str) -> Call | None:
-    return session.start_call(read_converse_request(parameters, url), read_converse_event)
+def _converse(session: Session, parameters: Fields, url: str, options: Options) -> Call | None:
+    request = read_converse_request(parameters, url)
+    return session.start_call(request, read_converse_event, None, options)
 
 
-def _invoke(session: Session, parameters: Fields, url: str) -> Call | None:
+def _invoke(session: Session, parameters: Fields, url: str, options: Options) -> Call | None:
     request = read_invoke_request(parameters, url)
     reply = InvokeReply(request.choices)
-    if call := session.start_call(request, read_invoke_event, reply):
-        call.ended_cleanly = reply.ended_by_guardrail
-    return call
+    options = options._replace(ended_cleanly=reply.ended_by_guardrail)
+    return session.start_call(request, read_invoke_event, reply, options)

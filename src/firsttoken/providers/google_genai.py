@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from firsttoken.calls.call import Call
+from firsttoken.calls.options import USUAL, Options
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
 from firsttoken.dialects.gemini_interactions import InteractionReply
 from firsttoken.dialects.gemini_live import GeminiLiveConversation
@@ -21,6 +22,7 @@ from firsttoken.starts.plain_calls import named, plain_hook
 _MODELS, _CHATS = "google.genai.models", "google.genai.chats"
 _CLIENT = "google.genai._api_client"
 _CONTINUATION = "google.genai._interactions_continuation"
+_CONTINUING = Options(may_continue=True, delegates=lambda: True)
 _PLAIN_CALLS = {
     "_generate_content": "generate_content",
     "_generate_images": "generate_content",
@@ -30,11 +32,11 @@ _PLAIN_CALLS = {
 
 def hooks(session: Session) -> Iterator[Hook]:
     # The private methods make one request. The public ones make one for each turn of tool use.
-    start = functools.partial(_start, session)
+    start = functools.partial(_start, session, USUAL)
     yield Hook(_MODELS, "Models._generate_content_stream", lazy_function(start))
     sends_at_once = streaming_function(within_tool_loop(start), flag="")
     yield Hook(_MODELS, "AsyncModels._generate_content_stream", sends_at_once)
-    continuing = lazy_function(functools.partial(_start_continuing, session))
+    continuing = lazy_function(functools.partial(_start, session, _CONTINUING))
     for form in ("", "Async"):
         # Recent releases ask for the rest of a long or broken answer in further requests.
         name = f"{form}Models._generate_content_stream_with_continuation"
@@ -69,17 +71,9 @@ def _describe_live(live: Any, kwargs: Any) -> tuple[Any, Request]:
     return live._ws, read_gemini_request(provider, kwargs.get("model"), kwargs.get("config"))
 
 
-def _start(session: Session, models: Any, args: Any, kwargs: Any) -> Call | None:
+def _start(session: Session, options: Options, models: Any, args: Any, kwargs: Any) -> Call | None:
     client = models._api_client
     model, config = kwargs.get("model"), kwargs.get("config")
     request = read_gemini_request(_provider_of(client), model, config, kwargs)
-    call = session.start_call(request, read_gemini_chunk, GeminiReply(request.choices))
-    if call is not None:
-        call.client_id = id(client)
-    return call
-
-
-def _start_continuing(session: Session, models: Any, args: Any, kwargs: Any) -> Call | None:
-    if call := _start(session, models, args, kwargs):
-        call.may_continue, call.delegates = True, lambda: True
-    return call
+    options = options._replace(client_id=id(client))
+    return session.start_call(request, read_gemini_chunk, GeminiReply(request.choices), options)

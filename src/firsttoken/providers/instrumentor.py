@@ -20,7 +20,7 @@ from firsttoken.providers.session import Session
 
 _MODULES_WITH_WRAPPERS = tuple(
     f"firsttoken.{name}"
-    for name in ("patching.patches", "calls.attempts", "starts.", "streams.", "http.")
+    for name in ("patching.patches", "tracing.sending", "starts.", "streams.", "http.")
 )
 _active: set["Instrumentor"] = set()
 
@@ -78,7 +78,7 @@ class Instrumentor(BaseInstrumentor):
 
     @guarded("uninstrumenting")
     def _uninstrument(self, **_: Any) -> None:
-        from firsttoken.telemetry import open_streams
+        from firsttoken.calls import open_calls
 
         if self._session is not None:
             self._session.has_ended = True
@@ -86,7 +86,7 @@ class Instrumentor(BaseInstrumentor):
         _active.discard(self)
         while self._applied:
             self._applied.pop()[1]()
-        if not _active and not open_streams.by_id:
+        if not _active and not open_calls.by_id:
             on_demand.undo_all()
 
     @guarded("patching an SDK")

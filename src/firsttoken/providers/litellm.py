@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from firsttoken.calls.call import Call
+from firsttoken.calls.options import Options
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.litellm_models import destination, provider_name
 from firsttoken.dialects.litellm_reply import LiteLLMReply, read_litellm_chunk
@@ -21,7 +22,7 @@ from firsttoken.starts.functions import carry_call, leave_call, noting, streamin
 from firsttoken.starts.plain_calls import plain_hook
 
 _LOGGING = "litellm.litellm_core_utils.litellm_logging"
-_WHERE_CALLS_RUN = ("firsttoken.calls.attempts", "firsttoken.streams.objects")
+_WHERE_CALLS_RUN = ("firsttoken.tracing.sending", "firsttoken.streams.objects")
 _READERS = {
     "completion": read_litellm_chunk,
     "text_completion": read_any_chunk,
@@ -144,9 +145,7 @@ def _start(session: Session, api: str, args: Any, kwargs: Any) -> Call | None:
     read = reader_of_encoded(_READERS[api]) if api == "messages" else _READERS[api]
     reply = LiteLLMReply(request.choices)
     reply.is_mock = bool(kwargs.get("mock_response"))
-    if call := session.start_call(request, read, reply):
-        call.delegates = _is_outside_callbacks
-    return call
+    return session.start_call(request, read, reply, Options(delegates=_is_outside_callbacks))
 
 
 def _describe_plain(operation: str, _: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
@@ -178,7 +177,7 @@ def _note_cache_hit(call: Call, *_: Any) -> None:
 
 
 def _join(call: Call, _: Any, args: Any, kwargs: Any) -> None:
-    call.redirect(**destination((), kwargs))
+    call.request.redirect(**destination((), kwargs))
 
 
 def _note_wrapper(call: Call, wrapper: Any, *_: Any) -> None:
@@ -186,7 +185,9 @@ def _note_wrapper(call: Call, wrapper: Any, *_: Any) -> None:
     rewraps = hasattr(wrapper.completion_stream, "received_finish_reason")
     if isinstance(call.reply, LiteLLMReply) and not rewraps and "router" not in wrapper.__module__:
         call.reply.draw_on(wrapper)
-        call.redirect(provider=call.request.provider or provider_name(wrapper.custom_llm_provider))
+        call.request.redirect(
+            provider=call.request.provider or provider_name(wrapper.custom_llm_provider)
+        )
 
 
 def _note_estimate(call: Call, *_: Any) -> None:

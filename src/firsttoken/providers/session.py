@@ -27,8 +27,8 @@ class Session:
 
     @functools.cached_property
     def start_call(self) -> Callable[..., "Call | None"]:
-        """Starts the clock, given a request, a reader and perhaps a reply of the dialect's own."""
-        from firsttoken.calls.call import start_call
+        """Starts the clock, given a request, a reader, and perhaps a reply and options."""
+        from firsttoken.tracing.start import start_call
 
         return functools.partial(start_call, self.get_pipeline, self._sdk)
 

@@ -4,7 +4,8 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from firsttoken.calls.call import Call, running_call
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import running_call
 from firsttoken.dialects.fields import label
 from firsttoken.dialects.token_ids import TokenReply, count_prompt, read_settings, read_token_ids
 from firsttoken.facts import Request
@@ -45,4 +46,4 @@ def _note_settings(call: Call, _: Any, args: Any, kwargs: Any) -> None:
     # An assistant model comes here too, later.
     if isinstance(call.reply, TokenReply) and call.reply.config is None:
         call.reply.configure(args[0] if args else kwargs["generation_config"])
-        call.redirect(parameters=read_settings(call.reply.config))
+        call.request.redirect(parameters=read_settings(call.reply.config))

@@ -8,17 +8,20 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from firsttoken.calls.attempts import Attempt, send, send_async, watched_already
-from firsttoken.calls.call import Call, call_of_holder
+from firsttoken.calls.attempts import Attempt
+from firsttoken.calls.call import Call
+from firsttoken.calls.open_calls import call_of_holder
+from firsttoken.calls.options import Options
 from firsttoken.guard import guarded
 from firsttoken.http.send_methods import send_wrapper
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Undo
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
+from firsttoken.tracing.sending import send, send_async, watched_already
 
-#: Starts the call for an operation's parameters and the URL of its endpoint.
-StartOperation = Callable[[Mapping[str, Any], str], Call | None]
+#: Starts the call for an operation's parameters, the URL of its endpoint, and the call's options.
+StartOperation = Callable[[Mapping[str, Any], str, Options], Call | None]
 
 
 def botocore_hooks(service: str, operations: Mapping[str, StartOperation]) -> Iterator[Hook]:
@@ -28,9 +31,8 @@ def botocore_hooks(service: str, operations: Mapping[str, StartOperation]) -> It
         if operation is None or client.meta.service_model.service_name != service:
             return None
         parameters = args[1] if len(args) > 1 else kwargs["api_params"]
-        if call := operation(parameters, client.meta.endpoint_url):
-            call.client_id = id(client._endpoint)
-        return call
+        options = Options(client_id=id(client._endpoint))
+        return operation(parameters, client.meta.endpoint_url, options)
 
     for package, form, run in (("botocore", "", send), ("aiobotocore", "Aio", send_async)):
         is_async = run is send_async

@@ -5,12 +5,13 @@ import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from firsttoken.calls.attempts import Start, hand_over, while_sending, while_sending_async
-from firsttoken.calls.call import Call, running_call
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import running_call
 from firsttoken.patching.patches import Wrapper
 from firsttoken.starts.functions import start_safely
 from firsttoken.starts.lazy import reads_unwatched
 from firsttoken.streams.objects import watch_stream
+from firsttoken.tracing.sending import Start, hand_over, while_sending, while_sending_async
 
 
 def streaming_context(start: Start, attribute: str) -> Wrapper:

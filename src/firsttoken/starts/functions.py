@@ -5,12 +5,14 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from firsttoken.calls.attempts import Start, send, send_async
-from firsttoken.calls.call import Call, current_call, enclosing_call, running_call
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import current_call, enclosing_call, running_call
 from firsttoken.guard import guarded
 from firsttoken.http import httpx_requests
 from firsttoken.patching.patches import Wrapper
 from firsttoken.streams.objects import watch_stream
+from firsttoken.tracing.call_span import span_of
+from firsttoken.tracing.sending import Start, send, send_async
 
 #: Tells the running call what it can learn from an instance and the arguments of its method.
 Note = Callable[[Call, Any, tuple[Any, ...], dict[str, Any]], None]
@@ -36,7 +38,7 @@ def streaming_function(
         if outer := enclosing_call():
             if join_safely is not None:
                 join_safely(outer, instance, args, kwargs)
-            outer.look_for_span()
+            span_of(outer).look_for_span(outer)
             return wrapped(*args, **kwargs)
         run = send_async if inspect.iscoroutinefunction(wrapped) else send
         return run(begin, watch_stream, wrapped, instance, args, kwargs)

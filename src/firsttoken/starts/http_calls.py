@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken import semconv
-from firsttoken.calls.attempts import CHALLENGES, Attempt, while_sending, while_sending_async
+from firsttoken.calls.attempts import CHALLENGES, Attempt
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
+from firsttoken.calls.open_calls import forget_holders
+from firsttoken.calls.options import Options
 from firsttoken.dialects.fields import Fields
 from firsttoken.dialects.recognition import DIALECTS, Dialect, parse_body, read_wire_request
 from firsttoken.dialects.requests import server_of
@@ -27,12 +29,15 @@ from firsttoken.stack import calling_modules, is_within
 from firsttoken.starts import challenges
 from firsttoken.starts.http_requests import Library, Sent, is_stream_type, last_tapped
 from firsttoken.timing import clock
+from firsttoken.tracing.sending import while_sending, while_sending_async
+from firsttoken.tracing.start import new_call
 
 # These have instrumentors of their own. One that is switched off is not traced here instead.
 _SDKS = (
     *("aiobotocore", "anthropic", "botocore", "cohere", "google.genai", "groq", "ibm_watsonx_ai"),
     *("litellm", "mistralai", "mistralai_azure", "mistralai_gcp", "ollama", "openai"),
 )
+_TENTATIVE = Options(starts_tentative=True)
 _STATUS_ERRORS = ("ClientResponseError", "HTTPStatusError")
 
 
@@ -73,9 +78,7 @@ def _new_call(origin: _Origin, dialect: Dialect, body: Fields, resumed: bool = F
     request.resumed = resumed
     pipeline, reply = origin.library.get_pipeline(), dialect.new_reply(request.choices)
     request.began_at = origin.at
-    call = Call(pipeline, request, dialect.read, reply, origin.library.name)
-    call.is_tentative = True
-    return call
+    return new_call(pipeline, origin.library.name, request, dialect.read, reply, _TENTATIVE)
 
 
 class Exchange:
@@ -93,7 +96,7 @@ class Exchange:
         if self._challenge is None or self._call.has_ended or sent.post != self._sent.post:
             return False
         self._sent, self._challenge, self._attempt.request = sent, None, self._origin
-        self._call.forget_holders()
+        forget_holders(self._call)
         return True
 
     def end_if_challenged(self) -> None:
@@ -162,7 +165,7 @@ class Exchange:
             self._refused(response, status)
         else:
             self._attempt.answered(response.headers)
-            call.hand_over(with_span=False)
+            call.hand_over()
             is_labelled = is_stream_type(str(library.read_type(response)))
             _tap(self._sent, response, WatchedBody(call, is_labelled=is_labelled))
 
@@ -219,9 +222,9 @@ def _start_late(
         name = next(name for name, each in DIALECTS.items() if each is dialect)
         origin.library.learned.add(posted_to, (call.request.host, call.request.port), name)
     read_headers(headers, call.reply)
-    call.timeline.headers = headers_at
+    call.timeline.note_headers(headers_at)
     call.timeline.stop_waiting(headers_at)
-    call.hand_over(with_span=False)
+    call.hand_over()
     return call
 
 

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from firsttoken.calls.attempts import send, send_async
 from firsttoken.calls.call import Call
+from firsttoken.calls.options import Options
 from firsttoken.dialects.fields import Fields, fields
 from firsttoken.dialects.gemini_interactions import (
     InteractionReply,
@@ -17,8 +17,10 @@ from firsttoken.patching.hooks import Hook
 from firsttoken.starts.functions import start_safely
 from firsttoken.starts.plain_calls import plain_call
 from firsttoken.streams.objects import watch_stream
+from firsttoken.tracing.sending import send, send_async
 
 _MODULE = "google.genai._gaos.google_genai"
+_OPTIONS = Options(may_continue=True)
 
 
 def interaction_hooks(
@@ -29,9 +31,7 @@ def interaction_hooks(
             return None
         request = read_interaction_request(provider_of(interactions._api_client), asked)
         request.resumed = resumes
-        if call := start_call(request, read_interaction_event, InteractionReply()):
-            call.may_continue = True
-        return call
+        return start_call(request, read_interaction_event, InteractionReply(), _OPTIONS)
 
     def wrapper(
         run: Any, resumes: bool, wrapped: Any, instance: Any, args: Any, kwargs: Any

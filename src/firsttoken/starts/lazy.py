@@ -16,14 +16,15 @@ from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
-from firsttoken.calls.attempts import Start
-from firsttoken.calls.call import Call, current_call
-from firsttoken.calls.current import run_in_context
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import current_call
 from firsttoken.guard import guarded
 from firsttoken.patching.patches import Wrapper
 from firsttoken.starts.functions import start_safely
 from firsttoken.streams.generators import GENERATORS, Reading, watch_generator
 from firsttoken.telemetry.labels import IN_CONTEXT
+from firsttoken.tracing.call_span import span_of
+from firsttoken.tracing.sending import Start, run_in_context
 
 _current_loop: ContextVar["_ToolLoop | None"] = ContextVar("firsttoken_loop", default=None)
 #: True inside a read of a generator that was to have no call, so that other hooks start none.
@@ -117,10 +118,7 @@ class _LazyGenerator:
         else:
             self.call = begin()
         if self.call is not None:
-            # The span that is current now may be an LLM span too. If it is unsampled, it is only
-            # the reader's, and not another tool's span of this call.
-            self.call.look_for_span(in_read=True)
-            self.call.choose_span()
+            span_of(self.call).choose_in_read(self.call)
         return self.call
 
     def _first_read(self) -> Call | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
-from firsttoken.calls.call import enclosing_call
+from firsttoken.calls.current import enclosing_call
 from firsttoken.calls.listeners import PlainCallListener, listener_now
 from firsttoken.dialects.fields import label
 from firsttoken.facts import Request

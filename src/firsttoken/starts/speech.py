@@ -7,8 +7,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from firsttoken.calls.attempts import send, send_async
 from firsttoken.calls.call import Call
+from firsttoken.calls.options import Options
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.openai_media import OPERATION, read_audio_piece, read_speech_event
 from firsttoken.dialects.requests import provider_of_class, read_request
@@ -16,7 +16,11 @@ from firsttoken.facts import Reply
 from firsttoken.http import body
 from firsttoken.patching.hooks import Hook
 from firsttoken.starts.functions import start_safely
-from firsttoken.timing.output import ChunkOutput, Reader
+from firsttoken.timing.output import ChunkOutput
+from firsttoken.tracing.sending import send, send_async
+
+# The method's own `post` is not another call, one that does not stream.
+_OPTIONS = Options(delegates=lambda: True)
 
 
 def speech_hooks(
@@ -28,9 +32,7 @@ def speech_hooks(
         client = speech._client
         request = read_request(OPERATION, package, kwargs, client.base_url)
         request.provider = provider_of_class(client.__class__, clouds) or request.provider
-        if call := start_call(request, read_speech_event):
-            call.delegates = lambda: True  # Its `post` is not another call, one that is plain.
-        return call
+        return start_call(request, read_speech_event, None, _OPTIONS)
 
     for form, run in (("", send), ("Async", send_async)):
         wrapper = functools.partial(run, functools.partial(start_safely, start), _watch)
@@ -46,12 +48,14 @@ def _watch(call: Call, answer: Any) -> Any:
     body.follow(call, response)
     if "event-stream" not in response.headers.get("content-type", ""):
         # Audio has no last event. The HTTP client raises if the body is cut short.
-        call.read = read_audio_piece
-        call.read_piece = functools.partial(_as_one_chunk, call.read)
         timeline = call.timeline
-        call.ended_cleanly = lambda: timeline.first_token is not None
+        call.recognise(
+            read_audio_piece,
+            read_piece=_as_one_chunk,
+            ended_cleanly=lambda: timeline.first_token is not None,
+        )
     return answer
 
 
-def _as_one_chunk(read: Reader, piece: bytes, reply: Reply) -> list[ChunkOutput]:
-    return [read(piece, reply)] if piece else []
+def _as_one_chunk(piece: bytes, reply: Reply) -> list[ChunkOutput]:
+    return [read_audio_piece(piece, reply)] if piece else []

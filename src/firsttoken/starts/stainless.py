@@ -15,17 +15,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from firsttoken.calls.attempts import (
-    Attempt,
-    Sending,
-    call_sent_by,
-    send,
-    send_async,
-    watched_already,
-)
-from firsttoken.calls.call import Call, call_of_holder, enclosing_call
-from firsttoken.calls.current import inside_a_call
+from firsttoken.calls.attempts import Attempt
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import call_sent_by, enclosing_call, inside_a_call
 from firsttoken.calls.listeners import listener_now
+from firsttoken.calls.open_calls import call_of_holder, forget_holders
+from firsttoken.calls.options import Options
 from firsttoken.dialects.endpoints import Endpoint, finder, plain_operation
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.requests import count_prompts, provider_of_class, read_request
@@ -38,6 +33,8 @@ from firsttoken.patching.patches import Wrapper
 from firsttoken.stack import is_calling
 from firsttoken.starts.plain_calls import plain_call
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
+from firsttoken.tracing.call_span import span_of
+from firsttoken.tracing.sending import Sending, send, send_async, watched_already
 
 _streams = operator.methodcaller("get", "stream")
 
@@ -56,16 +53,14 @@ def stainless_hooks(
             if not kwargs.get("stream"):
                 return None
             if outer := enclosing_call():
-                outer.look_for_metrics(package)
+                span_of(outer).look_for_metrics(outer, package)
                 return None
             if (endpoint := find_endpoint(method, _path(args, kwargs))) is None:
                 return None
             request = _read_request(endpoint.operation, package, client, kwargs)
             request.provider = provider_of_class(client.__class__, clouds) or request.provider
             request.resumed, request.ends_with_done = endpoint.resumes, endpoint.ends_with_done
-            if call := start_call(request, endpoint.read):
-                call.client_id = id(client)
-            return call
+            return start_call(request, endpoint.read, None, Options(client_id=id(client)))
         except Exception:
             report_fault("reading a request")
             return None
@@ -165,24 +160,26 @@ def _note_answer(call: Call, response: Any) -> None:
     try:
         if call.attempt is not None and body.is_success(response):
             call.attempt.answered(response.headers)
-            if call.is_sending:  # A later response only feeds the stream that the program has.
+            if call.phase.is_sending:  # A later one only feeds the stream that the program has.
                 body.follow(call, response)
     except Exception:
         report_fault("attaching to a response")
 
 
 def _after_middleware(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    if (call := call_sent_by(client)) and call.is_sending and args:
+    if (call := call_sent_by(client)) and call.phase.is_sending and args:
         _follow_joined_response(call, getattr(args[0], "http_response", None))
     return wrapped(*args, **kwargs)
 
 
 @guarded("attaching to a response")
-def _follow_joined_response(call: Call, response: Any) -> None:
+def _follow_joined_response(
+    call: Call, response: Any, asks_for_rest: Callable[[], bool] | None = None
+) -> None:
     """Middleware that resumes an answer, or falls back, joins its responses in one of its own."""
     if call.attempt and id(response) not in call_of_holder and body.is_success(response):
-        call.may_continue = True
-        call.forget_holders()
+        call.attempt.continued(asks_for_rest)
+        forget_holders(call)
         body.follow(call, response)
 
 
@@ -192,9 +189,9 @@ def joining_wrapper(resuming_module: str) -> Wrapper:
     @guarded("attaching to a response")
     def follow(turn: Any, joined: Any) -> None:
         call = call_of_holder.get(id(turn.response.http_response))
-        if call is not None and not call.is_sending:  # Otherwise middleware is joining them.
-            call.delegates = functools.partial(is_calling, resuming_module)
-            _follow_joined_response(call, joined.http_response)
+        if call is not None and not call.phase.is_sending:  # Otherwise middleware joins them.
+            is_resuming = functools.partial(is_calling, resuming_module)
+            _follow_joined_response(call, joined.http_response, is_resuming)
 
     def wrapper(wrapped: Any, turn: Any, args: Any, kwargs: Any) -> Any:
         follow(turn, joined := wrapped(*args, **kwargs))
@@ -211,11 +208,11 @@ def _on_parse(watch: Any, wrapped: Any, stream: Any, args: Any, kwargs: Any) -> 
     chunks = wrapped(*args, **kwargs)
     if (call := _call_of(stream)) is None:
         return chunks
-    around_read = Sending(call) if call.may_continue else None
+    around_read = Sending(call) if call.attempt and call.attempt.may_continue else None
     return watch(chunks, Reading(lambda: call, call.abandon, around_read))
 
 
 def _on_close(wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
-    if (call := _call_of(stream)) and not call.is_sending:
+    if (call := _call_of(stream)) and not call.phase.is_sending:
         call.closed()
     return wrapped(*args, **kwargs)

@@ -6,12 +6,12 @@ from typing import Any
 
 from opentelemetry import context
 
-from firsttoken.calls.attempts import Start, while_sending
-from firsttoken.calls.call import Call, running_call
-from firsttoken.calls.current import run_in_context
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import running_call
 from firsttoken.guard import guarded
 from firsttoken.patching.patches import Wrapper
 from firsttoken.streams.callbacks import watching_streamer
+from firsttoken.tracing.sending import Start, run_in_context, while_sending
 
 _context_at_creation: "weakref.WeakKeyDictionary[Any, context.Context]"
 _context_at_creation = weakref.WeakKeyDictionary()

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.calls.call import Call, current_call
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import current_call
 from firsttoken.dialects.token_ids import TokenReply
 from firsttoken.guard import guarded
 from firsttoken.patching import patches

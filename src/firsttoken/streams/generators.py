@@ -19,11 +19,11 @@ from types import AsyncGeneratorType, GeneratorType, coroutine
 from typing import Any, TypeVar
 
 from firsttoken.calls.call import Call
-from firsttoken.facts import Reply
+from firsttoken.calls.event_loops import watch_event_loop
 from firsttoken.interruptions import signal_again
 from firsttoken.telemetry import finalizers
 from firsttoken.timing import clock
-from firsttoken.timing.output import ChunkOutput
+from firsttoken.timing.output import ChunkOutput, PieceReader
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Reading:
     #: Is entered for each read of the inner generator.
     around_read: AbstractContextManager[object] | None = None
     #: For a generator of bytes: reads the chunks that one piece completes.
-    read_piece: Callable[[Any, Reply], Iterable[ChunkOutput]] | None = None
+    read_piece: PieceReader | None = None
 
 
 def watch_generator(chunks: Any, reading: Reading) -> Any:
@@ -67,12 +67,12 @@ def watch_chunks(chunks: Iterator[T], reading: Reading) -> Generator[T, None, No
             try:
                 arrive(now(), read(chunk, reply))
             except Exception:
-                call.missed_chunk()
+                call.fault("reading a chunk", has_lost_chunk=True)
             yield chunk
             try:
                 timeline.asked = now()
             except Exception:
-                call.missed_ask()
+                _missed_ask(call)
         call.exhausted()
     except GeneratorExit:
         pass  # Outside this block, `leave` can see what the closing program is unwinding from.
@@ -106,25 +106,25 @@ async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> Asyn
             return
         timeline, reply, now = call.timeline, call.reply, clock.now
         arrive, read = _steps(call, reading)
-        call.watch_event_loop()
+        watch_event_loop(call)
         call.ask()
         chunk = await first_as_owner(source)
         try:
             arrive(now(), read(chunk, reply))
         except Exception:
-            call.missed_chunk()
+            call.fault("reading a chunk", has_lost_chunk=True)
         yield chunk
         call.ask()
         async for chunk in source:
             try:
                 arrive(now(), read(chunk, reply))
             except Exception:
-                call.missed_chunk()
+                call.fault("reading a chunk", has_lost_chunk=True)
             yield chunk
             try:
                 timeline.asked = now()
             except Exception:
-                call.missed_ask()
+                _missed_ask(call)
         call.exhausted()
     except StopAsyncIteration:  # There was not even a first chunk.
         if call is not None:
@@ -151,7 +151,17 @@ def _steps(call: Call, reading: Reading) -> tuple[Any, Any]:
     """The function that enters what was read in the timeline, and the function that reads it."""
     if reading.read_piece is None:
         return call.timeline.arrive, call.read
-    return call.arrive_together, reading.read_piece
+
+    def arrive(now: float, outputs: Iterable[ChunkOutput]) -> None:
+        call.timeline.arrive_together(now, outputs)
+        call.stop_waiting()
+
+    return arrive, reading.read_piece
+
+
+def _missed_ask(call: Call) -> None:
+    call.fault("reading the clock")
+    call.ask(call.timeline.last_arrival)
 
 
 def _end_by(error: BaseException, call: Call | None) -> None:

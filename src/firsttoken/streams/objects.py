@@ -9,7 +9,10 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
-from firsttoken.calls.call import Call, call_of_holder, current_call
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import current_call
+from firsttoken.calls.event_loops import watch_event_loop
+from firsttoken.calls.open_calls import call_of_holder
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.patches import Undo
 from firsttoken.streams.generators import GENERATORS, Reading, watch_generator
@@ -91,7 +94,7 @@ def _wrap_next(original: Method) -> Method:
 def _wrap_anext(original: Method) -> Method:
     async def next_watched(stream: object, call: Call) -> Any:
         if not call.timeline.chunks:
-            call.watch_event_loop()
+            watch_event_loop(call)
         outer = current_call.get()
         try:
             call.ask()

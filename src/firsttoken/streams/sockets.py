@@ -14,7 +14,10 @@ from collections.abc import Callable
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.calls.call import Call, current_call
+from firsttoken.calls.call import Call
+from firsttoken.calls.current import current_call, take_over_from_outer_call
+from firsttoken.calls.event_loops import watch_event_loop
+from firsttoken.calls.options import Options
 from firsttoken.dialects.conversations import Conversation, Moment
 from firsttoken.dialects.fields import Fields, fields
 from firsttoken.facts import Reply, Request
@@ -22,6 +25,7 @@ from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import patches
 from firsttoken.timing import clock
 from firsttoken.timing.output import ChunkOutput
+from firsttoken.tracing.call_span import span_of
 
 #: Gives the request for an operation and its settings.
 ReadRequest = Callable[[str, Fields], Request]
@@ -33,6 +37,7 @@ _MOST_OPEN_RESPONSES = 256
 _SURE_WAIT_SECONDS = 0.01
 # A message that may have lain unread for longer than this does not tell when it came.
 _MOST_BACKLOG_SECONDS = 0.1
+_ON_SOCKET = Options(is_on_socket=True)
 
 
 class _Response:
@@ -41,7 +46,7 @@ class _Response:
     def __init__(self, socket: "WatchedSocket", request: Request, start_call: StartCall) -> None:
         self._socket, self.request, self.reply = socket, request, Reply()
         self.reply.has_own_usage = True
-        self.call = start_call(request, _as_read, self.reply)
+        self.call = start_call(request, _as_read, self.reply, _ON_SOCKET)
         self._has_ended = False
         self._suspected_error: Fields | None = None
         #: When that error came, and how much of the wait was the provider's by then.
@@ -70,9 +75,7 @@ class _Response:
             self.call.end(outcome)
 
     def end_with_last_output(self, outcome: str = semconv.OUTCOME_COMPLETE) -> None:
-        if self.call is not None:
-            self._go_back_to(self.call, self.call.timeline.last_output, 0.0)
-        self.end(outcome)
+        self._end_earlier(outcome, self.call.timeline.last_output if self.call else 0.0, 0.0)
 
     def suspect(self, error: Fields) -> None:
         self._suspected_error = error
@@ -83,20 +86,21 @@ class _Response:
         if (error := self._suspected_error) is None:
             return False
         self.reply.fail(error.get("code"), error.get("type"))
-        if self.call is not None:
-            self._go_back_to(self.call, *self._possible_end)
-        self.end()
+        self._end_earlier(semconv.OUTCOME_COMPLETE, *self._possible_end)
         return True
 
-    def _go_back_to(self, call: Call, end: float, open_gap: float) -> None:
-        if not call.has_ended:
-            self.reply.ended_at, call.timeline.asked, call.timeline.open_gap = end, None, open_gap
+    def _end_earlier(self, outcome: str, at: float, open_gap: float) -> None:
+        self._has_ended = True
+        if self.call is not None and not self.call.has_ended:
+            self.call.timeline.take_back_waits(open_gap)
+            self.call.end(outcome, at=at)
 
     def forget_start(self) -> None:
         self.request.resumed = True
         self.request.parameters[semconv.FIRSTTOKEN_TIMED_FROM] = semconv.FROM_UNKNOWN
         if self.call is not None and not self.call.has_ended:
-            self.call.span.set_attribute(semconv.FIRSTTOKEN_TIMED_FROM, semconv.FROM_UNKNOWN)
+            span = span_of(self.call).span
+            span.set_attribute(semconv.FIRSTTOKEN_TIMED_FROM, semconv.FROM_UNKNOWN)
 
 
 def _as_read(output: ChunkOutput, reply: Reply) -> ChunkOutput:
@@ -162,7 +166,7 @@ class WatchedSocket:
             return start()
         response = since.context.run(start)
         if response.call is not None:
-            response.call.tell_outer_call()  # The code that reads may be inside an `observe`.
+            take_over_from_outer_call(response.call)  # The reader may be inside an `observe`.
         return response
 
     def _start(self, body: Fields, timed_from: str, since: Moment | None = None) -> _Response:
@@ -177,11 +181,9 @@ class WatchedSocket:
         if len(self._open) > _MOST_OPEN_RESPONSES:
             self._open[0].end(semconv.OUTCOME_ABANDONED)
         if (call := response.call) is not None:
-            call.is_on_socket = True
-            call.timeline.asked = call.timeline.start + unread
-            call.hand_over()
+            call.hand_over(waiting_since=call.timeline.start + unread)
             if self._is_async:
-                call.watch_event_loop()
+                watch_event_loop(call)
             if (holder := self._holder()) is not None:
                 call.ends_with(holder)
             call.ask()
@@ -247,7 +249,7 @@ class WatchedSocket:
                 self._begin_wait()
             if current_call.get() is not None:
                 for call in self._calls():
-                    call.tell_outer_call()
+                    take_over_from_outer_call(call)
             return clock.now()
         except Exception:
             self._fault()

@@ -1,43 +1,37 @@
-"""The streams that have not ended yet."""
+"""What the gauges and the program's exit do with the streams that have not ended yet."""
 
-import os
 from collections.abc import Iterator
-from typing import Protocol
 
+from firsttoken import semconv
+from firsttoken.calls import open_calls
+from firsttoken.calls.listeners import CallListener
+from firsttoken.calls.phases import SUPERSEDED
 from firsttoken.facts import Request
 from firsttoken.telemetry import finalizers
+from firsttoken.timing import clock
 
 
-class OpenStream(Protocol):
-    def abandon(self) -> object: ...
-
-    def leave_to_parent(self) -> None: ...
-
-    def state_for(self, metrics: object) -> tuple[Request, str, float] | None: ...
-
-
-#: Each open stream, by its `id`. A stream is here only while something is sure to end it, so one
-#: that a job's timeout cuts off as it is set up is not left behind. Single dictionary operations
-#: are atomic, so this needs no lock that a finaliser could meet.
-by_id: dict[int, OpenStream] = {}
+class CountingListener(CallListener):
+    def counts_on(self, metrics: object) -> bool:
+        """Whether its call is recorded on these instruments."""
+        raise NotImplementedError
 
 
 def states(metrics: object) -> Iterator[tuple[Request, str, float]]:
     """The request, state and age of each open stream that reports to `metrics`."""
-    return filter(None, (stream.state_for(metrics) for stream in by_id.copy().values()))
+    for call in open_calls.by_id.copy().values():
+        counters = (each for each in call.listeners if isinstance(each, CountingListener))
+        if call.phase is SUPERSEDED or call.request.cache_hit:
+            continue
+        if any(each.counts_on(metrics) for each in counters):
+            state = call.timeline.state(now := clock.now())
+            cannot_stall = state == semconv.STATE_STALLED and call.read is None
+            has_begun = state == semconv.STATE_WAITING and call.request.resumed
+            state = semconv.STATE_FLOWING if cannot_stall or has_begun else state
+            yield call.request, state, now - call.timeline.start
 
 
 def abandon_all() -> None:
-    for stream in by_id.copy().values():
-        stream.abandon()
+    for call in open_calls.by_id.copy().values():
+        call.abandon()
     finalizers.run_pending()
-
-
-def _leave_all_to_parent() -> None:
-    """Streams that were open at a fork are the parent's to report."""
-    while by_id:
-        by_id.popitem()[1].leave_to_parent()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_all_to_parent)

@@ -8,7 +8,7 @@ it is working is its own too, but is no gap.
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol, TypeAlias
 
 from firsttoken import semconv
@@ -61,6 +61,7 @@ class Timeline:
         "counted_chunks",
         "counted_tokens",
         "counts_chunks",
+        "faults",
         "first_answer",
         "first_kind",
         "first_text",
@@ -88,13 +89,15 @@ class Timeline:
         "work_time",
     )
 
-    def __init__(self, start: float, stall_seconds: float) -> None:
+    def __init__(self, start: float, stall_seconds: float, *, counts_chunks: bool = True) -> None:
         self.start = start
         self.stall_seconds = stall_seconds
         #: When the program began its current wait for the provider; None while it is not waiting.
         self.asked: float | None = start
         #: False once a chunk or a clock reading was missed: nothing later is a true measurement.
         self.trusted = True
+        #: How often an exception of ours has made it miss something.
+        self.faults = 0
         self.headers: float | None = None
         self.first_token: float | None = None
         self.first_kind = semconv.KIND_TEXT
@@ -104,7 +107,7 @@ class Timeline:
         self.last_output = start
         self._last_wait_end = start
         #: False if chunks may have passed without being counted.
-        self.counts_chunks = True
+        self.counts_chunks = counts_chunks
         self.chunks = 0
         self.silent_chunks = 0
         self.size = 0
@@ -156,6 +159,17 @@ class Timeline:
         self.samples = samples
         self._next_sample = samples.next_number
 
+    def tell_gaps_to(self, listener: Callable[[float], object]) -> None:
+        self.on_gap = listener
+
+    def tell_output_to(self, listener: Callable[[float, str, str], object]) -> None:
+        self.on_output = listener
+
+    def note_headers(self, now: float) -> None:
+        """The headers of a response that will stream have arrived."""
+        if self.first_token is None and self.trusted:
+            self.headers = now
+
     def arrive(self, now: float, output: ChunkOutput) -> None:
         """The chunk that the program asked for is here. Runs for every chunk: keep it short."""
         gap = now - self.asked  # type: ignore[operator]
@@ -169,6 +183,23 @@ class Timeline:
                 self._sample(now, utf8_size(output), None)
         else:
             self._arrive_in_full(now, gap, output)
+
+    def arrive_together(self, now: float, outputs: Iterable[ChunkOutput]) -> None:
+        """One read has brought any number of chunks, as a piece of a raw body does."""
+        for output in outputs:
+            self.arrive(now, output)
+            self.asked = now
+
+    def mark_chunk(self, now: float, output: ChunkOutput) -> None:
+        """The program marks a chunk by hand, and is taken to wait for the next one at once."""
+        self.counts_chunks = True
+        self.arrive(now, output)
+        self.asked = now
+
+    def mark_first_token(self, now: float, kind: str) -> None:
+        """The program marks the first token by hand, and perhaps none of the chunks."""
+        self.mark_output(now, kind)
+        self.asked = self.last_output
 
     def _arrive_in_full(self, now: float, wait: float, output: ChunkOutput) -> None:
         self._last_wait = wait if self.loop is None else self._less_blocked_time(now, wait)
@@ -341,6 +372,10 @@ class Timeline:
         asked = self.asked
         self.stop_waiting(now)
         self.asked = asked
+
+    def take_back_waits(self, open_gap: float) -> None:
+        """The stream turns out to have ended earlier, when the open gap was this long."""
+        self.asked, self.open_gap = None, open_gap
 
     def _less_blocked_time(self, now: float, wait: float) -> float:
         if self.loop is None or wait < _PARSING_SECONDS:

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanContext
 
 from firsttoken import semconv
+from firsttoken.calls.listeners import OwnersListener
+from firsttoken.calls.phases import SUPERSEDED, Phase
 from firsttoken.facts import Request, error_type_of
 from firsttoken.timing import clock
 from firsttoken.timing.output import KINDS_OF_WORDS
+from firsttoken.tracing.call_span import CallSpan, span_of
 from firsttoken.turns.search.answers import Answer
 from firsttoken.turns.search.twins import Opening
 
@@ -56,7 +59,7 @@ class ModelCall:
         return INVALID_SPAN_CONTEXT
 
 
-class StreamedCall(ModelCall):
+class StreamedCall(ModelCall, OwnersListener):
     """The listener of a call that streams."""
 
     is_streamed = True
@@ -73,7 +76,7 @@ class StreamedCall(ModelCall):
         self._answer_since: float | None = None
         #: Its span is a child of the turn's, and so needs no link.
         self.is_child = False
-        self._call: Call | None = call
+        self._span: CallSpan | None = span_of(call)
         self._timeline = call.timeline
         self._span_of_turn, self._on_first_text = span_of_turn, on_first_text
         #: Set at the first text, for as long as that is looked for.
@@ -104,10 +107,8 @@ class StreamedCall(ModelCall):
 
     @property
     def span_context(self) -> SpanContext:
-        call = self._call
-        if call is None or not call.has_chosen_span:
-            return self._span_context
-        return call.span.get_span_context()
+        span = self._span
+        return self._span_context if span is None else span.ids
 
     def parent_span(self) -> Span:
         self.is_child = True
@@ -131,14 +132,14 @@ class StreamedCall(ModelCall):
             answer.add_reasoning(text)
         return True
 
-    def call_ended(self, result: "Result | None") -> None:
-        if result is None:
+    def call_ended(self, result: "Result", last_phase: Phase) -> None:
+        if last_phase is SUPERSEDED:
             self.is_duplicate, self.answer = True, None
         else:
             self._span_context = self.span_context
             self.error_type, self.has_tool_calls = result.error_type, result.reply.tool_calls > 0
         if (answer := self.answer) is not None:
             answer.finish()
-        duration = None if result is None else result.times.duration
+        duration = None if last_phase is SUPERSEDED else result.times.duration
         self.end = self._timeline.last_arrival if duration is None else self.start + duration
-        self._call = None
+        self._span = None
