@@ -278,8 +278,8 @@ def test_names_and_ids_in_a_finding_stay_text(cli, store, tmp_path):
 
     shown = cli("report", store(made), "--all", "--html", tmp_path / "r.html").out
 
-    opening = shown.split("Time to first token")[0]
-    assert opening.count("The median stream of") == len(spans.HOSTILE)
+    opening = " ".join(shown.split("Time to first token")[0].split())
+    assert opening.count("(1.00 s)") + opening.count("The median stream of") == len(spans.HOSTILE)
     assert "reboot" not in opening
     assert all(line.isprintable() for line in shown.split("\n"))
     assert "<img src=x" not in (tmp_path / "r.html").read_text()

@@ -32,13 +32,15 @@ def show_command(locations: Sequence[str], table: str | None = None) -> str:
 
 
 def describe(findings: Sequence["Finding"], show: str, most: int | None = MOST_SHOWN) -> str:
-    from firsttoken.report.findings import wording
+    """With `most` None, every finding is shown and every group is named."""
+    from firsttoken.report.findings import topics, wording
 
-    blocks = []
-    for number, finding in enumerate(findings[:most], 1):
+    blocks, told = [], topics.topics(findings)
+    for number, topic in enumerate(told[:most], 1):
+        finding, evidence = topic.first, topic.evidence(most and topics.MOST_NAMED)
         label = f"{number}. "
         indent = " " * len(label)
-        text = printable(f"{wording.evidence(finding)} {wording.advice(finding)}")
+        text = printable(f"{evidence} {wording.advice(finding)}")
         lines = textwrap.wrap(
             text, reading.text_width(), initial_indent=label, subsequent_indent=indent
         )
@@ -46,7 +48,7 @@ def describe(findings: Sequence["Finding"], show: str, most: int | None = MOST_S
         if re.fullmatch("[0-9a-f]+", trace_id := finding.example[0]):
             lines.append(printable(f"{indent}Example: {show} {trace_id}"))
         blocks.append("\n".join(lines))
-    if hidden := len(findings) - len(blocks):
+    if hidden := len(told) - len(blocks):
         blocks.append(f"`firsttoken report --all` has {plural(hidden, 'more finding')}.")
     return "\n\n".join(blocks)
 

@@ -1,22 +1,26 @@
 """`firsttoken report`: how long users wait, which streams are slow, and why."""
 
 import argparse
+import dataclasses
 import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firsttoken.cli import findings, formats, reading
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import emit, printable, table
-from firsttoken.report import records, tables
+from firsttoken.report import records, tables, turn_tables
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import STREAMS, plural
+from firsttoken.report.grids import FLAG, Table
 from firsttoken.report.model import Selection, Summary
 
 if TYPE_CHECKING:
     from firsttoken.report.findings.conclusion import Conclusion
 
 _SLOWEST = 5
+_GROUPS_AFTER_A_RUN = 3
 
 
 class _ListSlowest(argparse.Action):
@@ -114,7 +118,7 @@ def _text(
         [
             tables.headline(summary),
             findings.conclusion_text(concluded, show, None if everything else findings.MOST_SHOWN),
-            *(f"{t.title}\n{table(t.rows, t.numeric, reading.columns())}" for t in shown),
+            *map(_drawn, shown),
             "\n".join(map(reading.paragraph, notes)),
         ]
     )
@@ -129,11 +133,32 @@ def report_of_run(path: Path, offset: int, shown_as: Path | None = None) -> str 
         from firsttoken.report.findings.conclusion import conclude
 
         source = FileSource([os.path.abspath(path)], Selection(), offset=offset)
-        summary = source.summarize(3)
+        summary = source.summarize(0)
     except (ReportError, ImportError) as error:
         # The exit code must stay the program's.
         return f"firsttoken: no report: {printable(str(error))}"
     if summary.is_empty:
         return None
-    show = findings.show_command([str(shown_as or path)])
-    return _text(summary, conclude(source, summary), Selection().by, show)
+    name, concluded = str(shown_as or path), conclude(source, summary)
+    made = tables.tables(summary, Selection().by)
+    shown = [
+        _short(each) for each in made if each.title in (turn_tables.WAIT_TITLE, tables.WAIT_TITLE)
+    ]
+    notes = [*concluded.limits, f"`firsttoken report {shlex.quote(name)}` has more."]
+    if any(cell.endswith(FLAG) for each in shown for row in each.rows for cell in row[1:]):
+        notes.insert(0, f"{FLAG} Rests on too few requests.")
+    # The findings come last, where the eye is when the program ends.
+    found = findings.describe(concluded.findings, findings.show_command([name]))
+    return "\n\n".join(
+        [*map(_drawn, shown), reading.paragraph(" ".join(notes)), found or concluded.no_finding]
+    )
+
+
+def _short(whole: Table) -> Table:
+    """With only the largest groups, and the row of all together."""
+    *rows, last = whole.rows
+    return dataclasses.replace(whole, rows=[*rows[: 1 + _GROUPS_AFTER_A_RUN], last])
+
+
+def _drawn(shown: Table) -> str:
+    return f"{shown.title}\n{table(shown.rows, shown.numeric, reading.columns())}"

@@ -1,4 +1,4 @@
-"""The table that `run` and `demo` end with: a row for each turn and stream that they recorded."""
+"""The table that `run` and `demo` end with: a row for each of their last turns and streams."""
 
 import json
 from collections import deque
@@ -11,7 +11,8 @@ from firsttoken.cli.terminal import printable, table
 from firsttoken.report.figures import duration, largest_parts
 from firsttoken.report.vocabulary import TURN_PARTS
 
-_MOST_ROWS = 50
+# Of turns and streams together, so that the figures and the findings fit on the screen too.
+_MOST_ROWS = 10
 _MOST_NAME_CHARACTERS = 40
 _HEADER = ("model", "first token", "chunks", "tokens", "outcome")
 _TURN_HEADER = ("route", "first word", "first token", "outcome", "largest parts")
@@ -40,6 +41,8 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
                 turn_count += len(found_turns)
                 row_count += len(found)
                 cache_hits += sum(row[1] == _CACHE_HIT for row in found)
+    while len(turns) + len(rows) > _MOST_ROWS:
+        max(rows, turns, key=len).popleft()
     name = printable(str(shown_as or path))
     lines = [table([_TURN_HEADER, *turns], right_aligned=(1, 2)), ""] if turns else []
     lines += [table([_HEADER, *rows], right_aligned=(1, 2, 3)), ""] if rows else []
@@ -52,7 +55,8 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
     else:
         counts = {"turn": turn_count, "stream": row_count - cache_hits, _CACHE_HIT: cache_hits}
         added = " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
-        shown = f" (the last {_MOST_ROWS} are shown)" * (max(row_count, turn_count) > _MOST_ROWS)
+        last = " and ".join(str(len(each)) for each in (turns, rows) if each)
+        shown = f" (the last {last} are shown)" * (row_count + turn_count > _MOST_ROWS)
         lines.append(f"{added} added to {name}{shown}.")
     return "\n".join(lines)
 

@@ -1,7 +1,7 @@
 """The figures that `check` and `compare` name, and how each is written for people."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from firsttoken.report import model
@@ -75,21 +75,26 @@ def group_name(name: str | None) -> str:
     return "(all)" if name is None else name or "(none)"
 
 
-def part_name(part: str) -> str:
-    return part.replace("_", " ")
+def part_name(part: str, of: str = model.TURNS) -> str:
+    """A turn's `program` is its own work, and a stream's is the time in which nobody read it."""
+    return "not reading" if (of, part) == (STREAMS, "program") else part.replace("_", " ")
 
 
-def largest_parts(waits: Mapping[str, float | None], most: int) -> str:
+def largest_parts(waits: Mapping[str, float | None], most: int, of: str = model.TURNS) -> str:
     """Up to `most` parts of a wait, the largest first, of those that are a tenth of it or more."""
     known = {part: seconds for part, seconds in waits.items() if seconds}
     large = [part for part in known if known[part] >= sum(known.values()) / 10]
     large.sort(key=lambda part: -known[part])
-    return ", ".join(f"{part_name(p)} {duration(known[p])}" for p in large[:most]) or ABSENT
+    return ", ".join(f"{part_name(p, of)} {duration(known[p])}" for p in large[:most]) or ABSENT
 
 
 def finite(value: float | None) -> float | None:
     """JSON has no infinity."""
     return value if value is not None and math.isfinite(value) else None
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def plural(count: int, noun: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from firsttoken import semconv
 from firsttoken.report import model, turn_tables, vocabulary
-from firsttoken.report.figures import Figure, duration, group_name, plural
+from firsttoken.report.figures import STREAMS, Figure, duration, group_name, part_name, plural
 from firsttoken.report.grids import (
     FLAG,
     MOST_GROUPS,
@@ -19,6 +19,7 @@ from firsttoken.report.grids import (
 from firsttoken.report.model import AnyGroup, Group, Summary
 from firsttoken.report.moments import to_datetime
 
+WAIT_TITLE = "Time to first token"
 _MARKERS = {
     vocabulary.OURS: "firsttoken's event",
     vocabulary.OPENINFERENCE: "OpenInference's event",
@@ -52,7 +53,7 @@ def tables(
         return group_table(title, by, groups, columns, matters=bool(matters))
 
     yield from table(
-        "Time to first token",
+        WAIT_TITLE,
         {
             "streams": lambda group: f"{group.streams:,}",
             **percentile_cells(model.TTFT),
@@ -64,14 +65,14 @@ def tables(
         "Time to first answer, after any reasoning", percentile_cells(model.ANSWER), False
     )
     has_cause = any(cause != "buffered" for cause in causes)
-    parts = {part: _part(part) for part in vocabulary.STREAM_PARTS}
+    parts = {part_name(part, STREAMS): _part(part) for part in vocabulary.STREAM_PARTS}
     yield from table("The parts of the wait for the first token, on average", parts, has_cause)
     yield from table(
         "Before and after the response's headers, on average",
         {
             "until headers": _wait("headers"),
             "then until token": _wait("first_token"),
-            "program": _wait("program"),
+            part_name("program", STREAMS): _wait("program"),
             "retried": rate_cell("retry_rate"),
         },
         has_cause and not total.with_parts,

@@ -15,13 +15,15 @@ from firsttoken.report.grids import (
 )
 from firsttoken.report.model import TurnGroup, TurnSummary
 
+WAIT_TITLE = "The users' wait for the first word"
+
 Waits = Callable[[TurnGroup], Mapping[str, float | None]]
 
 
 def tables(turns: TurnSummary, *, slowest: bool = False) -> Iterator[Table]:
     groups, total = shown_groups(turns.groups, turns.total), turns.total
     yield from group_table(
-        "The users' wait for the first word",
+        WAIT_TITLE,
         turns.by,
         groups,
         {

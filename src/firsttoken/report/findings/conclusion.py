@@ -8,6 +8,7 @@ from firsttoken.report import model, sampling
 from firsttoken.report.figures import percent, plural
 from firsttoken.report.findings import rules, wording
 from firsttoken.report.findings.rules import Finding
+from firsttoken.report.findings.timeouts import Timeout
 from firsttoken.report.findings.waits import FEWEST, Waits, read_waits
 from firsttoken.report.model import Source, Summary
 
@@ -34,7 +35,7 @@ class Conclusion:
 
 def conclude(source: Source, summary: Summary) -> Conclusion:
     waits = read_waits(source, summary)
-    return Conclusion(waits, rules.find(waits), list(_limits(summary)))
+    return Conclusion(waits, rules.in_order(rules.find(waits)), list(_limits(summary)))
 
 
 def _limits(summary: Summary) -> Iterator[str]:
@@ -62,11 +63,23 @@ def record(finding: Finding) -> dict[str, Any]:
         "seconds": finding.seconds and round(finding.seconds, _DIGITS),
         "share": round(finding.share, _DIGITS),
         "basis": finding.basis,
+        "tail_seconds": finding.tail_seconds and round(finding.tail_seconds, _DIGITS),
         "inferred": finding.inferred,
         "apart_from": list(finding.apart_from),
         "affected": len(finding.affected),
         "examined": len(waits),
         "evidence": wording.evidence(finding),
         "advice": wording.advice(finding),
+        "timeout": finding.timeout and _timeout_record(finding.timeout),
         "example": {"trace_id": trace_id, "span_id": span_id},
+    }
+
+
+def _timeout_record(timeout: Timeout) -> dict[str, Any]:
+    return {
+        "seconds": timeout.seconds,
+        "retried": round(timeout.retried, _DIGITS),
+        "cuts": timeout.cuts,
+        "before": {figure: round(value, _DIGITS) for figure, value in timeout.before.items()},
+        "after": {figure: round(value, _DIGITS) for figure, value in timeout.after.items()},
     }

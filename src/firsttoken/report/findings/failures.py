@@ -68,7 +68,7 @@ def _parts(waits: Waits, rows: list[int]) -> str:
     if not waits.has_parts[rows].all():
         return f"{counted} are over, at {mean} on average. Their spans lack the parts of the wait."
     means = {name: float(np.mean(part[rows])) for name, part in waits.parts.items()}
-    return f"{counted} are over, at {mean} on average: {largest_parts(means, most=3)}."
+    return f"{counted} are over, at {mean} on average: {largest_parts(means, 3, waits.of)}."
 
 
 def _lost(verdict: Verdict) -> Iterator[str]:

@@ -1,14 +1,16 @@
 """Which causes explain enough of a group's wait to be findings."""
 
+import functools
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from firsttoken.report.figures import STREAMS
 from firsttoken.report.findings import causes
 from firsttoken.report.findings.causes import BUFFERED, PROVIDER
+from firsttoken.report.findings.timeouts import Timeout, best_timeout
 from firsttoken.report.findings.waits import FEWEST, Column, Waits, divide
 
 MEDIAN, SLOWEST_TENTH = "median", "slowest_tenth"
@@ -21,6 +23,7 @@ _HEAVY_TAIL = 3
 _ORDINARY_TAIL = 2
 # A process's first call loads the SDK, opens a connection, and may wait for a local model to load.
 _PAID_ONCE = ("sdk", "connect", "model_load")
+_NO_WAIT = (BUFFERED,)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,12 @@ class Finding:
     inferred: bool = False
     #: Other causes of the tail, whose time was taken out to measure this one.
     apart_from: tuple[str, ...] = ()
+    #: Where a cause of the median is a larger one of the tail, what it explains there.
+    tail_seconds: float | None = None
+
+    @functools.cached_property
+    def timeout(self) -> Timeout | None:
+        return best_timeout(self.waits.seconds) if self.cause == PROVIDER else None
 
     @property
     def example(self) -> tuple[str, str]:
@@ -46,19 +55,31 @@ class Finding:
 
 
 def find(groups: Collection[Waits]) -> list[Finding]:
-    """Those of turns first, and then the largest."""
-    found = [each for waits in groups if len(waits) >= FEWEST for each in _in_group(waits)]
-    return sorted(found, key=lambda each: (each.waits.of == STREAMS, -(each.seconds or 0)))
+    return [each for waits in groups if len(waits) >= FEWEST for each in _in_group(waits)]
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """What slows most requests, the tail, and the rest. In each, turns and the largest lead."""
+
+    def place(finding: Finding) -> tuple[bool, bool, bool, float, float]:
+        is_of_streams, seconds = finding.waits.of == STREAMS, finding.seconds or 0
+        is_of_tail = finding.basis == SLOWEST_TENTH
+        return finding.cause in _NO_WAIT, is_of_tail, is_of_streams, -seconds, -finding.share
+
+    return sorted(findings, key=place)
 
 
 def _in_group(waits: Waits) -> Iterator[Finding]:
     parts, inferred = causes.split(waits)
     typical = divide(waits.seconds, parts, 50)
-    found = list(_of_median(waits, parts, typical, inferred))
+    found = {each.cause: each for each in _of_median(waits, parts, typical, inferred)}
     if len(waits) >= FEWEST_FOR_A_TAIL:
-        found += _Tail(waits, parts, typical, inferred).findings()
-    # A cause that explains both is told once, by what it explains more of.
-    yield from {each.cause: each for each in sorted(found, key=lambda f: f.seconds or 0)}.values()
+        for of_tail in _Tail(waits, parts, typical, inferred).findings():
+            # A cause of both is told once, as one of the median, since most requests feel that.
+            told = found.setdefault(of_tail.cause, of_tail)
+            if (of_tail.seconds or 0) > (told.seconds or 0):
+                found[told.cause] = replace(told, tail_seconds=of_tail.seconds)
+    yield from found.values()
     if waits.of == STREAMS:
         buffered = np.flatnonzero(waits.told[BUFFERED] > 0)
         if (share := len(buffered) / len(waits)) >= LEAST_SHARE:

@@ -5,10 +5,12 @@ import re
 
 import numpy as np
 
-from firsttoken.report.figures import STREAMS, duration, group_name, percent
+from firsttoken.report.figures import STREAMS, duration, group_name, listed, percent
 from firsttoken.report.findings.causes import BUFFERED, CACHE_MISS, PROMPT_LENGTH, PROVIDER, RETRIES
 from firsttoken.report.findings.rules import MEDIAN, Finding
+from firsttoken.report.findings.timeouts import Timeout
 from firsttoken.report.findings.waits import Column, Waits
+from firsttoken.report.model import streams_needed
 
 # Each completes "... of that is", or for an inferred cause "... of that goes with".
 _NAMES = {
@@ -44,8 +46,7 @@ _ADVICE = {
     "model_load": "Keep the model loaded: on Ollama, raise `OLLAMA_KEEP_ALIVE` and "
     "`OLLAMA_MAX_LOADED_MODELS`.",
     "provider_queue": "Add replicas or a priority tier, or send fewer requests at once.",
-    PROVIDER: "Send the provider the example's request id. A timeout with a fallback to another "
-    "model or region cuts the tail off.",
+    PROVIDER: "Send the provider the example's request id.",
     BUFFERED: "Turn off buffering and compression in any proxy or gateway before the provider, "
     "such as nginx's `proxy_buffering`, or make its content filter asynchronous.",
     "turn_program": "Run searches and tools side by side, or cache them. With a span around each, "
@@ -75,8 +76,8 @@ def evidence(finding: Finding) -> str:
         until = until or f" for its first {'token' if waits.of == STREAMS else 'word'}"
         opening = f"The median {waits.of[:-1]}{_of(waits)} waits {whole}{until}."
     else:
-        others = " and ".join(f"`{cause}`" for cause in finding.apart_from)
-        the = f"Apart from {others}, the" if others else "The"
+        others = [_NAMES[cause] for cause in finding.apart_from]
+        the = f"Apart from {listed(others)}, the" if others else "The"
         opening = (
             f"{the} slowest tenth of the {waits.of}{_of(waits)} wait {whole} longer{until} than "
             "the median."
@@ -86,6 +87,8 @@ def evidence(finding: Finding) -> str:
         opening,
         f"{duration(finding.seconds)} of that {verb} {_NAMES[finding.cause]},",
         f"in {count} {waits.of}.",
+        f"In the slowest tenth it adds {duration(finding.tail_seconds)} more."
+        * (finding.tail_seconds is not None),
         _detail(finding),
         "This is a correlation, not a measurement." * finding.inferred,
     ]
@@ -93,9 +96,42 @@ def evidence(finding: Finding) -> str:
 
 
 def advice(finding: Finding) -> str:
-    if finding.cause == RETRIES and next(iter(_reasons(finding)), None) == "429":
+    if _is_rate_limited(finding):
         return _RATE_LIMITED
+    if finding.timeout:
+        return f"{_timeout_advice(finding.timeout, len(finding.waits))} {_ADVICE[PROVIDER]}"
     return _ADVICE[finding.cause]
+
+
+def subject(finding: Finding) -> object:
+    """Findings of one cause are told together only if this is the same, as their remedy is then."""
+    return _is_rate_limited(finding)
+
+
+def _is_rate_limited(finding: Finding) -> bool:
+    return finding.cause == RETRIES and next(iter(_reasons(finding)), None) == "429"
+
+
+def _timeout_advice(timeout: Timeout, waits: int) -> str:
+    def change(figure: str) -> str:
+        return f"from {duration(timeout.before[figure])} to {duration(timeout.after[figure])}"
+
+    seconds, retried = duration(timeout.seconds), percent(timeout.retried)
+    outcome = f"if a second try is independent of the first, p99 would go {change('p99')}"
+    if timeout.cuts not in (None, "p99"):
+        outcome += f", and {'the mean' if timeout.cuts == 'mean' else timeout.cuts} "
+        outcome += change(timeout.cuts)
+    if waits < streams_needed(99):
+        outcome += f" (a rough figure, from {waits:,} streams)"
+    if timeout.cuts is None:
+        return (
+            f"A first-token timeout would not help: one of {seconds} would retry {retried} of the "
+            f"calls and, {outcome}. Try another model or region."
+        )
+    return (
+        f"Set a first-token timeout of {seconds}, and then try once more. That would retry "
+        f"{retried} of the calls and, {outcome}."
+    )
 
 
 def _of(waits: Waits) -> str:
