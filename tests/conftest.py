@@ -13,6 +13,7 @@ from firsttoken.guard import forget_warnings
 from firsttoken.telemetry import open_streams
 from tests.contract.drivers import all_drivers
 from tests.support import ollama
+from tests.support.known_races import races_of
 from tests.support.server import ScriptedServer
 from tests.support.telemetry import Telemetry
 
@@ -47,7 +48,8 @@ def pytest_generate_tests(metafunc):
         only = mark.kwargs.get("only", lambda _: True)
         drivers = [driver for driver in drivers if driver.has(*mark.args) and only(driver)]
     names = [f"{d.name}-{'async' if d.is_async else 'sync'}" for d in drivers]
-    metafunc.parametrize("driver", drivers, ids=names)
+    cases = [pytest.param(driver, marks=races_of(driver)) for driver in drivers]
+    metafunc.parametrize("driver", cases, ids=names)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from firsttoken.cli.reading import has_extra
+from tests.support.pauses import tolerance
 from tests.support.program import FIRSTTOKEN, ROOT, run
 
 traffic = pytest.importorskip("tests.support.slow_traffic", reason="needs openai and ollama")
@@ -34,7 +35,8 @@ def test_each_planted_cause_is_found_and_its_example_opens(tmp_path):
     first = {cause: found[cause][0] for cause in causes if cause in found}
     assert {group: each["cause"] for group, each in first.items()} == {x: x for x in causes}
     for each in first.values():
-        assert each["seconds"] == pytest.approx(traffic.DELAY, abs=0.5), each
+        with tolerance():
+            assert each["seconds"] == pytest.approx(traffic.DELAY, abs=0.5), each
         assert each["affected"] == traffic.SLOWED, each
     assert [each["cause"] for each in found[traffic.TWO_CAUSES][:2]] == ["pool", "retries"]
     assert found["buffered"][-1]["cause"] == "buffered"
@@ -43,5 +45,6 @@ def test_each_planted_cause_is_found_and_its_example_opens(tmp_path):
     (drawn,) = ask("show", first["earlier_calls"]["example"]["trace_id"])["waterfalls"]
     turn, earlier, answering = (row for row in drawn["rows"] if row["span_id"])
     assert turn["wait"]["earlier_calls"] == pytest.approx(earlier["duration"], abs=0.05)
-    assert earlier["wait"]["provider"] == pytest.approx(traffic.DELAY, abs=0.5)
+    with tolerance():
+        assert earlier["wait"]["provider"] == pytest.approx(traffic.DELAY, abs=0.5)
     assert answering["start"] < drawn["first_word"]

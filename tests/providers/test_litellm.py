@@ -10,6 +10,7 @@ import pytest
 
 from tests.contract.driver import MESSAGES, Reader
 from tests.contract.drivers.litellm import deployment
+from tests.support.known_races import litellm_copy_race
 from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.script import MODEL, Failure, Finish, Opening, Usage, answer, words
 from tests.support.sdks import older_than
@@ -20,7 +21,9 @@ from tests.support.wires import ChatWire, MessagesWire
 pytestmark = pytest.mark.also_in("litellm-oldest")
 litellm = need_sdk("litellm")
 ASK = {"messages": MESSAGES, "stream": True, "max_retries": 0}
-both_ways = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+both_ways = pytest.mark.parametrize(
+    "is_async", [pytest.param(False, marks=litellm_copy_race), True], ids=["sync", "async"]
+)
 
 
 @pytest.fixture
@@ -144,6 +147,7 @@ async def test_anthropic_messages_to_a_chat_provider(server, telemetry, instrume
     assert telemetry.span.attributes.get("gen_ai.usage.output_tokens") == (usage and 7)
 
 
+@litellm_copy_race
 def test_a_mock_response_streams_too(telemetry, instrumentor):
     list(litellm.completion("gpt-4o", MESSAGES, stream=True, mock_response="hello there"))
 

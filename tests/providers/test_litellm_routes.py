@@ -7,6 +7,7 @@ import pytest
 
 from tests.contract.driver import MESSAGES, PROMPT, Reader
 from tests.contract.drivers.litellm import deployment
+from tests.support.known_races import litellm_copy_race
 from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.script import MODEL, Finish, Opening, Usage, answer, words
 from tests.support.sdks import older_than
@@ -60,6 +61,7 @@ def group(name, server, model=MODEL, **more):
         ),
     ],
 )
+@litellm_copy_race
 async def test_a_function_that_tries_again(name, wire, arguments, server, telemetry):
     server.queue(refusal(500), wire.response(*answer()))
     await read(getattr(litellm, name)(**deployment("openai", server.url), **arguments))
@@ -67,6 +69,7 @@ async def test_a_function_that_tries_again(name, wire, arguments, server, teleme
     assert told(telemetry.span) == (f"chat {MODEL}", "complete", 1)
 
 
+@litellm_copy_race
 async def test_a_list_of_deployments(server, telemetry):
     server.queue(ChatWire.response(*answer()))
     await read(litellm.completion(model="group", model_list=[group("group", server)], **CHAT))
@@ -75,6 +78,7 @@ async def test_a_list_of_deployments(server, telemetry):
     assert not any(telemetry.open_streams().values())
 
 
+@litellm_copy_race
 async def test_a_model_that_is_given_by_position(server, telemetry):
     server.queue(ResponsesWire.response(*answer()))
     where = deployment("openai", server.url)

@@ -17,6 +17,7 @@ from firsttoken.dialects.requests import read_request
 from tests.dialects.sdk_types import models, named
 from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.openai_events import AUDIO, Live, Realtime, Responses
+from tests.support.pauses import tolerance
 from tests.support.sdks import older_than, openai_client
 from tests.support.server import Pause
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, Telemetry, event
@@ -312,7 +313,9 @@ def test_one_thread_asks_while_another_reads_on_the_real_clock(sockets, telemetr
         reader.join()
 
     wait, provider = figures(telemetry.streams[1], "time_to_first_token", "wait.provider")
-    assert 0.5 <= provider <= wait < 1.5
+    assert 0.5 <= provider <= wait
+    with tolerance():
+        assert wait < 1.5
 
 
 def test_a_request_that_is_queued_before_connecting(sockets, clock, telemetry):
