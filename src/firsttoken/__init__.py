@@ -3,7 +3,6 @@
 The names here and in `firsttoken.semconv` are the public interface. Every other module is private.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -45,48 +44,67 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Loaded on first use, so that a program pays only for what it touches.
-_MODULE_OF = {
-    "ASGITurnMiddleware": "turns.explicit",
-    "AiohttpInstrumentor": "providers.instrumentors",
-    "AnthropicInstrumentor": "providers.instrumentors",
-    "BedrockInstrumentor": "providers.instrumentors",
-    "CohereInstrumentor": "providers.instrumentors",
-    "Generation": "by_hand.generations",
-    "GoogleGenAIInstrumentor": "providers.instrumentors",
-    "GroqInstrumentor": "providers.instrumentors",
-    "HttpxInstrumentor": "providers.instrumentors",
-    "LiteLLMInstrumentor": "providers.instrumentors",
-    "MistralInstrumentor": "providers.instrumentors",
-    "OllamaInstrumentor": "providers.instrumentors",
-    "OpenAIInstrumentor": "providers.instrumentors",
-    "RequestsInstrumentor": "providers.instrumentors",
-    "TransformersInstrumentor": "providers.instrumentors",
-    "TurnInstrumentor": "providers.instrumentors",
-    "Urllib3Instrumentor": "providers.instrumentors",
-    "WSGITurnMiddleware": "turns.explicit",
-    "WatsonxInstrumentor": "providers.instrumentors",
-    "add_chunk_received_event": "by_hand.events",
-    "add_first_token_event": "by_hand.events",
-    "add_stream_complete_event": "by_hand.events",
-    "labels": "turns.label_blocks",
-    "observe": "by_hand.observe",
-    "record_first_word": "turns.explicit",
-    "start_as_current_generation": "by_hand.generations",
-    "start_generation": "by_hand.generations",
-    "start_turn": "turns.explicit",
-}
-
-__all__ = [*_MODULE_OF, "semconv"]  # noqa: PLE0604
+__all__ = [
+    "ASGITurnMiddleware",
+    "AiohttpInstrumentor",
+    "AnthropicInstrumentor",
+    "BedrockInstrumentor",
+    "CohereInstrumentor",
+    "Generation",
+    "GoogleGenAIInstrumentor",
+    "GroqInstrumentor",
+    "HttpxInstrumentor",
+    "LiteLLMInstrumentor",
+    "MistralInstrumentor",
+    "OllamaInstrumentor",
+    "OpenAIInstrumentor",
+    "RequestsInstrumentor",
+    "TransformersInstrumentor",
+    "TurnInstrumentor",
+    "Urllib3Instrumentor",
+    "WSGITurnMiddleware",
+    "WatsonxInstrumentor",
+    "add_chunk_received_event",
+    "add_first_token_event",
+    "add_stream_complete_event",
+    "labels",
+    "observe",
+    "record_first_word",
+    "semconv",
+    "start_as_current_generation",
+    "start_generation",
+    "start_turn",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "semconv":
-        return import_module(f"{__name__}.semconv")
-    if name not in _MODULE_OF:
+    """Loads a name on first use, so that a program pays only for what it touches."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    if name == "semconv":
+        import firsttoken.semconv
+
+        return firsttoken.semconv
+    value = globals()[name] = getattr(_module_with(name), name)
     return value
+
+
+def _module_with(name: str) -> object:
+    if name.endswith("Instrumentor"):
+        from firsttoken.providers import instrumentors
+
+        return instrumentors
+    if name == "labels":
+        from firsttoken.turns import label_blocks
+
+        return label_blocks
+    if name in ("ASGITurnMiddleware", "WSGITurnMiddleware", "record_first_word", "start_turn"):
+        from firsttoken.turns import explicit
+
+        return explicit
+    from firsttoken.by_hand import events, generations, observe
+
+    return next(module for module in (events, generations, observe) if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from firsttoken.dialects.chat_variants import read_groq_chunk, read_mistral_event
 from firsttoken.dialects.cohere import read_cohere_request, read_v1_event, read_v2_event
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
-from firsttoken.dialects.groq import read_groq_chunk
-from firsttoken.dialects.mistral import read_mistral_event
 from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
 from firsttoken.dialects.watsonx import (
     GenerationReply,

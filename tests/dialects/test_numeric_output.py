@@ -78,7 +78,8 @@ def read(dialect, event):
         return read_realtime_event(event, Reply())
     if dialect == "watsonx":
         return read_generation_chunk(event, GenerationReply())
-    return DIALECTS[dialect].read(event, DIALECTS[dialect].new_reply(1))
+    (found,) = (each for each in DIALECTS if each.name == dialect)
+    return found.read(event, found.new_reply(1))
 
 
 @pytest.mark.parametrize(("dialect", "event", "kind"), EVENTS)
@@ -91,4 +92,4 @@ def test_a_number_is_output_and_null_or_false_is_not(dialect, event, kind):
 
 @pytest.mark.parametrize(("dialect", "event"), [LEGACY, GENERATE])
 def test_a_stream_that_opens_with_a_number_is_recognised(dialect, event):
-    assert dialect_of_event(with_token(event, 0)) is DIALECTS[dialect]
+    assert dialect_of_event(with_token(event, 0)).name == dialect

@@ -10,11 +10,11 @@ import pytest
 
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.bedrock_converse import read_converse_event
+from firsttoken.dialects.chat_variants import read_groq_chunk
 from firsttoken.dialects.cohere import read_v1_event, read_v2_event
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk
 from firsttoken.dialects.gemini_interactions import InteractionReply, read_interaction_event
 from firsttoken.dialects.gemini_live import read_live_output
-from firsttoken.dialects.groq import read_groq_chunk
 from firsttoken.dialects.ollama import read_ollama_chunk
 from firsttoken.dialects.openai_media import read_image_event, read_transcription_event
 from firsttoken.dialects.openai_realtime import read_realtime_event

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from firsttoken import semconv
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import (
     Fields,
     best_count,
@@ -175,3 +176,18 @@ def _read_input_usage(usage: Fields, reply: Reply) -> None:
 
 def _cached(reply: Reply) -> int:
     return (reply.cache_read_tokens or 0) + (reply.cache_write_tokens or 0)
+
+
+def _opens_stream(event: Fields) -> bool:
+    return event.get("type") == "message_start" and "content" in fields(event.get("message"))
+
+
+MESSAGES = Dialect(
+    name="messages",
+    operation="chat",
+    provider="anthropic",
+    paths=("/v1/messages", ":streamRawPredict"),
+    read=read_messages_event,
+    opens_with=_opens_stream,
+    telling_words=("message_start",),
+)

@@ -10,6 +10,7 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.bedrock_converse import read_converse_event, read_input_usage
+from firsttoken.dialects.dialect import END_MARKER
 from firsttoken.dialects.fields import Fields, best_count, count, fields, items, label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.dialects.server_account import MILLISECONDS, note_time
@@ -33,7 +34,7 @@ class InvokeReply(Reply):
 
 def read_invoke_event(event: Any, reply: Any) -> ChunkOutput:
     payload = fields(event.get("chunk")).get("bytes")
-    if not payload or payload.strip(b'" \r\n') == b"[DONE]":
+    if not payload or payload.strip(b'" \r\n') == END_MARKER:
         reply.finished = reply.finished or bool(payload)
         return None
     chunk = fields(json.loads(payload))

@@ -1,11 +1,13 @@
 """Cohere's streams: chat in version 2 of its API, and chat and generate in version 1."""
 
+import dataclasses
 from typing import Any
 
 from firsttoken import semconv
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
+from firsttoken.dialects.outputs import whole_tool_call
 from firsttoken.dialects.requests import read_request
-from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import PROGRESS, ChunkOutput, Output, merge_outputs, of_choice
 
@@ -91,3 +93,34 @@ def _read_end(reason: Any, usage: Fields, reply: Reply) -> None:
 def _whole(value: Any) -> int | None:
     """The SDK gives counts as floats."""
     return count(int(value) if type(value) is float and value.is_integer() else value)
+
+
+def _opens_v1(event: Fields) -> bool:
+    return "is_finished" in event and event.get("event_type") in ("stream-start", "text-generation")
+
+
+CHAT_V2 = Dialect(
+    name="cohere-v2",
+    operation="chat",
+    provider="cohere",
+    paths=("/v2/chat",),
+    read=read_v2_event,
+    opens_with=lambda event: event.get("type") == "message-start" and "delta" in event,
+    telling_words=("message-start",),
+    read_request=lambda operation, _, body: read_cohere_request(operation, body),
+)
+CHAT_V1 = dataclasses.replace(
+    CHAT_V2,
+    name="cohere-chat",
+    paths=("/v1/chat",),
+    read=read_v1_event,
+    opens_with=lambda event: _opens_v1(event) and "generation_id" in event,
+    telling_words=("is_finished",),
+)
+GENERATE = dataclasses.replace(
+    CHAT_V1,
+    name="cohere-generate",
+    operation="text_completion",
+    paths=("/v1/generate",),
+    opens_with=lambda event: _opens_v1(event) and "generation_id" not in event,
+)

@@ -1,13 +1,15 @@
-"""Google's `streamGenerateContent`, on the Gemini API and on Vertex AI, as its SDK names things."""
+"""Google's `streamGenerateContent`, on the Gemini API and on Vertex AI."""
 
+import functools
+import re
 from typing import Any
 
 from firsttoken import semconv
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
+from firsttoken.dialects.outputs import RunningReply, whole_tool_call
 from firsttoken.dialects.requests import read_request
-from firsttoken.dialects.running_totals import RunningReply
 from firsttoken.dialects.server_account import note_tier
-from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import (
     PROGRESS,
@@ -29,6 +31,7 @@ _SETTING_OF_KEY = {
     "candidateCount": "n",
     "candidate_count": "n",
 }
+_CAPITAL = re.compile("[A-Z]")
 
 
 def read_gemini_request(provider: str, model: Any, config: Any, prompt: Any = None) -> Request:
@@ -124,3 +127,54 @@ def _read_function_call(function: Fields, reply: GeminiReply) -> Output | None:
         return whole
     strings = "".join(text(fields(piece).get("string_value")) for piece in pieces)
     return Output(semconv.KIND_TOOL_CALL, (whole.text if whole else "") + strings)
+
+
+# On the wire, names are in camel case. The readers above have them as Google's SDK does.
+
+
+@functools.lru_cache(maxsize=256)
+def _snake_case(name: str) -> str:
+    return _CAPITAL.sub(lambda capital: f"_{capital[0].lower()}", name)
+
+
+def _as_the_sdk_names_it(value: Any) -> Any:
+    if type(value) is list:
+        return [_as_the_sdk_names_it(each) for each in value]
+    if type(value) is not dict:
+        return value
+    return {
+        # A tool's arguments are the model's own words.
+        _snake_case(name): each if name == "args" else _as_the_sdk_names_it(each)
+        for name, each in value.items()
+    }
+
+
+def _read_wire_event(event: Any, reply: Reply) -> ChunkOutput:
+    if error := fields(event).get("error"):
+        reply.fail(fields(error).get("status"), fields(error).get("code"))
+    return read_gemini_chunk(_as_the_sdk_names_it(event), reply)
+
+
+def read_gemini_body(operation: str, provider: str, body: Fields) -> Request:
+    config = body.get("generationConfig") or body.get("generation_config")
+    return read_gemini_request(provider, body.get("model"), config, body)
+
+
+def _opens_stream(event: Fields) -> object:
+    candidate = fields(next(iter(items(event.get("candidates"))), None))
+    has_answer = "parts" in fields(candidate.get("content")) or "finishReason" in candidate
+    return has_answer or event.keys() & {"usageMetadata", "promptFeedback"}
+
+
+GEMINI = Dialect(
+    name="gemini",
+    operation="generate_content",
+    provider="gcp.gemini",
+    paths=(":streamGenerateContent",),
+    read=_read_wire_event,
+    opens_with=_opens_stream,
+    telling_words=("candidates", "usageMetadata", "promptFeedback"),
+    read_request=read_gemini_body,
+    new_reply=GeminiReply,
+    streams_by_default=True,
+)

@@ -4,9 +4,9 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.dialects.fields import Fields, count, fields, items, note_names, real_label, text
+from firsttoken.dialects.outputs import whole_tool_call
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.server_account import note_tier
-from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import PROGRESS, TOOL_RUNNING, ChunkOutput, Output, merge_outputs
 

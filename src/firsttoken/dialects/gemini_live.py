@@ -5,7 +5,7 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.conversations import Conversation, Moment, Response, Socket
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
-from firsttoken.dialects.tool_calls import whole_tool_call
+from firsttoken.dialects.outputs import whole_tool_call
 from firsttoken.facts import Reply
 from firsttoken.timing.output import (
     PROGRESS,

@@ -1,12 +1,23 @@
 """Ollama's own API: chat and generate."""
 
+import dataclasses
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
+from firsttoken.dialects.dialect import Dialect
+from firsttoken.dialects.fields import (
+    Fields,
+    count,
+    fields,
+    is_text,
+    items,
+    label,
+    real_label,
+    text,
+)
+from firsttoken.dialects.outputs import whole_tool_call
 from firsttoken.dialects.requests import read_request
 from firsttoken.dialects.server_account import NANOSECONDS, note_time
-from firsttoken.dialects.tool_calls import whole_tool_call
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import PROGRESS, ChunkOutput, Output, merge_outputs
 
@@ -56,3 +67,35 @@ def _read_end(top: Fields, reply: Reply) -> None:
     reply.output_tokens = count(top.get("eval_count"))
     note_time(reply, semconv.SERVER_LOAD_TIME, top.get("load_duration"), NANOSECONDS)
     note_time(reply, semconv.SERVER_PREFILL_TIME, top.get("prompt_eval_duration"), NANOSECONDS)
+
+
+def _read_wire_event(event: Any, reply: Reply) -> ChunkOutput:
+    """The SDK raises an error that comes in the stream, so only the wire has it as an event."""
+    if fields(event).get("error"):
+        reply.fail()
+    return read_ollama_chunk(event, reply)
+
+
+def _is_chunk(event: Fields) -> bool:
+    return isinstance(event.get("done"), bool) and "model" in event
+
+
+CHAT = Dialect(
+    name="ollama-chat",
+    operation="chat",
+    provider="ollama",
+    paths=("/api/chat",),
+    read=_read_wire_event,
+    opens_with=lambda event: _is_chunk(event) and isinstance(event.get("message"), dict),
+    telling_words=("done",),
+    read_request=lambda operation, _, body: read_ollama_request(operation, body, None),
+    streams_by_default=True,
+    needs_model=True,
+)
+GENERATE = dataclasses.replace(
+    CHAT,
+    name="ollama-generate",
+    operation="text_completion",
+    paths=("/api/generate",),
+    opens_with=lambda event: _is_chunk(event) and is_text(event.get("response")),
+)

@@ -5,18 +5,21 @@ from itertools import compress
 from typing import Any
 
 from firsttoken import semconv
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import (
     Fields,
     best_count,
     count,
     fields,
+    is_text,
     items,
     label,
     note_names,
     text,
 )
+from firsttoken.dialects.requests import count_prompts, read_request
 from firsttoken.dialects.server_account import ACCOUNT_FIELDS, note_tier, read_chat_account
-from firsttoken.facts import Reply, is_giving_up
+from firsttoken.facts import Reply, Request, is_giving_up
 from firsttoken.timing.output import (
     PROGRESS,
     ChunkOutput,
@@ -253,3 +256,48 @@ def _read_rest(delta: Fields, reply: Reply) -> Iterator[Output]:
         yield Output(semconv.KIND_AUDIO, text(audio.get("transcript")))
     if items(delta.get("images")):
         yield Output(semconv.KIND_IMAGE)
+
+
+def _opens_chat(event: Fields) -> object:
+    choices, kind = items(event.get("choices")), event.get("object")
+    if choices and isinstance(fields(choices[0]).get("delta"), dict) and kind != "text_completion":
+        return True
+    # Azure opens both APIs alike, with an event that has no choice and no kind.
+    is_chunk = kind == "chat.completion.chunk" or "prompt_filter_results" in event
+    return is_chunk and (choices or kind) and not _opens_completion(event)
+
+
+def _opens_completion(event: Fields) -> bool:
+    first = fields(next(iter(items(event.get("choices"))), None))
+    return is_text(first.get("text")) and ("index" in first or "finish_reason" in first)
+
+
+def _read_completion_request(operation: str, provider: str, body: Fields) -> Request:
+    request = read_request(operation, provider, body)
+    request.choices *= count_prompts(body)
+    return request
+
+
+CHAT = Dialect(
+    name="chat",
+    operation="chat",
+    provider="openai",
+    paths=("/chat/completions",),
+    read=read_chat_chunk,
+    opens_with=_opens_chat,
+    telling_words=("choices", "chat.completion", "prompt_filter_results"),
+    has_end_marker=True,
+    allows_bare_json=False,
+)
+COMPLETIONS = Dialect(
+    name="completions",
+    operation="text_completion",
+    provider="openai",
+    paths=("/completions",),
+    read=read_any_chunk,
+    opens_with=_opens_completion,
+    telling_words=("choices",),
+    read_request=_read_completion_request,
+    has_end_marker=True,
+    allows_bare_json=False,
+)

@@ -7,10 +7,16 @@ has its place on the session's own timeline, in milliseconds.
 from collections import deque
 
 from firsttoken import semconv
-from firsttoken.dialects.conversations import Conversation, Moment, Response, Socket
+from firsttoken.dialects.conversations import (
+    Asked,
+    Conversation,
+    Moment,
+    Response,
+    Socket,
+    WaitingRequests,
+)
 from firsttoken.dialects.fields import Fields, count, fields, label, real_label, text
 from firsttoken.dialects.openai_responses_socket import pass_event
-from firsttoken.dialects.waiting_requests import Asked, WaitingRequests
 from firsttoken.timing.output import Output
 
 # The SDK's own transcript grouper divides turns by these two.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.endpoints import Endpoint
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import Fields, count, fields, text
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.facts import Reply
@@ -77,7 +77,18 @@ def _read_ending(event: Fields, is_last: bool, reply: Reply) -> None:
         reply.output_tokens = count(usage.get("output_tokens"))
 
 
-TRANSCRIPTIONS = Endpoint(
-    "post", "/audio/transcriptions", OPERATION, read_transcription_event, True
+TRANSCRIPTIONS = Dialect(
+    name="transcriptions",
+    operation=OPERATION,
+    provider="openai",
+    paths=("/audio/transcriptions",),
+    read=read_transcription_event,
+    has_end_marker=True,
 )
-IMAGES = Endpoint("post", "/images/(generations|edits)", OPERATION, read_image_event)
+IMAGES = Dialect(
+    name="images",
+    operation=OPERATION,
+    provider="openai",
+    paths=("/images/generations", "/images/edits"),
+    read=read_image_event,
+)

@@ -1,10 +1,16 @@
 """OpenAI's Realtime API, with the names of its beta too."""
 
 from firsttoken import semconv
-from firsttoken.dialects.conversations import Conversation, Moment, Response, Socket
+from firsttoken.dialects.conversations import (
+    Asked,
+    Conversation,
+    Moment,
+    Response,
+    Socket,
+    WaitingRequests,
+)
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
 from firsttoken.dialects.openai_responses import read_responses_event
-from firsttoken.dialects.waiting_requests import Asked, WaitingRequests
 from firsttoken.facts import Reply
 from firsttoken.timing.output import ChunkOutput, Output
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from firsttoken import semconv
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import (
     Fields,
     count,
@@ -154,3 +155,21 @@ def _read_response(name: str, response: Fields, reply: Reply) -> None:
     reply.reasoning_tokens = count(
         fields(usage.get("output_tokens_details")).get("reasoning_tokens")
     )
+
+
+def _opens_stream(event: Fields) -> object:
+    is_named = text(event.get("type")).startswith("response.")
+    return is_named and event.keys() & {"response", "output_index", "item_id"}
+
+
+RESPONSES = Dialect(
+    name="responses",
+    operation="chat",
+    provider="openai",
+    paths=("/responses",),
+    read=read_responses_event,
+    opens_with=_opens_stream,
+    telling_words=("response.",),
+    is_resumable=True,
+    allows_bare_json=False,
+)

@@ -1,120 +1,65 @@
-"""The dialects as they are on the wire, with no SDK in between, and which one an event is in."""
+"""Which dialect a request or an event is in, where no SDK says so."""
 
-import functools
 import json
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
-from firsttoken.dialects.anthropic_messages import read_messages_event
-from firsttoken.dialects.cohere import read_cohere_request, read_v1_event, read_v2_event
-from firsttoken.dialects.fields import Fields, fields, is_text, items, text
-from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
-from firsttoken.dialects.groq import read_groq_chunk
-from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
-from firsttoken.dialects.openai_chat import read_any_chunk
-from firsttoken.dialects.openai_responses import read_responses_event
-from firsttoken.dialects.requests import count_prompts, provider_of_host, read_request, server_of
-from firsttoken.facts import Reply, Request
-from firsttoken.timing.output import ChunkOutput, Reader
+from firsttoken.dialects import cohere, ollama
+from firsttoken.dialects.anthropic_messages import MESSAGES
+from firsttoken.dialects.chat_variants import GROQ_CHAT
+from firsttoken.dialects.dialect import Dialect
+from firsttoken.dialects.fields import Fields
+from firsttoken.dialects.gemini import GEMINI
+from firsttoken.dialects.openai_chat import COMPLETIONS
+from firsttoken.dialects.openai_responses import RESPONSES
+from firsttoken.dialects.requests import provider_of_host, server_of
+from firsttoken.facts import Request
 
-# Parsing a longer request would hold the program up for more than a moment.
-_MOST_REQUEST_BYTES = 32 * 2**20
-_MODEL_IN_PATH = re.compile(r"/models/([^/:]+):stream\w+$")
-_CAPITAL = re.compile("[A-Z]")
-#: Each event that `dialect_of_event` knows has one of these in its bytes, and so has JSON-RPC's.
-#: Any other event need not be parsed.
-TELLING_WORDS = re.compile(
-    rb'"(?:choices|chat\.completion|response\.|message[-_]start|is_finished|candidates'
-    rb"|usageMetadata|promptFeedback|prompt_filter_results|done|jsonrpc)"
+#: The first that fits counts. Groq's chat is OpenAI's, with a reader that knows some more fields.
+DIALECTS = (
+    *(GROQ_CHAT, COMPLETIONS, RESPONSES, MESSAGES),
+    *(cohere.CHAT_V2, cohere.CHAT_V1, cohere.GENERATE, GEMINI, ollama.CHAT, ollama.GENERATE),
 )
 
-
-class Dialect(NamedTuple):
-    operation: str
-    #: The provider to name unless the host tells another.
-    provider: str
-    read: Reader
-    new_reply: Callable[[int], Reply] = Reply
-
-
-@functools.lru_cache(maxsize=256)
-def _snake_case(name: str) -> str:
-    return _CAPITAL.sub(lambda capital: f"_{capital[0].lower()}", name)
-
-
-def _as_googles_sdk_names_it(value: Any) -> Any:
-    if type(value) is list:
-        return [_as_googles_sdk_names_it(each) for each in value]
-    if type(value) is not dict:
-        return value
-    return {
-        # A tool's arguments are the model's own words.
-        _snake_case(name): each if name == "args" else _as_googles_sdk_names_it(each)
-        for name, each in value.items()
-    }
+_PATHS = tuple(path for each in DIALECTS for path in each.paths)
+_PATHS_THAT_STREAM = tuple(p for each in DIALECTS if each.streams_by_default for p in each.paths)
+# An event of JSON-RPC tells that the stream is no model's.
+_WORDS = dict.fromkeys([*(word for each in DIALECTS for word in each.telling_words), "jsonrpc"])
+#: An event whose bytes have none of these tells nothing, and need not be parsed.
+TELLING_WORDS = re.compile(f'"(?:{"|".join(map(re.escape, _WORDS))})'.encode())
+# Inside a JSON string, the quotes would be escaped. An inner object may have such a field too.
+_STREAM_FLAG = re.compile(rb'"stream"\s*:\s*(true|false)')
+_STREAM_FLAG_IN_TEXT = re.compile(_STREAM_FLAG.pattern.decode())
+_MODEL_IN_PATH = re.compile(r"/models/([^/:]+):stream\w+$")
+# Parsing a longer request would hold the program up for more than a moment.
+_MOST_REQUEST_BYTES = 32 * 2**20
 
 
-def _read_gemini(event: Any, reply: Reply) -> ChunkOutput:
-    if error := fields(event).get("error"):
-        reply.fail(fields(error).get("status"), fields(error).get("code"))
-    return read_gemini_chunk(_as_googles_sdk_names_it(event), reply)
+def dialect_asked_for(url: str, body: object) -> Dialect | None:
+    """The dialect of a POST that may ask for a stream. Every POST passes this, unparsed."""
+    path = url.partition("?")[0]
+    if not path.endswith(_PATHS) or not isinstance(body, (dict, bytes, bytearray, str)):
+        return None
+    flag = stream_flag(body)
+    if not flag and not path.endswith(_PATHS_THAT_STREAM):
+        return None  # The usual call that does not stream
+    dialect = next(each for each in DIALECTS if path.endswith(each.paths))
+    return dialect if dialect.is_stream_asked_by(flag) else None
 
 
-def _read_ollama(event: Any, reply: Reply) -> ChunkOutput:
-    if fields(event).get("error"):
-        reply.fail()
-    return read_ollama_chunk(event, reply)
-
-
-DIALECTS = {
-    # Groq's reader is OpenAI's, and knows some more fields.
-    "chat": Dialect("chat", "openai", read_groq_chunk),
-    "completions": Dialect("text_completion", "openai", read_any_chunk),
-    "responses": Dialect("chat", "openai", read_responses_event),
-    "messages": Dialect("chat", "anthropic", read_messages_event),
-    "gemini": Dialect("generate_content", "gcp.gemini", _read_gemini, GeminiReply),
-    "ollama-chat": Dialect("chat", "ollama", _read_ollama),
-    "ollama-generate": Dialect("text_completion", "ollama", _read_ollama),
-    "cohere-v2": Dialect("chat", "cohere", read_v2_event),
-    "cohere-chat": Dialect("chat", "cohere", read_v1_event),
-    "cohere-generate": Dialect("text_completion", "cohere", read_v1_event),
-}
+def stream_flag(body: object) -> object:
+    """What a request's `stream` field seems to be, without parsing the body."""
+    if isinstance(body, (bytes, bytearray)):
+        return b"true" in flags if (flags := _STREAM_FLAG.findall(body)) else None
+    if isinstance(body, str):
+        return "true" in flags if (flags := _STREAM_FLAG_IN_TEXT.findall(body)) else None
+    return body.get("stream") if isinstance(body, dict) else None
 
 
 def dialect_of_event(event: Fields) -> Dialect | None:
-    """Judges by an event with which a stream can open. Other streams have a `type` too."""
-    return DIALECTS.get(_name_of_dialect(event))
-
-
-def _name_of_dialect(event: Fields) -> str:
-    kind = text(event.get("type"))
-    if choices := items(event.get("choices")):
-        first = fields(choices[0])
-        if isinstance(first.get("delta"), dict) and event.get("object") != "text_completion":
-            return "chat"
-        if is_text(first.get("text")) and ("index" in first or "finish_reason" in first):
-            return "completions"
-    if event.get("object") == "chat.completion.chunk" or "prompt_filter_results" in event:
-        return "chat" if choices or event.get("object") else ""  # Azure opens both APIs alike.
-    if kind.startswith("response.") and event.keys() & {"response", "output_index", "item_id"}:
-        return "responses"
-    if kind == "message_start" and "content" in fields(event.get("message")):
-        return "messages"
-    if kind == "message-start" and "delta" in event:
-        return "cohere-v2"
-    if "is_finished" in event and event.get("event_type") in ("stream-start", "text-generation"):
-        return "cohere-chat" if "generation_id" in event else "cohere-generate"
-    candidate = fields(next(iter(items(event.get("candidates"))), None))
-    if "parts" in fields(candidate.get("content")) or "finishReason" in candidate:
-        return "gemini"
-    if event.keys() & {"usageMetadata", "promptFeedback"}:
-        return "gemini"
-    if isinstance(event.get("done"), bool) and "model" in event:
-        if isinstance(event.get("message"), dict):
-            return "ollama-chat"
-        return "ollama-generate" if is_text(event.get("response")) else ""
-    return ""
+    for dialect in DIALECTS:
+        if dialect.opens_with(event):
+            return dialect
+    return None
 
 
 def parse_body(body: object) -> Fields:
@@ -128,19 +73,9 @@ def parse_body(body: object) -> Fields:
 
 
 def read_wire_request(dialect: Dialect, url: str, body: Fields) -> Request:
-    in_path = _MODEL_IN_PATH.search(url.partition("?")[0])
-    model = in_path[1] if in_path else body.get("model")
-    if dialect.read is _read_gemini:
-        config = body.get("generationConfig") or body.get("generation_config")
-        request = read_gemini_request(dialect.provider, model, config, body)
-    elif dialect.provider == "ollama":
-        request = read_ollama_request(dialect.operation, body, None)
-    elif dialect.provider == "cohere":
-        request = read_cohere_request(dialect.operation, body)
-    else:
-        request = read_request(dialect.operation, dialect.provider, {**body, "model": model})
-    if dialect.read is read_any_chunk:
-        request.choices *= count_prompts(body)
+    if in_path := _MODEL_IN_PATH.search(url.partition("?")[0]):
+        body = {**body, "model": in_path[1]}
+    request = dialect.read_request(dialect.operation, dialect.provider, body)
     request.host, request.port = server_of(url)
     request.provider = provider_of_host(request.host) or dialect.provider
     return request

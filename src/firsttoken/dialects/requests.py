@@ -141,3 +141,25 @@ def provider_of_class(client_class: type, providers: tuple[tuple[str, str], ...]
     """The provider paired with the first word that the name of the class or of a base holds."""
     names = " ".join(base.__name__ for base in client_class.__mro__)
     return next((provider for word, provider in providers if word in names), None)
+
+
+_PLAIN_OPERATIONS = {
+    "/chat/completions": "chat",
+    "/completions": "text_completion",
+    "/responses": "chat",
+    "/responses/compact": "chat",
+    "/v1/messages": "chat",
+    "/embeddings": "embeddings",
+    "/moderations": "moderation",
+    "/rerank": "rerank",
+    "/images/generations": "generate_content",
+    "/images/edits": "generate_content",
+    "/audio/speech": "generate_content",
+    "/audio/transcriptions": "generate_content",
+    "/audio/translations": "generate_content",
+}
+
+
+def plain_operation(path: str) -> str | None:
+    """The operation of a post that does not stream; None if it asks no model."""
+    return next((name for end, name in _PLAIN_OPERATIONS.items() if path.endswith(end)), None)

@@ -4,8 +4,8 @@ from typing import Any
 
 from firsttoken.dialects.fields import Fields, count, fields, is_text, items, real_label, text
 from firsttoken.dialects.openai_chat import read_any_chunk
+from firsttoken.dialects.outputs import RunningReply
 from firsttoken.dialects.requests import read_request
-from firsttoken.dialects.running_totals import RunningReply
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import ChunkOutput
 

@@ -13,8 +13,9 @@ from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.calls.endings import outcome_of
 from firsttoken.calls.event_loops import watch_event_loop
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import Fields
-from firsttoken.dialects.recognition import TELLING_WORDS, Dialect, dialect_of_event
+from firsttoken.dialects.recognition import TELLING_WORDS, dialect_of_event
 from firsttoken.dialects.requests import provider_of_host
 from firsttoken.facts import error_type_of
 from firsttoken.guard import guarded, raise_if_interruption, report_fault
@@ -166,7 +167,7 @@ class WatchedBody:
         dialect = dialect_of_event(event) if isinstance(event, dict) else None
         if dialect is not None and isinstance(self._splitter, ObjectSplitter):
             # A whole reply in one object can look like a chunk.
-            is_whole = dialect.provider == "openai" or (event.get("done") and self._call is None)
+            is_whole = not dialect.allows_bare_json or (event.get("done") and self._call is None)
             dialect = None if is_whole else dialect
         if dialect is not None:
             self._recognise(now, dialect)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from firsttoken.dialects.endpoints import MESSAGES
+from firsttoken.dialects.anthropic_messages import MESSAGES
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.stainless import joining_wrapper, stainless_hooks

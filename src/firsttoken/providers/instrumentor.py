@@ -31,8 +31,7 @@ class Instrumentor(BaseInstrumentor):
     #: The module whose import the instrumentor waits for, and any others that will do.
     _module: ClassVar[str]
     _other_modules: ClassVar[tuple[str, ...]] = ()
-    #: Its file in `providers/` and its distribution, where their names differ from the module's.
-    _provider: ClassVar[str] = ""
+    #: Its distribution, where that has another name than the module.
     _distribution: ClassVar[str] = ""
 
     # There is no `__init__`: the base class makes one instance and would run it on every call.
@@ -54,12 +53,8 @@ class Instrumentor(BaseInstrumentor):
         return super().instrument(**arguments)
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
-        """Called once the SDK is imported."""
-        provider = importlib.import_module(f"firsttoken.providers.{self._provider or self._module}")
-        for name, module in sys.modules.copy().items():
-            if name.startswith(_MODULES_WITH_WRAPPERS):
-                hide_from_warnings(module)
-        return provider.hooks(session)  # type: ignore[no-any-return]
+        """Called once the SDK is imported, so this is where to import the file that hooks it."""
+        raise NotImplementedError
 
     def instrumentation_dependencies(self) -> Collection[str]:
         # The loader logs an error for a dependency that is absent, and an absent SDK is normal.
@@ -103,6 +98,9 @@ class Instrumentor(BaseInstrumentor):
         self._patched_for = session
         tools.prepare()
         hooks = list(self._hooks(session))
+        for name, ours in sys.modules.copy().items():
+            if name.startswith(_MODULES_WITH_WRAPPERS):
+                hide_from_warnings(ours)
         required = []
         for hook in (hook for hook in hooks if not hook.optional):
             module = _import(hook.module)

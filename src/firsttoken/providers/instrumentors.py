@@ -4,7 +4,11 @@ Every instrumented program loads this at start-up. It loads a provider's file, a
 needs, only when it imports that SDK.
 """
 
+from collections.abc import Iterable
+
+from firsttoken.patching.hooks import Hook
 from firsttoken.providers.instrumentor import Instrumentor
+from firsttoken.providers.session import Session
 
 
 class AnthropicInstrumentor(Instrumentor):
@@ -12,13 +16,22 @@ class AnthropicInstrumentor(Instrumentor):
 
     _module = "anthropic"
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.anthropic import hooks
+
+        return hooks(session)
+
 
 class BedrockInstrumentor(Instrumentor):
     """Instruments streaming calls to Bedrock made with `boto3` or `aiobotocore`."""
 
-    _provider = "bedrock"
     _module = "botocore.client"
     _distribution = "botocore"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.bedrock import hooks
+
+        return hooks(session)
 
 
 class CohereInstrumentor(Instrumentor):
@@ -26,13 +39,22 @@ class CohereInstrumentor(Instrumentor):
 
     _module = "cohere"
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.cohere import hooks
+
+        return hooks(session)
+
 
 class GoogleGenAIInstrumentor(Instrumentor):
     """Instruments streaming calls made with the `google-genai` package."""
 
-    _provider = "google_genai"
     _module = "google.genai"
     _distribution = "google-genai"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.google_genai import hooks
+
+        return hooks(session)
 
 
 class GroqInstrumentor(Instrumentor):
@@ -40,17 +62,26 @@ class GroqInstrumentor(Instrumentor):
 
     _module = "groq"
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.groq import hooks
+
+        return hooks(session)
+
 
 class LiteLLMInstrumentor(Instrumentor):
     """Instruments streaming calls made with the `litellm` package, to any provider."""
 
     _module = "litellm"
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.litellm import hooks
+
+        return hooks(session)
+
 
 class MistralInstrumentor(Instrumentor):
     """Instruments streaming calls made with the `mistralai` package."""
 
-    _provider = "mistral"
     _module = "mistralai"
     # From release 2 it is a namespace package, whose import runs no hook.
     _other_modules = (
@@ -58,11 +89,21 @@ class MistralInstrumentor(Instrumentor):
         *("mistralai_azure", "mistralai_gcp"),
     )
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.mistral import hooks
+
+        return hooks(session)
+
 
 class OllamaInstrumentor(Instrumentor):
     """Instruments streaming calls made with the `ollama` package."""
 
     _module = "ollama"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.ollama import hooks
+
+        return hooks(session)
 
 
 class OpenAIInstrumentor(Instrumentor):
@@ -70,20 +111,28 @@ class OpenAIInstrumentor(Instrumentor):
 
     _module = "openai"
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.openai import hooks
+
+        return hooks(session)
+
 
 class TransformersInstrumentor(Instrumentor):
     """Instruments `generate` calls of the `transformers` package that have a streamer."""
 
-    _provider = "transformers"
     # Not the package itself: it loads this module, and with it torch, only when a model needs it.
     _module = "transformers.generation.utils"
     _distribution = "transformers"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.transformers import hooks
+
+        return hooks(session)
 
 
 class TurnInstrumentor(Instrumentor):
     """Times each user's request to a web server, until the first word of its answer leaves."""
 
-    _provider = "web_servers"
     _module = "uvicorn.server"
     _other_modules = (
         *(f"gunicorn.workers.{x}" for x in ("sync", "gthread", "ggevent", "geventlet", "gasgi")),
@@ -92,19 +141,33 @@ class TurnInstrumentor(Instrumentor):
         *("daphne.server", "channels.routing", "aiohttp.web_protocol", "tornado.web"),
     )
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.web_servers import hooks
+
+        return hooks(session)
+
 
 class WatsonxInstrumentor(Instrumentor):
     """Instruments streaming calls made with the `ibm-watsonx-ai` package."""
 
-    _provider = "watsonx"
     _module = "ibm_watsonx_ai"
     _distribution = "ibm-watsonx-ai"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.watsonx import hooks
+
+        return hooks(session)
 
 
 class AiohttpInstrumentor(Instrumentor):
     """Instruments the streams of models that are requested with `aiohttp`, and no SDK."""
 
     _module = "aiohttp"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.aiohttp import hooks
+
+        return hooks(session)
 
 
 class HttpxInstrumentor(Instrumentor):
@@ -113,14 +176,29 @@ class HttpxInstrumentor(Instrumentor):
     _module = "httpx"
     _other_modules = ("httpx2",)
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.httpx import hooks
+
+        return hooks(session)
+
 
 class RequestsInstrumentor(Instrumentor):
     """Instruments the streams of models that are requested with `requests`, and no SDK."""
 
     _module = "requests"
 
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.requests import hooks
+
+        return hooks(session)
+
 
 class Urllib3Instrumentor(Instrumentor):
     """Instruments the streams of models that are requested with `urllib3`, and no SDK."""
 
     _module = "urllib3"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.providers.urllib3 import hooks
+
+        return hooks(session)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from firsttoken.calls.call import Call
-from firsttoken.dialects.mistral import read_mistral_event
+from firsttoken.dialects.chat_variants import read_mistral_event
 from firsttoken.dialects.requests import read_request
 from firsttoken.patching.hooks import Hook, LateHook
 from firsttoken.providers.session import Session

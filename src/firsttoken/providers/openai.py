@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from firsttoken.dialects.endpoints import CHAT, COMPLETIONS, RESPONSES, RESUMED_RESPONSE
+from firsttoken.dialects.openai_chat import CHAT, COMPLETIONS
 from firsttoken.dialects.openai_live import LiveConversation
 from firsttoken.dialects.openai_media import IMAGES, TRANSCRIPTIONS
 from firsttoken.dialects.openai_realtime import RealtimeConversation
+from firsttoken.dialects.openai_responses import RESPONSES
 from firsttoken.dialects.openai_responses_socket import ResponsesConversation
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
@@ -13,7 +14,7 @@ from firsttoken.starts.connections import connection_init
 from firsttoken.starts.speech import speech_hooks
 from firsttoken.starts.stainless import stainless_hooks
 
-_ENDPOINTS = (CHAT, COMPLETIONS, RESPONSES, RESUMED_RESPONSE, TRANSCRIPTIONS, IMAGES)
+_DIALECTS = (CHAT, COMPLETIONS, RESPONSES, TRANSCRIPTIONS, IMAGES)
 _CLOUD_CLIENTS = (("Azure", "azure.ai.openai"), ("Bedrock", "aws.bedrock"))
 _CONNECTIONS = (
     ("responses.responses", "ResponsesConnection", ResponsesConversation),
@@ -32,7 +33,7 @@ _TRANSPORTS = {
 
 
 def hooks(session: Session) -> Iterator[Hook]:
-    yield from stainless_hooks("openai", session.start_call, _ENDPOINTS, _CLOUD_CLIENTS)
+    yield from stainless_hooks("openai", session.start_call, _DIALECTS, _CLOUD_CLIENTS)
     yield from speech_hooks("openai", session.start_call, _CLOUD_CLIENTS)
     for module, name, dialect in _CONNECTIONS:
         init = connection_init(dialect, session.start_call_until_ended, "openai")

@@ -16,18 +16,18 @@ from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.calls.open_calls import forget_holders
 from firsttoken.calls.options import Options
+from firsttoken.dialects.dialect import Dialect
 from firsttoken.dialects.fields import Fields
-from firsttoken.dialects.recognition import DIALECTS, Dialect, parse_body, read_wire_request
+from firsttoken.dialects.recognition import parse_body, read_wire_request
 from firsttoken.dialects.requests import server_of
 from firsttoken.dialects.server_account import read_headers
-from firsttoken.dialects.stream_paths import Server, asks_for_stream
 from firsttoken.guard import guarded, report_fault
 from firsttoken.http.connections import watch_connections
 from firsttoken.http.decoding import UnknownEncodingError
 from firsttoken.http.watched_bodies import WatchedBody
 from firsttoken.stack import calling_modules, is_within
 from firsttoken.starts import challenges
-from firsttoken.starts.http_requests import Library, Sent, is_stream_type, last_tapped
+from firsttoken.starts.http_requests import Library, Sent, Server, is_stream_type, last_tapped
 from firsttoken.timing import clock
 from firsttoken.tracing.sending import while_sending, while_sending_async
 from firsttoken.tracing.start import new_call
@@ -170,7 +170,7 @@ class Exchange:
             _tap(self._sent, response, WatchedBody(call, is_labelled=is_labelled))
 
 
-def start_exchange(sent: Sent, name: str) -> Exchange | None:
+def start_exchange(sent: Sent, dialect: Dialect) -> Exchange | None:
     if sent.post is None or not is_instrumentation_enabled():
         return None
     if (challenged := challenges.being_answered.get()) and challenged.take_up(sent):
@@ -178,16 +178,15 @@ def start_exchange(sent: Sent, name: str) -> Exchange | None:
     if (origin := _origin_if_ours(sent)) is None:
         return None
     body = parse_body(sent.post[1])
-    # Many an application has a path such as `/api/chat` for a protocol of its own.
-    is_unsure = name.startswith("ollama") and "model" not in body
-    if is_unsure or not body or not asks_for_stream(name, body.get("stream")):
+    is_unsure = dialect.needs_model and "model" not in body
+    if is_unsure or not body or not dialect.is_stream_asked_by(body.get("stream")):
         return None
-    return Exchange(sent, origin, _new_call(origin, DIALECTS[name], body))
+    return Exchange(sent, origin, _new_call(origin, dialect, body))
 
 
-def start_learned_exchange(sent: Sent, servers: dict[Server, str]) -> Exchange | None:
-    name = servers.get(server_of(str(sent.library.read_url(*sent.arguments))))
-    return None if name is None else start_exchange(sent, name)
+def start_learned_exchange(sent: Sent, servers: dict[Server, Dialect]) -> Exchange | None:
+    dialect = servers.get(server_of(str(sent.library.read_url(*sent.arguments))))
+    return None if dialect is None else start_exchange(sent, dialect)
 
 
 def look_at(sent: Sent, response: Any) -> None:
@@ -216,11 +215,10 @@ def _start_late(
 ) -> Call | None:
     if not is_instrumentation_enabled():
         return None
-    asked, resumed = parse_body(body), posted_to is None and dialect is DIALECTS["responses"]
+    asked, resumed = parse_body(body), posted_to is None and dialect.is_resumable
     call = _new_call(origin, dialect, asked, resumed)
     if posted_to is not None and asked.get("stream") is True:
-        name = next(name for name, each in DIALECTS.items() if each is dialect)
-        origin.library.learned.add(posted_to, (call.request.host, call.request.port), name)
+        origin.library.learned.add(posted_to, (call.request.host, call.request.port), dialect)
     read_headers(headers, call.reply)
     call.timeline.note_headers(headers_at)
     call.timeline.stop_waiting(headers_at)

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from firsttoken.calls.current import current_call
-from firsttoken.dialects.stream_paths import LearnedAddresses, dialect_asked_for
+from firsttoken.dialects.dialect import Dialect
+from firsttoken.dialects.recognition import dialect_asked_for, stream_flag
 from firsttoken.guard import report_fault
 from firsttoken.patching.patches import Wrapper
 from firsttoken.timing import clock
@@ -23,9 +24,35 @@ if TYPE_CHECKING:
 
 _STREAM_TYPES = ("text/event-stream", "application/x-ndjson", "application/stream+json")
 _COMMON_TYPES = ("application/json", "application/octet-stream")
+MOST_LEARNED_ADDRESSES = 256
+
+#: A host and a port.
+Server = tuple[str | None, int | None]
 
 #: Changes when a body is tapped. A transport may pass a request on through another client.
 last_tapped: ContextVar[object] = ContextVar("firsttoken_last_tapped", default=None)
+
+
+class LearnedAddresses:
+    """Where a request for a stream has got a model's stream, although the path is not known.
+
+    Later requests there are followed from the start, as on a known path. A path such as `/ask`
+    says nothing about another server, so each server is learned for itself.
+    """
+
+    def __init__(self) -> None:
+        #: The dialect, by path and then by server.
+        self.by_path: dict[str, dict[Server, Dialect]] = {}
+
+    def add(self, url: str, server: Server, dialect: Dialect) -> None:
+        if sum(map(len, self.by_path.copy().values())) >= MOST_LEARNED_ADDRESSES:
+            self.by_path = {}  # Paths can hold ids. Those in steady use are soon learned again.
+        self.by_path.setdefault(url.partition("?")[0], {})[server] = dialect
+
+    def asked_for_stream(self, url: str, body: object) -> dict[Server, Dialect] | None:
+        """The servers that have this path, if the body may ask for a stream."""
+        servers = self.by_path.get(url.partition("?")[0])
+        return servers if servers and stream_flag(body) is True else None
 
 
 def _content_type(response: Any) -> object:

@@ -21,9 +21,14 @@ from firsttoken.calls.current import call_sent_by, enclosing_call, inside_a_call
 from firsttoken.calls.listeners import listener_now
 from firsttoken.calls.open_calls import call_of_holder, forget_holders
 from firsttoken.calls.options import Options
-from firsttoken.dialects.endpoints import Endpoint, finder, plain_operation
+from firsttoken.dialects.dialect import Dialect, finder
 from firsttoken.dialects.fields import fields
-from firsttoken.dialects.requests import count_prompts, provider_of_class, read_request
+from firsttoken.dialects.requests import (
+    count_prompts,
+    plain_operation,
+    provider_of_class,
+    read_request,
+)
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
 from firsttoken.http import body
@@ -42,11 +47,11 @@ _streams = operator.methodcaller("get", "stream")
 def stainless_hooks(
     package: str,
     start_call: Callable[..., Call | None],
-    endpoints: tuple[Endpoint, ...],
+    dialects: tuple[Dialect, ...],
     clouds: tuple[tuple[str, str], ...] = (),
 ) -> Iterator[Hook]:
     """`clouds` pairs a word in the name of a client's class with the provider that it calls."""
-    find_endpoint = finder(*endpoints)
+    find_dialect = finder(*dialects)
 
     def start(method: str, client: Any, args: Any, kwargs: Any) -> Call | None:
         try:
@@ -55,12 +60,12 @@ def stainless_hooks(
             if outer := enclosing_call():
                 span_of(outer).look_for_metrics(outer, package)
                 return None
-            if (endpoint := find_endpoint(method, _path(args, kwargs))) is None:
+            if (dialect := find_dialect(method, _path(args, kwargs))) is None:
                 return None
-            request = _read_request(endpoint.operation, package, client, kwargs)
+            request = _read_request(dialect.operation, package, client, kwargs)
             request.provider = provider_of_class(client.__class__, clouds) or request.provider
-            request.resumed, request.ends_with_done = endpoint.resumes, endpoint.ends_with_done
-            return start_call(request, endpoint.read, None, Options(client_id=id(client)))
+            request.resumed, request.ends_with_done = method == "get", dialect.has_end_marker
+            return start_call(request, dialect.read, None, Options(client_id=id(client)))
         except Exception:
             report_fault("reading a request")
             return None
