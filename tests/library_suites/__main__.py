@@ -5,11 +5,13 @@ It needs Linux: the tests run in a network namespace of their own, which has onl
 
 import argparse
 import os
+import platform
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,12 +23,23 @@ ONLY_LOOPBACK = ("unshare", "--user", "--map-root-user", "--net")
 ONLY_LOOPBACK += ("sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
-def install(name, suite, home):
-    """Gives the folder of the library's source, in the version that is installed."""
+def install(suite, home):
     python = home / "venv" / "bin" / "python"
     subprocess.run([UV, "venv", "-q", "--clear", "-p", sys.executable, home / "venv"], check=True)
     wanted = [ROOT, "pytest", "pytest-timeout", "pytest-socket", *suite.packages.split()]
     subprocess.run([UV, "pip", "install", "-q", "-p", python, *wanted], check=True)
+
+
+def copy_of_cpythons_tests(tests, home):
+    source = home / platform.python_version() / "source"
+    shutil.rmtree(source, ignore_errors=True)
+    shutil.copytree(tests, source / "test", ignore=shutil.ignore_patterns("__pycache__"))
+    return source
+
+
+def source_of(suite, home):
+    """Gives the folder of the library's source, in the version that is installed."""
+    python, name = home / "venv" / "bin" / "python", re.match(r"[\w-]+", suite.packages)[0]
     asking = f"from importlib.metadata import version; print(version({name!r}))"
     version = subprocess.check_output([python, "-c", asking], text=True).strip()
     if not (folder := home / version).exists():
@@ -47,7 +60,9 @@ def run(suite, home, source, way):
     command += ["--allow-hosts=127.0.0.1,::1,localhost", "--allow-unix-socket"]
     command += [] if way == "off" else ["-p", "firsttoken_plugin"]
     for word in shlex.split(suite.tests):
-        command += sorted(source.glob(word)) if "*" in word else [word]
+        if not (matches := sorted(source.glob(word)) if "*" in word else [word]):
+            sys.exit(f"{source} has no {word}. For CPython's tests, see --cpython-tests.")
+        command += matches
     environment = {
         "PATH": f"{home / 'venv' / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "HOME": str(home),
@@ -68,9 +83,11 @@ def run(suite, home, source, way):
     return results, "".join(re.findall(r"^firsttoken saw (.*)", log.read_text(), re.MULTILINE))
 
 
-def compare(name, suite, home):
+def compare(name, suite, home, cpython_tests):
     """Prints a line for each way, and the tests that differ. Returns whether all is well."""
-    source = install(name, suite, home)
+    install(suite, home)
+    is_cpython = not suite.packages
+    source = copy_of_cpythons_tests(cpython_tests, home) if is_cpython else source_of(suite, home)
     without_us, _ = run(suite, home, source, "off")
     passing = {test for test, troubles in without_us.items() if not troubles}
     is_well = bool(passing)
@@ -95,9 +112,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--folder", type=Path, default=".tox/suites", help="for sources and logs")
+    parser.add_argument(
+        "--cpython-tests",
+        type=Path,
+        default=Path(sysconfig.get_path("stdlib"), "test"),
+        help="CPython's `test` package, if this interpreter was installed without all of it",
+    )
     options = parser.parse_args()
     folder = options.folder.absolute()
-    failed = [name for name in options.only if not compare(name, SUITES[name], folder / name)]
+    failed = [
+        name
+        for name in options.only
+        if not compare(name, SUITES[name], folder / name, options.cpython_tests)
+    ]
     sys.exit(f"See the logs in {folder}, for: {', '.join(failed)}" if failed else 0)
 
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 AS_SHIPPED = ("on",)
 HTTP = ("on", "tap-every-body", "every-request-a-call")
 WEB = ("on", "every-request-a-turn")
+WORK = ("every-test-a-turn",)
 
 
 class Suite(NamedTuple):
-    #: The first is the library itself, whose source distribution has the tests.
+    #: The first is the library itself, whose source distribution has the tests. CPython has none.
     packages: str
     #: Arguments for pytest. They may be patterns of paths.
     tests: str
@@ -107,4 +108,29 @@ SUITES = {
         WEB,
         expected=(("test_reset_contextvars", "it lists all context variables, and finds ours"),),
     ),
+    "aiohttp-server": Suite(
+        "aiohttp[speedups] freezegun pytest-mock blockbuster trustme zlib_ng isal uvloop coverage",
+        "-p aiohttp.pytest_plugin tests/test_web_functional.py tests/test_web_server.py"
+        " tests/test_web_middleware.py tests/test_web_request*.py tests/test_web_response.py"
+        " tests/test_web_websocket*.py tests/test_web_sendfile_functional.py",
+        WEB,
+    ),
+    # Its tests are part of the installed package.
+    "tornado": Suite(
+        "tornado",
+        "--pyargs tornado.test.web_test tornado.test.websocket_test tornado.test.httpserver_test"
+        " tornado.test.routing_test tornado.test.wsgi_test",
+        WEB,
+    ),
+    "cpython-asyncio": Suite(
+        "",
+        "test/test_asyncio/test_*task*.py test/test_asyncio/test_base_events.py"
+        " test/test_asyncio/test_context.py test/test_asyncio/test_futures*.py"
+        " test/test_asyncio/test_runners.py test/test_asyncio/test_threads.py"
+        " test/test_asyncio/test_timeouts.py test/test_asyncio/test_waitfor.py",
+        WORK,
+    ),
+    "cpython-threading": Suite("", "test/test_threading*.py test/test_context.py", WORK),
+    # We leave pools of processes alone, and their tests take minutes.
+    "cpython-futures": Suite("", "test/test_concurrent_futures* -k 'not Process'", WORK),
 }
