@@ -1,6 +1,5 @@
-"""Other tools' exports give the same answers, and one that cannot be read is refused."""
+"""Other tools' exports give the same answers, and a file that gives no spans is refused."""
 
-import base64
 import bz2
 import gzip
 import json
@@ -31,7 +30,7 @@ NOISE = random.Random(1).randbytes(3000)
 LONG_LOG = b"INFO started and went on\n" * 20_000
 MEMBERS = {
     "app.log": LONG_LOG,
-    "./a/stdout": LONG_LOG + JSON[0],
+    "./a/stdout.txt": LONG_LOG + JSON[0],
     "./a/._b.jsonl.gz": b"\0\x05\x16\x07\0\x02\0\0Mac OS X",
     "./a/b.jsonl.gz": gzip.compress(JSON[1]),
     "c": framed(PROTOBUF[2:]),
@@ -69,9 +68,6 @@ FORMS = {
     "zip": lambda: zipped(MEMBERS),
     "tar": lambda: tarred(MEMBERS),
     "tar in gzip": lambda: gzip.compress(tarred(MEMBERS)),
-    "joined tars": lambda: b"".join(gzip.compress(tarred({"a.jsonl": each})) for each in JSON),
-    "tar in zip": lambda: zipped({"run.tgz": gzip.compress(tarred(MEMBERS))}),
-    "zip in tar": lambda: tarred({"run.zip": zipped(MEMBERS)}),
     "Tempo": lambda: compact(tempo(DOCUMENTS)),
     "Tempo, indented": lambda: json.dumps(tempo(DOCUMENTS), indent=2).encode(),
     "Tempo 1": lambda: compact(tempo(DOCUMENTS)).replace(b"scopeS", b"instrumentationLibraryS"),
@@ -133,11 +129,10 @@ def test_jaegers_traces_with_sorted_keys_or_by_themselves(cli, folder):
         assert answers(cli, folder(json.dumps(each, sort_keys=True).encode())) == expected
 
 
-ID = b"ab" * 16
 ZIPKIN = {"traceId": "ab" * 16, "annotations": [{"timestamp": 1, "value": "gen_ai.first_token"}]}
 TWO = {"a.jsonl": JSON[0], "b.jsonl": JSON[1]}
 SECOND_HEADER = tarred(TWO).index(b"b.jsonl")
-PACKERS = gzip.compress, bz2.compress, lzma.compress, zstd, lambda data: zipped({"a": data})
+NO_SPANS = "it holds no spans"
 UNREADABLE = {
     "a cut zip": (lambda: zipped(TWO)[:-30], "cannot unpack"),
     "a damaged zip": (lambda: zipped(TWO)[:99] + b"x" * 9 + zipped(TWO)[108:], "cannot unpack"),
@@ -145,41 +140,25 @@ UNREADABLE = {
     "a tar cut between files": (lambda: tarred(TWO)[:SECOND_HEADER], "cut off"),
     "a tar with a damaged header": (lambda: tarred(TWO).replace(b"b.jsonl", b"c.jsonl"), "damaged"),
     "a cut tar in gzip": (lambda: gzip.compress(tarred(TWO))[:-99], "cannot unpack"),
-    "Zipkin in a zip": (lambda: zipped({"z": compact([ZIPKIN]), **TWO}), "x/z: it holds spans"),
-    "noise in a tar": (lambda: tarred({**TWO, "c.jsonl": NOISE}), "x/c.jsonl: it is binary"),
-    "three archives deep": (lambda: zipped({"a": zipped({"b": zipped(TWO)})}), "x/a/b is an arch"),
-    "7z": (lambda: b"7z\xbc\xaf\x27\x1c" + NOISE, "cannot open"),
-    "base64": (lambda: base64.b64encode(CLEAN), "does not know"),
-    "base64 in lines": (lambda: base64.encodebytes(LONG_LOG + CLEAN), "does not know"),
-    "base64 of protobuf": (lambda: b'{"value":"%s"}' % base64.b64encode(PROTOBUF[0]), "not know"),
-    "base64 of gzip": (lambda: base64.urlsafe_b64encode(gzip.compress(CLEAN)), "does not know"),
-    "YAML": (lambda: b"id: %s\nevents:\n- name: gen_ai.first_token\n" % ID, "does not know"),
-    "YAML's key": (lambda: b"%s:\n  firsttoken.turn.time_to_leave: 2\n" % ID, "does not know"),
-    "TSV": (lambda: ID + b"\tgen_ai.first_token\t5\n", "does not know"),
-    "XML": (lambda: b"<s id='%s'><e>gen_ai.first_token</e></s>" % ID, "does not know"),
-    "noise": (lambda: NOISE, "binary"),
-    "zeros": (lambda: bytes(4096), "binary"),
-    "noise that begins as UTF-16": (lambda: b"x\0y\0" + NOISE, "binary"),
-    "protobuf with no length": (lambda: PROTOBUF[0], "binary"),
-    "packed twice": (lambda: gzip.compress(bz2.compress(CLEAN)), "binary"),
+    "joined tars": (lambda: tarred(TWO) * 2, "joined"),
+    "Zipkin in a zip": (lambda: zipped({"z.json": compact([ZIPKIN]), **TWO}), "x/z.json: it holds"),
+    "an archive in an archive": (lambda: zipped({"a": tarred(TWO)}), "x/a is an archive inside"),
+    "an archive of a log": (lambda: zipped({"app.log": b"started\n"}), NO_SPANS),
     "a cut zstd": (lambda: zstd(CLEAN)[:99], "cannot unpack"),
-    "a cut bzip2": (lambda: bz2.compress(CLEAN)[:99], "cannot unpack"),
+    "noise": (lambda: NOISE, NO_SPANS),
+    "zeros": (lambda: bytes(4096), NO_SPANS),
+    "Zipkin": (lambda: compact([ZIPKIN]), NO_SPANS),
+    "a server's error": (lambda: b"<html>502 Bad Gateway</html>\n", NO_SPANS),
+    "other JSON": (lambda: b'{"name": "app", "type": "module"}', NO_SPANS),
+    "a log": (lambda: b"started\nstopped\n", NO_SPANS),
+    "no match in Jaeger": (lambda: compact(jaeger([])), NO_SPANS),
+    "other scopes": (lambda: CLEAN.replace(b"scopeSpans", b"groups"), NO_SPANS),
     "damaged messages": (lambda: framed([PROTOBUF[0][:-9]] * 2), "line 1: a message that is dam"),
-    "Zipkin": (lambda: compact([ZIPKIN]), "does not know"),
-    "CSV": (lambda: f"id,events\n{'ab' * 16},['gen_ai.first_token']\n".encode(), "does not know"),
-    "lines inside strings": (lambda: compact({"log": CLEAN.decode()}), "does not know"),
-    "bare spans": (lambda: compact([SERVER]), "no span in it"),
     "half of Tempo's": (lambda: compact(tempo(DOCUMENTS))[:999], "no span in it"),
     "half of Jaeger's": (lambda: compact(jaeger(DOCUMENTS))[:999], "no span in it"),
     "one document, damaged": (lambda: JSON[0].replace(b'"kind":', b"kind:"), "no span in it"),
-    "half of Tempo's second": (lambda: FORMS["Tempo's second API"]()[:999], "no span in it"),
-    "a comma at the end": (lambda: JSON[0][:-1] + b",}", "no span in it"),
-    "empty, then Zipkin": (lambda: b'{"resourceSpans":[]}\n' + compact([ZIPKIN]), "does not know"),
-    "other scopes": (lambda: CLEAN.replace(b"scopeSpans", b"groups"), "does not know"),
-    "Zipkin with lengths": (lambda: framed([compact(ZIPKIN)]), "does not know"),
-    "CSV with a column": (lambda: b"id,firsttoken.turn.time_to_leave\n" + ID, "does not know"),
-    "the debug exporter": (lambda: ID + b"\n  -> Name: gen_ai.first_token\n", "does not know"),
-    "a pointer": (lambda: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    "a long line, damaged": (lambda: compact(document(*[ours(1.0)] * 99))[:-1] + b",}", "no span"),
+    "two half lines": (lambda: JSON[0][:99] + b"\n" + JSON[1][:99], "no span in it"),
     "no valid span": (lambda: b'{"resourceSpans":7}\n', "not a valid span"),
 }
 
@@ -202,24 +181,50 @@ def test_a_file_that_cannot_be_read_is_named_by_every_command(cli, folder, kind)
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"),
+    ("name", "code"),
     [
-        ("spans", "Zipkin"),
-        ("spans.csv", "CSV"),
-        ("spans.otlp", "protobuf with no length"),
-        ("run.zip", "a cut zip"),
-        ("run.7z", "7z"),
-        ("spans.b64", "base64"),
-        ("spans.yaml", "YAML"),
-        ("spans.tsv", "TSV"),
-        ("spans.zstd", "a cut zstd"),
-        ("spans.jsonl-20260301.lz4", "noise"),
+        *((f"a.{suffix}", 2) for suffix in ("json", "jsonl", "ndjson", "pb", "binpb", "gz", "zst")),
+        *((name, 2) for name in ("A.JSON", "a.jsonl.1", "a.jsonl-20260301.lz4", "a.out.json")),
+        *((name, 0) for name in ("a.log", "a.txt", "a.out", "a.log.1", "a.log.gz", "a.json.log")),
+        *((name, 0) for name in ("stdout", "a.csv", "a.jsonnet", ".hidden.json")),
     ],
 )
-def test_it_is_named_whatever_its_name(cli, folder, name, kind):
-    done = cli("check", folder(UNREADABLE[kind][0](), name), "ttft.p50<1s")
+def test_a_file_with_no_spans_is_refused_by_its_suffix_or_if_it_is_named(cli, folder, name, code):
+    source = folder(b"started\n", name)
+    found = cli("check", source, "ttft.p50<1s")
+    named = cli("check", source, source / name, "ttft.p50<1s")
 
-    assert (done.code, name in done.err) == (2, True)
+    assert (found.code, name in found.err) == (code, code == 2)
+    assert (named.code, name in named.err) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "streams"), [("app.log", 5), ("app.out.1", 5), ("stdout", 1)])
+def test_a_log_is_searched_to_its_end_and_another_file_by_its_start(cli, folder, name, streams):
+    source = folder(LONG_LOG + CLEAN, name)
+
+    assert cli("report", source, "--json").json["total"]["streams"] == streams
+    assert cli("report", source, source / name, "--json").json["total"]["streams"] == 5
+
+
+NOTHING_YET = {
+    "empty": b"",
+    "blank": "\r\n".encode("utf-16"),
+    "empty in gzip": gzip.compress(b""),
+    "no spans": b'{"resourceSpans":[]}\n',
+    "metrics": b'{"resourceMetrics":[{"scopeMetrics":[]}]}\n',
+    "indented logs": json.dumps({"resourceLogs": [{"scopeLogs": []}]}, indent=2).encode(),
+    "metrics and logs in protobuf": framed(other_signals()),
+    "half a line of metrics": b'{"resourceMetrics":[{"sco',
+    "half of a long line": compact(document(*[ours(1.0)] * 500))[:-99],
+    "half a message": framed(PROTOBUF)[:99],
+}
+
+
+@pytest.mark.parametrize("kind", NOTHING_YET)
+def test_an_empty_file_or_one_of_metrics_or_logs_is_no_error(cli, folder, kind):
+    source = folder(NOTHING_YET[kind])
+
+    assert cli("check", source / "fast.jsonl", source / "slow.jsonl", "ttft.p50<200ms").code == 0
 
 
 @pytest.mark.parametrize(("name", "code"), [("linked.jsonl", 2), ("latest", 0)])
@@ -253,50 +258,10 @@ def test_a_damaged_line_in_an_archive_is_told_by_its_file(cli, folder, monkeypat
     assert "run/b.jsonl, line 4: damaged or half-written" in done.err
 
 
-@pytest.mark.parametrize("pack", PACKERS)
-def test_what_was_packed_and_appended_to_a_long_log_is_refused(cli, folder, pack):
-    done = cli("check", folder(LONG_LOG + pack(CLEAN), "app.log"), "ttft.p50<1s")
+def test_text_that_was_appended_to_gzip_is_skipped_aloud(cli, folder):
+    found = cli("report", folder(gzip.compress(CLEAN) + CLEAN), "--json").json
 
-    assert done.code == 2
-    assert "app.log: no span in it can be read (line 20001: compressed data" in done.err
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        b'{"data":null,"total":0,"limit":0,"offset":0,"errors":[{"code":404,"msg":"not found"}]}',
-        b'{"code":5,"message":"trace not found","details":[]}',
-        b'{"message":"Invalid API key","traceID":""}\n',
-        b'{\n  "error": {"code": 403}\n}\n',
-        '{"detail":"Not Found"}'.encode("utf-16"),
-        b"404 page not found\n",
-        b"<html>\r\n<head><title>502 Bad Gateway</title></head>\r\n</html>\r\n",
-        b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>',
-        b"HTTP/2 401\r\ncontent-length: 0\r\n\r\n",
-    ],
-)
-def test_a_servers_error_in_place_of_spans_is_refused(cli, folder, body):
-    done = cli("check", folder(body, "slow.json"), "ttft.p50<1s")
-
-    assert done.code == 2
-    assert "slow.json: it looks like a server's error" in done.err
-
-
-@pytest.mark.parametrize("form", ["protobuf", "JSON, each message in zstd", "UTF-16", "xz", "zip"])
-def test_another_form_that_was_appended_to_text_is_skipped_aloud(cli, folder, form):
-    done = cli("report", folder(CLEAN + FORMS[form]()), "--json")
-
-    assert done.json["skipped_lines"] > 0
-
-
-@pytest.mark.parametrize("module", [gzip, bz2, lzma])
-def test_text_that_was_appended_to_compressed_data_is_skipped_aloud(cli, folder, module):
-    packed = module.compress(CLEAN)
-    whole = cli("report", folder(packed + packed), "--json").json
-    found = cli("report", folder(packed + CLEAN), "--json").json
-
-    assert (whole["skipped_lines"], found["skipped_lines"]) == (0, 1)
-    assert found["total"]["streams"] == whole["total"]["streams"]  # A repeated span counts once.
+    assert (found["total"]["streams"], found["skipped_lines"]) == (5, 1)
 
 
 def test_a_file_whose_every_document_is_rejected_late(cli, folder):
@@ -307,33 +272,19 @@ def test_a_file_whose_every_document_is_rejected_late(cli, folder):
 
 
 HARMLESS = {
-    "empty.jsonl": b"",
-    "app.log": b"\x1b[32mINFO\x1b[0m caf\xe9 saw gen_ai.first_token in " + b"ab" * 16 + b"\n",
-    "wide.log": "服务已启动，正在监听端口\r\n".encode("utf-16"),  # noqa: RUF001
-    "emptied.log": bytes(5000) + b"started\n",
+    "app.log": b"\x1b[32mINFO\x1b[0m caf\xe9 saw gen_ai.first_token\n",
     "json.log": b'{"batches": 3}\n{"data": [{"spans": 1}]}\n{"context": "x", "start_time": 5}\n',
-    "idle.jsonl": b'{"resourceSpans":[]}\n',
-    "notes.md": b"A span looks like this: " + JSON[0][:999],
-    "older.log.zst": None,
-    "metrics.pb": framed(other_signals()),
+    "notes.md": b"A span looks like this: " + JSON[0],
     "picture.png": b"\x89PNG\r\n\x1a\n" + NOISE,
     "logs.zip": zipped({"old/": b"", "old/app.log": LONG_LOG, "picture.png": NOISE}),
     "logs.tar.gz": gzip.compress(tarred({"app.log": LONG_LOG, "picture.png": NOISE})),
-    "tokens.log": b"upload " + base64.b64encode(NOISE) + b"\n",
-    "events.log": b"INFO " + ID + b" event: gen_ai.first_token\n",
-    "package.json": b'{"name": "app", "type": "module"}',
-    "log.json": b'{"level": "error", "message": "failed"}\n',
-    "bare-log.json": b'{"message": "started"}\n',
-    "errors.jsonl": b'{"error": "failed"}\n',
-    "stdout.json": b"started\nstopped\n",
-    "no-match.json": compact(jaeger([])),
     "package.bz2": bz2.compress(NOISE),
 }
 
 
 def test_what_holds_no_spans_is_passed_over(cli, folder):
     for name, content in HARMLESS.items():
-        source = folder(zstd(b"started\n") if content is None else content, name)
+        source = folder(content, name)
     done = cli("check", source, "ttft.p50<200ms")
 
     assert (done.code, done.err) == (0, "")

@@ -44,6 +44,7 @@ SPELLINGS = {
     "CR": CLEAN.replace("\n", "\r"),
     "PowerShell": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 with no mark": CLEAN.encode("utf-16-be"),
+    "after zeros, as in a log that was emptied": bytes(5000) + CLEAN.encode(),
     "UTF-32": CLEAN.encode("utf-32"),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),

@@ -1,35 +1,34 @@
-"""Names on a command line to files, and files to their unpacked bytes."""
+"""Which files are read, which of them must give spans, and their unpacked bytes."""
 
+import functools
 import glob
 import itertools
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple, NoReturn
 
 from firsttoken.report.errors import ReportError
-from firsttoken.report.files import archives, packing, signs
+from firsttoken.report.files import archives, documents, packing
 
 STDIN = "-"
 # Where a document surely starts: an OTLP line, or a span of the console exporter.
 _DOCUMENT_START = re.compile(rb'\n\{(?:"resourceSpans"|\r?\n {4}"name":)')
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".log", ".txt", ".out", ".gz", ".zst", ".pb", ".binpb"}
 # Anywhere in a name, since rotation makes names such as traces.jsonl.1 and traces.jsonl-20260301.
-_SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, _SUFFIXES))})(?![a-z])")
-# These may quote spans, and are no export.
-_PAGES_AND_CODE = {".html", ".md", ".ipynb", ".py", ".pyc"}
-_MOST_NESTED = 2
+_TRACE_SUFFIX = re.compile(r"\.(?:jsonl?|ndjson|pb|binpb|(?<!\.tar\.)(?:gz|zst))(?![a-z])", re.I)
+_LOG_SUFFIX = re.compile(r"\.(?:log|txt|out)(?![a-z])(?!.*\.(?:(?:nd)?json|(?:bin)?pb))", re.I)
+# Hidden files, and pages and code, which may quote spans.
+_LEFT_OUT = re.compile(r"^\.|\.(?:html|md|ipynb|pyc?)$")
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """The bytes of a file from `start` until `end`."""
 
     file: str
+    must_give_spans: bool
     start: int = 0
     end: int = sys.maxsize
 
@@ -40,138 +39,125 @@ class Content(NamedTuple):
     name: str
     head: bytes
     blocks: Iterator[bytes]
-    is_member: bool
 
 
 def name_of(file: str) -> str:
     return "standard input" if file == STDIN else file
 
 
-def split(file: str, size: int) -> list[Piece]:
-    """Pieces of about `size` bytes that hold whole documents. Only plain UTF-8 can be split."""
-    starts = [0]
-    with suppress(OSError), open(file, "rb") as raw:  # Reading it will say what is wrong.
-        head = raw.read(packing.BLOCK)
-        if not (packing.compression_of(head) or packing.is_framed(head) or archives.is_one(head)):
-            for position in range(size, os.path.getsize(file), size):
-                raw.seek(position)
-                if found := _DOCUMENT_START.search(raw.read(min(size, 4 << 20))):
-                    starts.append(position + found.start() + 1)
-    return [Piece(file, *ends) for ends in itertools.pairwise([*starts, sys.maxsize])]
+def must_give_spans(found_file: str) -> bool:
+    """Whether a file in a folder or an archive has a trace file's suffix, and not a log's."""
+    name = Path(found_file).name
+    return bool(_TRACE_SUFFIX.search(name)) and not _LOG_SUFFIX.search(name)
 
 
-def expand(locations: Sequence[str]) -> list[str]:
+def _has_known_suffix(file: str) -> bool:
+    return must_give_spans(file) or bool(_LOG_SUFFIX.search(Path(file).name))
+
+
+def expand(locations: Sequence[str]) -> list[Piece]:
     """The files that these files, folders and patterns name, each once."""
-    found: dict[str, str] = {}
+    found: dict[str, Piece] = {}
     for location in locations:
         if location == STDIN or os.path.exists(location):
             matches = [location]
         elif not (matches := sorted(glob.glob(os.path.expanduser(location), recursive=True))):
             raise ReportError(f"{location}: no such file or folder.")
         for match in matches:
-            for file in _inside(match) if match != STDIN and os.path.isdir(match) else [match]:
-                found.setdefault(os.path.realpath(file), file)
+            if match == STDIN or not os.path.isdir(match):
+                found[os.path.realpath(match)] = Piece(match, must_give_spans=True)
+                continue
+            for file in filter(_is_read, _inside(match)):
+                found.setdefault(os.path.realpath(file), Piece(file, must_give_spans(file)))
     if not found:
-        kinds = ", ".join(sorted(_SUFFIXES))
-        raise ReportError(f"{', '.join(locations)} holds no trace files ({kinds}).")
+        raise ReportError(f"{', '.join(locations)} holds no trace files.")
     return list(found.values())
 
 
 def _inside(folder: str) -> Iterator[str]:
-    def refuse(error: OSError) -> None:
-        raise ReportError(f"cannot read {error.filename}: {error.strerror}.")
-
     # A link back up the tree would bring in the folder's neighbours.
     seen = set(Path(folder).resolve().parents)
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+    walk = os.walk(folder, onerror=lambda error: refuse(error.filename, error), followlinks=True)
+    for parent, folders, names in walk:
         if (real := Path(parent).resolve()) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            path = Path(parent, name)
-            if not name.startswith(".") and _is_wanted(path):
-                yield str(path)
+        yield from (os.path.join(parent, x) for x in sorted(names) if not _LEFT_OUT.search(x))
 
 
-def _is_wanted(path: Path) -> bool:
-    """An export can have any name, so a file with no suffix of ours is judged by its start."""
-    if _has_our_suffix(path):
-        # A link to nothing is wanted too, and reading it will say so.
-        return os.path.isfile(path) or not os.path.exists(path)
-    if _is_page_or_code(path) or not os.path.isfile(path):
-        return False
+def _is_read(path: str) -> bool:
+    if not os.path.isfile(path):
+        return must_give_spans(path) and not os.path.exists(path)  # A link to nothing is refused.
+    if _has_known_suffix(path):
+        return True
     try:
         with open(path, "rb") as file:
-            head = packing.start_of(file)
+            head = _unpacked(path, _blocks(file)).head
     except OSError as error:
-        raise ReportError(f"cannot read {path}: {error.strerror or error}.") from error
-    # Nobody can tell what a damaged archive holds, so it is read and refused.
-    return head is None or _may_hold_spans(head)
+        refuse(path, error)
+    return archives.is_one(head) or documents.shows_spans(head)
 
 
-def _has_our_suffix(path: Path) -> bool:
-    return bool(_SUFFIX.search(path.name.lower()))
+def total_size(files: Sequence[Piece]) -> int | None:
+    known = all(each.file != STDIN and os.path.isfile(each.file) for each in files)
+    return sum(os.path.getsize(each.file) for each in files) if known else None
 
 
-def _is_page_or_code(path: Path) -> bool:
-    return path.suffix in _PAGES_AND_CODE and not _has_our_suffix(path)
+def split(whole: Piece, size: int) -> list[Piece]:
+    """Pieces of about `size` bytes that hold whole documents. Only plain UTF-8 can be split."""
+    starts = [0]
+    with suppress(OSError), open(whole.file, "rb") as raw:  # Reading it will say what is wrong.
+        head = raw.read(packing.BLOCK)
+        if not (packing.compression_of(head) or packing.is_framed(head) or archives.is_one(head)):
+            for position in range(size, os.path.getsize(whole.file), size):
+                raw.seek(position)
+                if found := _DOCUMENT_START.search(raw.read(min(size, 4 << 20))):
+                    starts.append(position + found.start() + 1)
+    ends = itertools.pairwise([*starts, sys.maxsize])
+    return [whole._replace(start=start, end=end) for start, end in ends]
 
 
-def _may_hold_spans(head: bytes) -> bool:
-    tests = archives.is_one, packing.is_sealed, packing.is_framed, signs.is_of_an_export
-    return any(test(head) for test in tests)
+def contents(piece: Piece, on_read: Callable[[int], None]) -> Iterator[Content]:
+    """The piece itself or, if it is an archive, the files that would be read in a folder."""
+    name, is_piped = name_of(piece.file), piece.file == STDIN
 
-
-def total_size(files: Sequence[str]) -> int | None:
-    known = all(file != STDIN and os.path.isfile(file) for file in files)
-    return sum(map(os.path.getsize, files)) if known else None
-
-
-@contextmanager
-def open_unpacked(piece: Piece, on_read: Callable[[int], None]) -> Iterator[Iterator[Content]]:
-    name = name_of(piece.file)
-
-    def counted(raw: BinaryIO) -> Iterator[bytes]:
-        if piece.start:
-            raw.seek(piece.start)
-        left = piece.end - piece.start
+    def counted(raw: IO[bytes], left: int) -> Iterator[bytes]:
         while block := raw.read(min(packing.BLOCK, left)):
             left -= len(block)
             on_read(len(block))
             yield block
 
-    try:
-        with (
-            nullcontext(sys.stdin.buffer) if piece.file == STDIN else open(piece.file, "rb") as raw
-        ):
-            is_on_disk = piece.file != STDIN and os.path.isfile(piece.file)
-            yield _contents(name, counted(raw), piece.file if is_on_disk else None)
-    except OSError as error:
-        raise ReportError(f"cannot read {name}: {error.strerror or error}.") from error
+    with nullcontext(sys.stdin.buffer) if is_piped else open(piece.file, "rb") as raw:
+        if piece.start:
+            raw.seek(piece.start)
+        whole = _unpacked(name, counted(raw, piece.end - piece.start))
+        if not archives.is_one(whole.head):
+            yield whole
+            return
+        for member, file in archives.members(name, packing.as_file(whole.blocks)):
+            if not _LEFT_OUT.search(Path(member).name):
+                content = _unpacked(f"{name}/{member.removeprefix('./')}", _blocks(file))
+                if archives.is_one(content.head):
+                    raise ReportError(f"{content.name} is an archive inside another. Unpack it.")
+                if _has_known_suffix(member) or documents.shows_spans(content.head):
+                    yield content
 
 
-def _contents(
-    name: str, blocks: Iterator[bytes], path: str | None = None, depth: int = 0
-) -> Iterator[Content]:
-    head, blocks = packing.peek(blocks)
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(functools.partial(file.read, packing.BLOCK), b"")
+
+
+def _unpacked(name: str, blocks: Iterator[bytes]) -> Content:
+    head = next(blocks, b"")
     if compression := packing.compression_of(head):
-        head, blocks = packing.peek(packing.unpacked(name, compression, blocks))
-    if packing.is_sealed(head):
-        raise ReportError(f"{name} is packed in a form that firsttoken cannot open. Unpack it.")
-    if not archives.is_one(head):
-        if not depth or _is_wanted_member(Path(name), head):
-            yield Content(name, head, blocks, is_member=depth > 0)
-    elif depth == _MOST_NESTED:
-        raise ReportError(f"{name} is an archive inside {depth} others. Unpack it.")
-    else:
-        for member, inner in archives.members(name, head, blocks, None if compression else path):
-            if not _is_page_or_code(Path(member)):
-                yield from _contents(member, inner, depth=depth + 1)
+        blocks = packing.unpacked(name, compression, itertools.chain([head], blocks))
+        head = next(blocks, b"")
+    return Content(name, head, itertools.chain([head], blocks))
 
 
-def _is_wanted_member(path: Path, head: bytes) -> bool:
-    # Beside each file, macOS packs a hidden binary one with the same suffix.
-    by_name = _has_our_suffix(path) and not path.name.startswith(".")
-    return by_name or not signs.is_binary(head) or _may_hold_spans(head)
+def refuse(name: str, error: Exception) -> NoReturn:
+    if why := getattr(error, "strerror", None):
+        raise ReportError(f"cannot read {name}: {why}.") from error
+    raise ReportError(f"cannot unpack {name}: {str(error) or 'it is cut off'}.") from error

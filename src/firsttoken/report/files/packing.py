@@ -2,17 +2,18 @@
 
 import importlib
 import io
-import itertools
 import re
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from contextlib import suppress
+from typing import Any
 
 from firsttoken.report.errors import ReportError
 
 BLOCK = 1 << 17
 #: The most that a line, a document or a message may hold, and that a block may expand to.
 MOST_BYTES = 64 << 20
+HALF_A_MESSAGE = "a half-written message"
 _LIMIT = f"{MOST_BYTES >> 20} MiB"
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -24,8 +25,6 @@ _COMPRESSIONS = {
     "bz2": re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)"),
     "lzma": re.compile(rb"\xfd7zXZ"),
 }
-# 7z, RAR, LZ4 and compress, which the standard library cannot open.
-_SEALED = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x04\x22\x4d\x18", b"\x1f\x9d\x90")
 _FRAMED = re.compile(
     rb"""
     (?:\0{4})* (?!\0{4}) (?P<length>.{4})
@@ -61,31 +60,9 @@ def as_file(blocks: Iterator[bytes]) -> io.BufferedReader:
     return io.BufferedReader(_Blocks(blocks), BLOCK)
 
 
-def peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The first block, and all of them."""
-    head = next(blocks, b"")
-    return head, itertools.chain([head], blocks)
-
-
 def compression_of(head: bytes) -> str | None:
     """The module that unpacks a file that begins so."""
     return next((name for name, magic in _COMPRESSIONS.items() if magic.match(head)), None)
-
-
-def is_sealed(head: bytes) -> bool:
-    return head.startswith(_SEALED)
-
-
-def start_of(file: BinaryIO) -> bytes | None:
-    """Its first block, unpacked. None if it cannot be unpacked."""
-    head = file.read(BLOCK)
-    if not (compression := compression_of(head)):
-        return head
-    file.seek(0)
-    try:
-        return bytes(importlib.import_module(compression).open(file).read(BLOCK))
-    except Exception:  # Each module has errors of its own.
-        return None
 
 
 def unpacked(name: str, compression: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -107,10 +84,6 @@ def unpacked(name: str, compression: str, blocks: Iterator[bytes]) -> Iterator[b
                     held.clear()
                 held += more
                 given = taken
-            # These two stop in silence at appended data, with a decompressor that has failed on it.
-            is_silent = compression in ("bz2", "lzma") and len(held) <= MOST_BYTES
-            if is_silent and not file._buffer.raw._decompressor.eof:
-                raise EOFError("other data follows it")
     except Exception as error:  # Each module has errors of its own.
         if isinstance(error, ReportError) or getattr(error, "errno", None):
             raise
@@ -119,7 +92,7 @@ def unpacked(name: str, compression: str, blocks: Iterator[bytes]) -> Iterator[b
         yield bytes(held)
         raise CutOff from error
     if len(held) > MOST_BYTES:
-        raise expands_too_far(name, f"{BLOCK >> 10} KiB of it")
+        raise expands_too_far(name)
     yield bytes(held)
 
 
@@ -146,18 +119,14 @@ def messages_as_lines(name: str, blocks: Iterator[bytes], on_skip: OnSkip) -> It
             )
         message = file.read(size)
         if len(length) < 4 or len(message) < size:
-            on_skip(number, "a half-written message")
+            on_skip(number, HALF_A_MESSAGE)
             return
         if message.startswith(_ZSTD_MAGIC):
             # Many small messages may expand no further than a block of a compressed file.
             allowance = min(MOST_BYTES, allowance + size * (MOST_BYTES // BLOCK))
             zstd = importlib.import_module(_ZSTD)
-            try:
+            with suppress(zstd.ZstdError, EOFError):  # It is then skipped as no OTLP.
                 message = zstd.ZstdFile(io.BytesIO(message)).read(allowance + 1)
-            except (zstd.ZstdError, EOFError):
-                on_skip(number, "a message whose compressed data is damaged")
-                yield b"\n"
-                continue
             if (allowance := allowance - len(message)) < 0:
                 raise expands_too_far(name, f"what ends with message {number}")
         is_json = message.startswith(b"{") and message.rstrip().endswith(b"}")
@@ -167,7 +136,7 @@ def messages_as_lines(name: str, blocks: Iterator[bytes], on_skip: OnSkip) -> It
         yield line or b"\n"
 
 
-def expands_too_far(name: str, what: str) -> ReportError:
+def expands_too_far(name: str, what: str = f"{BLOCK >> 10} KiB of it") -> ReportError:
     return ReportError(
         f"{name}: {what} expands past the limit of {_LIMIT}. If it does hold traces, unpack it."
     )

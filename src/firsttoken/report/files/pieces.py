@@ -14,7 +14,6 @@ import polars as pl
 from firsttoken.report.errors import ReportError
 from firsttoken.report.files import inputs
 from firsttoken.report.files.inputs import Piece
-from firsttoken.report.files.otlp import UNDECODABLE
 from firsttoken.report.files.reader import Reader
 from firsttoken.report.files.rows import STREAM_SCHEMA, TURN_SCHEMA, Row, RowReader, to_frame
 from firsttoken.report.files.streams import derive
@@ -41,12 +40,12 @@ class Part:
     lines: int = 0
     size: int = 0
     names: set[str] = field(default_factory=set)
-    found_any: bool = False
+    gave_spans: bool = False
     refusal: ReportError | None = None
 
 
 def read_files(
-    files: Sequence[str],
+    files: Sequence[Piece],
     offset: int,
     selection: Selection,
     timelines: int,
@@ -60,17 +59,17 @@ def read_files(
         pieces = [piece for file in files for piece in inputs.split(file, PIECE_BYTES)]
         if len(pieces) > 1 and (pool := _pool(min(workers, len(pieces)))):
             return _all_read(_in_workers(pool, read, pieces, on_read))
-    return _all_read(read(Piece(file, offset), on_read) for file in files)
+    return _all_read(read(file._replace(start=offset), on_read) for file in files)
 
 
 def _all_read(parts: Iterator[Part]) -> Iterator[Part]:
-    """Refuses a file of which no piece could be read."""
+    """Refuses a file of which no piece gave spans."""
     for _, of_file in itertools.groupby(parts, lambda part: part.file):
-        found_any, refusal = False, None
+        gave_spans, refusal = False, None
         for part in of_file:
-            found_any, refusal = found_any or part.found_any, refusal or part.refusal
+            gave_spans, refusal = gave_spans or part.gave_spans, refusal or part.refusal
             yield part
-        if refusal and not found_any:
+        if refusal and not gave_spans:
             raise refusal
 
 
@@ -83,13 +82,9 @@ def _pool(workers: int) -> ProcessPoolExecutor | None:
     try:
         # Polars' threads do not survive a fork. An interrupt ends a worker without a traceback.
         context = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(workers, context, _end_on_interrupt)
+        return ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
     except (OSError, NotImplementedError):
         return None  # Some sandboxes have no semaphores.
-
-
-def _end_on_interrupt() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _in_workers(
@@ -117,7 +112,7 @@ def _read_piece(
     selection: Selection,
     timelines: int,
     piece: Piece,
-    on_read: Callable[[int], None] | None = None,
+    on_read: Callable[[int], None] = lambda _: None,
 ) -> Part:
     part = Part(piece.file, Timelines(timelines))
     row_reader = RowReader(selection, part.timelines.note if timelines else None)
@@ -126,8 +121,7 @@ def _read_piece(
 
     def count(size: int) -> None:
         part.size += size
-        if on_read is not None:
-            on_read(size)
+        on_read(size)
 
     def store() -> None:
         part.frames.append(derive(to_frame(rows, STREAM_SCHEMA)))
@@ -138,17 +132,13 @@ def _read_piece(
         if timelines:
             part.timelines.prune(part.frames[-1])
 
-    reader = Reader(piece, part.skipped.add, count)
-    for line, document in reader:
-        try:
-            more_rows, more_turns = row_reader.rows(document)
-            rows += more_rows
-            turns += more_turns
-        except (*UNDECODABLE, OverflowError) as error:
-            reader.reject(line, error)
+    reader = Reader(piece, part.skipped.add)
+    for more_rows, more_turns in reader.read(row_reader.rows, count):
+        rows += more_rows
+        turns += more_turns
         if len(rows) + len(turns) >= _BATCH:
             store()
     store()
     part.lines, part.names = reader.lines, row_reader.names
-    part.found_any, part.refusal = reader.found_any, reader.refusal()
+    part.gave_spans, part.refusal = reader.gave_spans, reader.refusal
     return part

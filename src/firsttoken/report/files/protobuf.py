@@ -18,6 +18,7 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 # Protobuf's parser takes each field under both of its names.
 _IDS = ("traceId", "trace_id", "spanId", "span_id", "parentSpanId", "parent_span_id")
 _LISTS = ("resourceSpans", "resource_spans", "scopeSpans", "scope_spans", "spans", "links")
+_NO_SPANS = b'{"resourceSpans":[]}\n'
 
 
 def as_line(request: ExportTraceServiceRequest) -> bytes:
@@ -38,7 +39,7 @@ def respell_ids(holder: dict[str, Any], respell: Callable[[str], str]) -> None:
 
 
 def message_as_line(message: bytes) -> bytes | None:
-    """An empty line for metrics or logs, and None for what is no OTLP at all.
+    """A line with no spans for metrics or logs, and None for what is no OTLP at all.
 
     A message does not say which signal it is, and one may parse as another. But each has a field
     that the others cannot fill.
@@ -47,23 +48,20 @@ def message_as_line(message: bytes) -> bytes | None:
         request = ExportTraceServiceRequest.FromString(message)
         spans = _items(request.resource_spans, "scope_spans", "spans")
         if (first := next(spans, None)) is None:
-            return b"\n" if request.resource_spans or not message else None
+            return _NO_SPANS if request.resource_spans or not message else None
         if first.start_time_unix_nano or any(span.start_time_unix_nano for span in spans):
             return as_line(request)
     with suppress(DecodeError):
         logs = _items(LogsData.FromString(message).resource_logs, "scope_logs", "log_records")
         if any(x.time_unix_nano or x.observed_time_unix_nano or x.severity_number for x in logs):
-            return b"\n"
+            return _NO_SPANS
     with suppress(DecodeError):
         resources = MetricsData.FromString(message).resource_metrics
-        if any(
-            x.name and x.WhichOneof("data") for x in _items(resources, "scope_metrics", "metrics")
-        ):
-            return b"\n"
+        metrics = _items(resources, "scope_metrics", "metrics")
+        if any(x.name and x.WhichOneof("data") for x in metrics):
+            return _NO_SPANS
     return None
 
 
 def _items(resources: Any, scopes: str, items: str) -> Iterator[Any]:
-    for resource in resources:
-        for scope in getattr(resource, scopes):
-            yield from getattr(scope, items)
+    return (x for each in resources for part in getattr(each, scopes) for x in getattr(part, items))

@@ -1,107 +1,76 @@
-"""The documents of one file in any form, and whether it was read at all."""
+"""Reads one file in any form, and holds it to the rule: it must give spans or be empty."""
 
-import codecs
-import json
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable, Generator, Iterator
+from typing import TypeVar
 
 from firsttoken.report.errors import ReportError
-from firsttoken.report.files import inputs, packing, signs
-from firsttoken.report.files.documents import HALF_A_LINE, Documents
-from firsttoken.report.files.otlp import Document
+from firsttoken.report.files import documents, inputs, packing
+from firsttoken.report.files.otlp import UNDECODABLE, Document
 
-# UTF-32 counts only with its mark, since a log that was emptied in place also begins with zeros.
-_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_LFS_POINTER = b"version https://git-lfs."
+T = TypeVar("T")
+_NO_SPANS = "it holds no spans in a form that firsttoken knows"
 
 
 class Reader:
-    """Each document of a piece, with the number of its line or message."""
+    def __init__(self, piece: inputs.Piece, on_skip: Callable[[str, int, str], None]) -> None:
+        self._piece, self._on_skip = piece, on_skip
+        #: These tell of the whole piece once it has been read.
+        self.lines, self.gave_spans = 0, False
+        self.refusal: ReportError | None = None
 
-    def __init__(
-        self,
-        piece: inputs.Piece,
-        on_skip: Callable[[str, int, str], None],
-        on_read: Callable[[int], None] = lambda _: None,
-    ) -> None:
-        self._piece, self._on_skip, self._on_read = piece, on_skip, on_read
-        self._begin(inputs.name_of(piece.file))
-        #: How many lines there were, once all have been read.
-        self.lines = 0
+    def read(
+        self, use: Callable[[Document], T], on_read: Callable[[int], None] = lambda _: None
+    ) -> Iterator[T]:
+        """What `use` makes of each document. One that it fails to decode is skipped."""
+        name, faults = inputs.name_of(self._piece.file), []
+        try:
+            for content in inputs.contents(self._piece, on_read):
+                faults.append(fault := (yield from self._read(content, use)))
+                if fault and content.name != name and inputs.must_give_spans(content.name):
+                    raise _refusal(content.name, fault)
+        except ReportError:
+            raise
+        except Exception as error:  # Each kind of archive and compression has errors of its own.
+            inputs.refuse(name, error)
+        if self._piece.must_give_spans and not self.gave_spans and all(faults):
+            self.refusal = _refusal(name, faults[0] if faults else _NO_SPANS)
 
-    def __iter__(self) -> Iterator[tuple[int, Document]]:
-        with inputs.open_unpacked(self._piece, self._on_read) as contents:
-            for name, head, blocks, is_member in contents:
-                self._begin(name, head)
-                yield from self._read(head, blocks)
-                if is_member and (refusal := self.refusal()):
-                    raise refusal
+    def _read(
+        self, content: inputs.Content, use: Callable[[Document], T]
+    ) -> Generator[T, None, str]:
+        """Returns why it breaks the rule, or an empty string."""
+        name, head, blocks = content
+        skips: list[tuple[int, str]] = []
 
-    def _begin(self, name: str, head: bytes = b"") -> None:
-        self._name, self._head = name, head
-        self._is_binary = self._tells_of_streams = self._last_counts = False
-        self._documents = self._skips = 0
-        self._first_skip = (0, "")
+        def skip(line: int, why: str) -> None:
+            skips[1:] = [(line, why)]
+            self._on_skip(name, line, why)
 
-    def _read(self, head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[int, Document]]:
-        if head.startswith(_LFS_POINTER):
-            raise ReportError(f"{self._name} is a Git LFS pointer. Run `git lfs pull`.")
+        encoding = documents.encoding_of(head)
         if packing.is_framed(head):
-            blocks = self._watched(packing.messages_as_lines(self._name, blocks, self._skip))
-        else:
-            self._is_binary = signs.is_binary(head)
-            blocks = self._watched(blocks)
-            if (encoding := json.detect_encoding(head)) in _WIDE:
-                blocks = map(str.encode, codecs.iterdecode(blocks, encoding, "replace"))
-        documents = Documents(packing.as_file(blocks), self._skip)
-        for line, document in documents:
-            # An empty document does not show that the rest of its file can be read.
-            self._last_counts = bool(self._documents) or _has_spans(document)
-            self._documents += self._last_counts
-            yield line, document
-        self.lines = documents.lines
-
-    def reject(self, line: int, error: Exception) -> None:
-        """The last document turned out not to be valid."""
-        self._documents -= self._last_counts
-        self._skip(line, f"not a valid span ({error})")
-
-    @property
-    def found_any(self) -> bool:
-        return self._documents > 0
-
-    def refusal(self) -> ReportError | None:
-        """None if something was read, or if there was nothing to read, as in a program's log."""
-        line, why = self._first_skip
-        if self.found_any:
-            return None
-        if self._is_binary:
-            why = "it is binary, and in no form that firsttoken knows"
-        elif self._skips == 1 and why == HALF_A_LINE:
-            return None  # Its writer has only just begun.
-        elif self._skips:
-            why = f"no span in it can be read (line {line}: {why})"
-        elif self._tells_of_streams:
-            why = "it holds spans in a form that firsttoken does not know"
-        elif signs.is_a_failed_download(self._name, self._head):
-            why = "it looks like a server's error, saved in place of spans"
-        else:
-            return None
-        return ReportError(
-            f"cannot read {self._name}: {why}. Export it as OTLP, or name only the other files."
-        )
-
-    def _skip(self, line: int, why: str) -> None:
-        if not self._skips:
-            self._first_skip = line, why
-        self._skips += 1
-        self._on_skip(self._name, line, why)
-
-    def _watched(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        for block in blocks:
-            yield block
-            if not self._documents and not self._tells_of_streams:
-                self._tells_of_streams = signs.tells_of_streams(block)
+            blocks, encoding = packing.messages_as_lines(name, blocks, skip), "utf-8"
+        text = io.TextIOWrapper(packing.as_file(blocks), encoding, "replace")
+        found, is_other_otlp, gave_spans = documents.Documents(text, skip), False, False
+        for line, document in found:
+            try:
+                yield use(document)
+            except (*UNDECODABLE, OverflowError) as error:
+                skip(line, documents.why_invalid(error))
+                continue
+            if not gave_spans:
+                is_other_otlp |= not document.resource_spans
+                gave_spans = any(x.spans for each in document.resource_spans for x in each.scopes)
+        self.lines, self.gave_spans = found.lines, self.gave_spans or gave_spans
+        if gave_spans or found.is_half_a_line or skips == [(1, packing.HALF_A_MESSAGE)]:
+            return ""
+        if skips:
+            return "no span in it can be read (line {}: {})".format(*skips[0])
+        is_empty = len(head) < packing.BLOCK and not head.decode(encoding, "replace").strip()
+        return "" if is_empty or is_other_otlp else _NO_SPANS
 
 
-def _has_spans(document: Document) -> bool:
-    return any(scope.spans for each in document.resource_spans for scope in each.scopes)
+def _refusal(name: str, why: str) -> ReportError:
+    return ReportError(
+        f"cannot read {name}: {why}. Export it as OTLP, or name only the other files."
+    )

@@ -8,52 +8,33 @@ from typing import Any
 from firsttoken.report import vocabulary
 from firsttoken.report.moments import iso_to_ns
 
+Json = dict[str, Any]
+_KINDS = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}
 
-def as_otlp(found: dict[str, Any]) -> dict[str, Any] | None:
-    """None for an object that holds no spans."""
-    if "resourceSpans" in found or "resource_spans" in found:
-        return {"resourceSpans": [], **_tidy(found)}
+
+def span_by_span(found: Json) -> Iterator[Callable[[], Json]]:
+    """For each span, a call that gives a document of it alone, so that a bad one fails alone."""
+    batches = found.get("resourceSpans") or found.get("resource_spans")
     if _holds(found.get("batches"), "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
-        return {"resourceSpans": _tidy(found["batches"])}
-    if traces := _jaeger_traces(found):
-        return _from_jaeger(traces)
+        batches = found["batches"]
+    for batch in _tidy(batches or []):
+        for scope in batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans", ()):
+            yield from (partial(_alone, batch.get("resource"), x) for x in scope.get("spans", ()))
+    for trace in found["data"] if _holds(found.get("data"), "spans") else [found]:
+        if _holds([trace], "processes") and _holds(trace.get("spans"), "spanID"):
+            yield from (partial(_from_jaeger, trace, span) for span in trace["spans"])
     # A program's own log may have the first two.
-    if (
-        "context" in found
-        and "start_time" in found
-        and ("attributes" in found or "events" in found)
-    ):
-        return _from_console(found)
-    return None
+    if {"context", "start_time"} <= found.keys() and found.keys() & {"attributes", "events"}:
+        yield partial(_from_console, found)
 
 
-def span_by_span(found: dict[str, Any]) -> Iterator[Callable[[], dict[str, Any]]]:
-    """For each span, a call that gives a document of it alone, and so can fail alone."""
-    if traces := _jaeger_traces(found):
-        for trace in traces:
-            for span in trace["spans"] or ():
-                yield partial(_from_jaeger, [trace | {"spans": [span]}])
-        return
-    for each in (as_otlp(found) or {}).get("resourceSpans", ()):
-        for scope in each.get("scopeSpans") or each.get("instrumentationLibrarySpans", ()):
-            for span in scope.get("spans", ()):
-                alone = {"resource": each.get("resource"), "scopeSpans": [{"spans": [span]}]}
-                yield partial(dict, resourceSpans=[alone])
-
-
-def _jaeger_traces(found: dict[str, Any]) -> list[dict[str, Any]]:
-    traces = found["data"] if _holds(found.get("data"), "spans") else [found]
-    known = any(
-        _holds([trace], "processes") and _holds(trace.get("spans"), "spanID") for trace in traces
-    )
-    return traces if known else []
+def _alone(resource: Json | None, span: Json) -> Json:
+    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [span]}]}]}
 
 
 def _holds(items: object, *keys: str) -> bool:
     """Whether it is a list in which some object has one of these keys."""
-    return isinstance(items, list) and any(
-        isinstance(item, dict) and key in item for item in items for key in keys
-    )
+    return isinstance(items, list) and any(isinstance(x, dict) and x.keys() & keys for x in items)
 
 
 def _tidy(item: Any) -> Any:
@@ -71,7 +52,7 @@ def _tidy(item: Any) -> Any:
     return tidied
 
 
-def _from_console(span: dict[str, Any]) -> dict[str, Any]:
+def _from_console(span: Json) -> Json:
     context = span["context"] or {}
     failed = (span.get("status") or {}).get("status_code") == "ERROR"
     converted = {
@@ -96,25 +77,16 @@ def _from_console(span: dict[str, Any]) -> dict[str, Any]:
             for event in span.get("events") or ()
         ],
     }
-    resource = {"attributes": _attributes(span.get("resource") or {})}
-    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": [converted]}]}]}
+    return _alone({"attributes": _attributes(span.get("resource") or {})}, converted)
 
 
-def _from_jaeger(traces: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"resourceSpans": [each for trace in traces for each in _jaeger_resources(trace)]}
+def _from_jaeger(trace: Json, span: Json) -> Json:
+    process = span.get("process") or trace["processes"][span["processID"]]
+    resource = _tags(process.get("tags")) | {vocabulary.SERVICE: process.get("serviceName")}
+    return _alone({"attributes": _pairs(resource)}, _jaeger_span(span))
 
 
-def _jaeger_resources(trace: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for span in trace["spans"] or ():
-        process = span.get("process") or trace["processes"][span["processID"]]
-        resource = _tags(process.get("tags")) | {vocabulary.SERVICE: process.get("serviceName")}
-        yield {
-            "resource": {"attributes": _pairs(resource)},
-            "scopeSpans": [{"spans": [_jaeger_span(span)]}],
-        }
-
-
-def _jaeger_span(span: dict[str, Any]) -> dict[str, Any]:
+def _jaeger_span(span: Json) -> Json:
     """Jaeger counts microseconds, and may leave out an id's leading zeros."""
     tags, links = _tags(span.get("tags")), list(span.get("references") or ())
     parent_id = span.get("parentSpanID")
@@ -139,7 +111,7 @@ def _jaeger_span(span: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _jaeger_event(log: dict[str, Any]) -> dict[str, Any]:
+def _jaeger_event(log: Json) -> Json:
     fields = _tags(log.get("fields"))
     # Older Collectors put the event's name under "message".
     name = fields.pop("event" if "event" in fields else "message", "")
@@ -147,22 +119,19 @@ def _jaeger_event(log: dict[str, Any]) -> dict[str, Any]:
     return {"name": str(name), "timeUnixNano": time, "attributes": _pairs(fields)}
 
 
-def _tags(tags: list[dict[str, Any]] | None) -> dict[str, Any]:
+def _tags(tags: list[Json] | None) -> Json:
     return {tag["key"]: tag.get("value") for tag in tags or ()}
 
 
-def _attributes(holder: dict[str, Any]) -> list[dict[str, Any]]:
+def _attributes(holder: Json) -> list[Json]:
     return _pairs(holder.get("attributes") or {})
 
 
-def _pairs(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+def _pairs(attributes: Json) -> list[Json]:
     return [{"key": key, "value": _value(value)} for key, value in attributes.items()]
 
 
-_KINDS = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}
-
-
-def _value(value: object) -> dict[str, Any]:
+def _value(value: object) -> Json:
     if isinstance(value, list):
         return {"arrayValue": {"values": [_value(item) for item in value]}}
     return {_KINDS[type(value)]: value} if type(value) in _KINDS else {}

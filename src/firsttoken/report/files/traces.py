@@ -22,15 +22,12 @@ class FileTraces:
         found = (span for file in self._files for span in self._search(file, tuple(prefixes)))
         return list(itertools.islice(found, MOST_SPANS + 1))
 
-    def _search(self, file: str, prefixes: tuple[str, ...]) -> Iterator[Span]:
-        reader = Reader(inputs.Piece(file), self.skipped.add)
-        for line, document in reader:
-            try:
-                yield from self._wanted(document, prefixes)
-            except otlp.UNDECODABLE as error:
-                reader.reject(line, error)
-        if refusal := reader.refusal():
-            raise refusal
+    def _search(self, file: inputs.Piece, prefixes: tuple[str, ...]) -> Iterator[Span]:
+        reader = Reader(file, self.skipped.add)
+        for spans in reader.read(lambda document: list(self._wanted(document, prefixes))):
+            yield from spans
+        if reader.refusal:
+            raise reader.refusal
 
     def _wanted(self, document: otlp.Document, prefixes: tuple[str, ...]) -> Iterator[Span]:
         scopes = (scope for each in document.resource_spans for scope in each.scopes)
