@@ -19,6 +19,7 @@ from tests.support.program import INSTRUMENT, run
 from tests.support.script import answer
 from tests.support.wires import ChatWire
 
+pytestmark = pytest.mark.only_in("prometheus")
 NOBODY, FAILING, LEAVING = "LLMNoFirstWords", "LLMTurnsFailing", "LLMUsersLeaving"
 FOR_EVER = math.inf
 TURNS_GROUP = "  - name: firsttoken-turns"
