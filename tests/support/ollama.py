@@ -43,7 +43,7 @@ def serving(folder):
     with (folder / "ollama.log").open("w") as log:
         server = subprocess.Popen([ollama, "serve"], env=environment, stdout=log, stderr=log)
     try:
-        _wait_for(f"http://{host}/api/version")
+        wait_for(f"http://{host}/api/version")
         subprocess.run(
             [ollama, "create", MODEL], cwd=folder, env=environment, check=True, capture_output=True
         )
@@ -53,7 +53,7 @@ def serving(folder):
         server.wait(30)
 
 
-def _wait_for(url):
+def wait_for(url):
     for _ in range(600):
         with contextlib.suppress(OSError), urllib.request.urlopen(url, timeout=5):
             return

@@ -30,6 +30,7 @@ _HELD_ELSEWHERE = frozenset(
 )
 #: A model does not read these. Programs move a cache's markers along as a conversation grows.
 _NOT_READ = frozenset(("role", "type", "cache_control", "cachePoint", "prompt_cache_breakpoint"))
+_NOT_IN_A_PLAIN_TOOL = frozenset(("cache_control", "function_declarations", "functionDeclarations"))
 _TEXT_KEYS = frozenset(("content", "parts", "text", "output", "thinking"))
 #: Strings under these names are encoded images, audio, files and signatures.
 _MEDIA_KEYS = frozenset(
@@ -124,12 +125,8 @@ def _is_model(value: object) -> bool:
 
 def _add_tools(blocks: Blocks, tools: Sequence[Any]) -> None:
     for tool in tools:
-        found = fields(tool)
-        # One of Gemini's tools is a list of functions.
-        functions = found.get("function_declarations") or found.get("functionDeclarations")
-        if "cache_control" in found:
-            tool = {name: value for name, value in found.items() if name != "cache_control"}
-        for each in items(functions) or (tool,):
+        is_plain = type(tool) is dict and _NOT_IN_A_PLAIN_TOOL.isdisjoint(tool)
+        for each in (tool,) if is_plain else _functions_in(tool):
             try:
                 # Later versions of the format also depend on which objects are shared.
                 blocks.contents.append(marshal.dumps(each, 2))
@@ -137,6 +134,14 @@ def _add_tools(blocks: Blocks, tools: Sequence[Any]) -> None:
                 blocks.contents.append(_as_json(each))
     blocks.tools = len(blocks.contents)
     blocks.roles += ["tools"] * blocks.tools
+
+
+def _functions_in(tool: Any) -> Sequence[Any]:
+    found = fields(tool)
+    if "cache_control" in found:
+        return ({name: value for name, value in found.items() if name != "cache_control"},)
+    # One of Gemini's tools is a list of functions.
+    return items(found.get("function_declarations") or found.get("functionDeclarations")) or (tool,)
 
 
 def _as_json(tool: object) -> str:
