@@ -10,7 +10,7 @@ from firsttoken.dialects.anthropic_messages import read_messages_event
 from firsttoken.dialects.openai_chat import read_chat_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.facts import Reply
-from firsttoken.http import sse
+from firsttoken.http import events
 from firsttoken.timing.timeline import Timeline
 from tests.safety.test_differential import damaged, wrong_values
 from tests.support.script import Failure, Finish, Opening, Reasoning, Text, Tool, Usage
@@ -33,9 +33,11 @@ SCRIPT = Opening(), Reasoning("hm"), Text("a"), Tool(), Finish(Usage(cached=3)),
 )
 def test_readers_give_only_well_typed_facts(wire, damage):
     reply, timeline = Reply(), Timeline(0, 2)
-    for data in sse.EventSplitter().feed(b"".join(damaged(wire.response(*SCRIPT).body, damage))):
+    for data in events.EventSplitter().events_in(
+        b"".join(damaged(wire.response(*SCRIPT).body, damage))
+    ):
         timeline.asked = 0
-        timeline.arrive(0, sse.read_event(data, DIALECTS[wire], reply))
+        timeline.arrive(0, events.read_event(data, DIALECTS[wire], reply))
 
     counts = [value for name, value in vars(reply).items() if name.endswith("_tokens")]
     assert all(count is None or (type(count) is int and count >= 0) for count in counts)
@@ -54,18 +56,20 @@ def test_events_are_the_same_however_the_bytes_are_split(messages, newline, cuts
         for line in (": note", "event: e", *(f"data: {part}" for part in data), "")
     )
     body = "".join(line + newline for line in lines).encode()
-    splitter, edges = sse.EventSplitter(), [0, *sorted(cuts), None]
+    splitter, edges = events.EventSplitter(), [0, *sorted(cuts), None]
 
     found = [
-        data for start, end in itertools.pairwise(edges) for data in splitter.feed(body[start:end])
+        data
+        for start, end in itertools.pairwise(edges)
+        for data in splitter.events_in(body[start:end])
     ]
     assert found == ["\n".join(data).encode() for data in messages]
 
 
 def test_an_event_without_end_is_refused_and_not_kept(monkeypatch):
-    monkeypatch.setattr(sse, "MOST_EVENT_BYTES", 100)
-    splitter = sse.EventSplitter()
-    with pytest.raises(sse.EventTooLargeError):
+    monkeypatch.setattr(events, "MOST_EVENT_BYTES", 100)
+    splitter = events.EventSplitter()
+    with pytest.raises(events.EventTooLargeError):
         for _ in range(3):
-            splitter.feed(b"data: " + b"x" * 40)
-    assert splitter.feed(b"\n\ndata: next\n\n") == [b"next"]
+            list(splitter.events_in(b"data: " + b"x" * 40))
+    assert list(splitter.events_in(b"\n\ndata: next\n\n")) == [b"next"]

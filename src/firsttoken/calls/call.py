@@ -19,7 +19,7 @@ from firsttoken.guard import raise_if_interruption, report_fault
 from firsttoken.interruptions import signal_again
 from firsttoken.timing import clock
 from firsttoken.timing.measure import Result
-from firsttoken.timing.output import PieceReader, Reader
+from firsttoken.timing.output import Reader
 from firsttoken.timing.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -45,8 +45,6 @@ class Call:
         """`run_when_safe` runs the telling of the end, which can come inside any other code."""
         self.request, self.reply, self.options = request, reply or Reply(request.choices), options
         self.read: Any = read
-        #: Reads the pieces of a raw body that is not made of server-sent events, such as audio.
-        self.read_piece: PieceReader | None = None
         self._ended_cleanly = options.ended_cleanly
         self.phase = (
             READING if read is None else MAYBE_SENDING if options.starts_tentative else SENDING
@@ -93,14 +91,13 @@ class Call:
         read: Reader | None = None,
         reply: Reply | None = None,
         *,
-        read_piece: PieceReader | None = None,
         ended_cleanly: Callable[[], bool] | None = None,
     ) -> None:
         """A response shows that it is a model's stream, and perhaps how it is to be read.
 
-        `read_piece` and `ended_cleanly` are of this response alone.
+        `ended_cleanly` is of this response alone.
         """
-        self.read, self.reply, self.read_piece = read or self.read, reply or self.reply, read_piece
+        self.read, self.reply = read or self.read, reply or self.reply
         self._ended_cleanly = ended_cleanly or self.options.ended_cleanly
         if self.phase.is_tentative:
             self.phase = MOVES[self.phase].recognised

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-#: Gives the plain bytes of a piece, in parts of a bounded size where the HTTP client does.
+#: Gives the decoded bytes of a piece, in parts of a bounded size where the HTTP client does.
 Decoder = Callable[[bytes], Iterable[bytes]]
 
 _COMPRESSIONS = ("gzip", "deflate", "br", "zstd", "compress")
@@ -32,8 +32,8 @@ def decoder_for(headers: Any) -> Decoder | None:
     inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
     def inflate(piece: bytes) -> Iterator[bytes]:
-        while plain := inflater.decompress(piece, _PART_BYTES):
-            yield plain
+        while part := inflater.decompress(piece, _PART_BYTES):
+            yield part
             piece = inflater.unconsumed_tail
 
     return inflate
@@ -45,7 +45,7 @@ def _of_urllib3(decoder: Any) -> Decoder:
             yield decoder.decompress(piece)
             return
         yield decoder.decompress(piece, _PART_BYTES)
-        while decoder.has_unconsumed_tail and (plain := decoder.decompress(b"", _PART_BYTES)):
-            yield plain
+        while decoder.has_unconsumed_tail and (part := decoder.decompress(b"", _PART_BYTES)):
+            yield part
 
     return decode

@@ -10,7 +10,7 @@ from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemi
 from firsttoken.dialects.gemini_interactions import InteractionReply
 from firsttoken.dialects.gemini_live import GeminiLiveConversation
 from firsttoken.facts import Request
-from firsttoken.http.send_methods import on_repeat, send_wrapper
+from firsttoken.http.sdk_requests import on_repeat, send_wrapper
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.connections import session_context

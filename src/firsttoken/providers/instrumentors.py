@@ -165,9 +165,9 @@ class AiohttpInstrumentor(Instrumentor):
     _module = "aiohttp"
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
-        from firsttoken.providers.aiohttp import hooks
+        from firsttoken.http.aiohttp import hooks
 
-        return hooks(session)
+        return hooks(lambda: session.get_pipeline())
 
 
 class HttpxInstrumentor(Instrumentor):
@@ -177,9 +177,9 @@ class HttpxInstrumentor(Instrumentor):
     _other_modules = ("httpx2",)
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
-        from firsttoken.providers.httpx import hooks
+        from firsttoken.http.httpx import hooks
 
-        return hooks(session)
+        return hooks(lambda: session.get_pipeline())
 
 
 class RequestsInstrumentor(Instrumentor):
@@ -188,9 +188,9 @@ class RequestsInstrumentor(Instrumentor):
     _module = "requests"
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
-        from firsttoken.providers.requests import hooks
+        from firsttoken.http.requests import hooks
 
-        return hooks(session)
+        return hooks(lambda: session.get_pipeline())
 
 
 class Urllib3Instrumentor(Instrumentor):
@@ -199,6 +199,6 @@ class Urllib3Instrumentor(Instrumentor):
     _module = "urllib3"
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
-        from firsttoken.providers.urllib3 import hooks
+        from firsttoken.http.urllib3 import hooks
 
-        return hooks(session)
+        return hooks(lambda: session.get_pipeline())

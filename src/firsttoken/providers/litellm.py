@@ -13,7 +13,7 @@ from firsttoken.dialects.litellm_reply import LiteLLMReply, read_litellm_chunk
 from firsttoken.dialects.openai_chat import read_any_chunk
 from firsttoken.dialects.openai_responses import read_responses_event
 from firsttoken.dialects.requests import read_request
-from firsttoken.http.sse import reader_of_encoded
+from firsttoken.http.events import reader_of_encoded
 from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Wrapper
 from firsttoken.providers.session import Session

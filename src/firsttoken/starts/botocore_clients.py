@@ -13,7 +13,7 @@ from firsttoken.calls.call import Call
 from firsttoken.calls.open_calls import call_of_holder
 from firsttoken.calls.options import Options
 from firsttoken.guard import guarded
-from firsttoken.http.send_methods import send_wrapper
+from firsttoken.http.sdk_requests import send_wrapper
 from firsttoken.patching import on_demand, patches
 from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Undo

@@ -8,7 +8,7 @@ from typing import Any
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import current_call, enclosing_call, running_call
 from firsttoken.guard import guarded
-from firsttoken.http import httpx_requests
+from firsttoken.http import sdk_requests
 from firsttoken.patching.patches import Wrapper
 from firsttoken.streams.objects import watch_stream
 from firsttoken.tracing.call_span import span_of
@@ -48,7 +48,7 @@ def streaming_function(
 
 @guarded("reading a request")
 def start_safely(start: Start, instance: Any, args: Any, kwargs: Any) -> Call | None:
-    httpx_requests.watch_requests()
+    sdk_requests.watch_requests()
     return start(instance, args, kwargs)
 
 

@@ -12,7 +12,7 @@ from firsttoken.dialects.gemini_interactions import (
     read_interaction_event,
     read_interaction_request,
 )
-from firsttoken.http import body
+from firsttoken.http import httpx, sdk_bodies
 from firsttoken.patching.hooks import Hook
 from firsttoken.starts.functions import start_safely
 from firsttoken.starts.plain_calls import plain_call
@@ -67,7 +67,7 @@ def _timed_if_plain(wrapped: Any, instance: Any) -> Any:
 
 def _watch(call: Call, answer: Any) -> Any:
     response = getattr(answer, "http_response", None)
-    if response is None or not body.is_success(response):
+    if response is None or not httpx.is_success(response):
         return watch_stream(call, answer)
-    body.follow(call, response)
+    sdk_bodies.follow(call, response)
     return answer

@@ -12,11 +12,9 @@ from firsttoken.calls.options import Options
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.openai_media import OPERATION, read_audio_piece, read_speech_event
 from firsttoken.dialects.requests import provider_of_class, read_request
-from firsttoken.facts import Reply
-from firsttoken.http import body
+from firsttoken.http import httpx, sdk_bodies
 from firsttoken.patching.hooks import Hook
 from firsttoken.starts.functions import start_safely
-from firsttoken.timing.output import ChunkOutput
 from firsttoken.tracing.sending import send, send_async
 
 # The method's own `post` is not another call, one that does not stream.
@@ -42,20 +40,13 @@ def speech_hooks(
 
 def _watch(call: Call, answer: Any) -> Any:
     response = getattr(answer, "http_response", None)
-    if response is None or not body.is_success(response) or response.is_stream_consumed:
+    if response is None or not httpx.is_success(response) or response.is_stream_consumed:
         call.unwatchable()
         return answer
-    body.follow(call, response)
-    if "event-stream" not in response.headers.get("content-type", ""):
+    has_events = "event-stream" in response.headers.get("content-type", "")
+    sdk_bodies.follow(call, response, has_events=has_events)
+    if not has_events:
         # Audio has no last event. The HTTP client raises if the body is cut short.
         timeline = call.timeline
-        call.recognise(
-            read_audio_piece,
-            read_piece=_as_one_chunk,
-            ended_cleanly=lambda: timeline.first_token is not None,
-        )
+        call.recognise(read_audio_piece, ended_cleanly=lambda: timeline.first_token is not None)
     return answer
-
-
-def _as_one_chunk(piece: bytes, reply: Reply) -> list[ChunkOutput]:
-    return [read_audio_piece(piece, reply)] if piece else []

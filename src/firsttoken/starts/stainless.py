@@ -31,8 +31,8 @@ from firsttoken.dialects.requests import (
 )
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
-from firsttoken.http import body
-from firsttoken.http.connections import watch_connections
+from firsttoken.http import httpx, sdk_bodies
+from firsttoken.http.pools import watch_pools
 from firsttoken.patching.hooks import Hook, RebindingHook
 from firsttoken.patching.patches import Wrapper
 from firsttoken.stack import is_calling
@@ -137,7 +137,7 @@ def _read_request(operation: str, provider: str, client: Any, kwargs: Any) -> Re
 
 def _on_attempt(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if call := call_sent_by(client):
-        watch_connections()
+        watch_pools()
         Attempt(call).begin()
     return wrapped(*args, **kwargs)
 
@@ -163,10 +163,10 @@ def _on_response(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
 
 def _note_answer(call: Call, response: Any) -> None:
     try:
-        if call.attempt is not None and body.is_success(response):
+        if call.attempt is not None and httpx.is_success(response):
             call.attempt.answered(response.headers)
             if call.phase.is_sending:  # A later one only feeds the stream that the program has.
-                body.follow(call, response)
+                sdk_bodies.follow(call, response)
     except Exception:
         report_fault("attaching to a response")
 
@@ -182,10 +182,10 @@ def _follow_joined_response(
     call: Call, response: Any, asks_for_rest: Callable[[], bool] | None = None
 ) -> None:
     """Middleware that resumes an answer, or falls back, joins its responses in one of its own."""
-    if call.attempt and id(response) not in call_of_holder and body.is_success(response):
+    if call.attempt and id(response) not in call_of_holder and httpx.is_success(response):
         call.attempt.continued(asks_for_rest)
         forget_holders(call)
-        body.follow(call, response)
+        sdk_bodies.follow(call, response)
 
 
 def joining_wrapper(resuming_module: str) -> Wrapper:

@@ -10,7 +10,6 @@ from collections.abc import (
     Awaitable,
     Callable,
     Generator,
-    Iterable,
     Iterator,
 )
 from contextlib import AbstractContextManager, suppress
@@ -23,7 +22,6 @@ from firsttoken.calls.event_loops import watch_event_loop
 from firsttoken.interruptions import signal_again
 from firsttoken.telemetry import finalizers
 from firsttoken.timing import clock
-from firsttoken.timing.output import ChunkOutput, PieceReader
 
 T = TypeVar("T")
 
@@ -40,8 +38,6 @@ class Reading:
     leave: Callable[[], object] | None = None
     #: Is entered for each read of the inner generator.
     around_read: AbstractContextManager[object] | None = None
-    #: For a generator of bytes: reads the chunks that one piece completes.
-    read_piece: PieceReader | None = None
 
 
 def watch_generator(chunks: Any, reading: Reading) -> Any:
@@ -61,7 +57,7 @@ def watch_chunks(chunks: Iterator[T], reading: Reading) -> Generator[T, None, No
                 yield chunk
             return
         timeline, reply, now = call.timeline, call.reply, clock.now
-        arrive, read = _steps(call, reading)
+        arrive, read = timeline.arrive, call.read
         call.ask()
         for chunk in source:
             try:
@@ -105,7 +101,7 @@ async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> Asyn
                 yield chunk
             return
         timeline, reply, now = call.timeline, call.reply, clock.now
-        arrive, read = _steps(call, reading)
+        arrive, read = timeline.arrive, call.read
         watch_event_loop(call)
         call.ask()
         chunk = await first_as_owner(source)
@@ -145,18 +141,6 @@ async def watch_async_chunks(chunks: AsyncIterator[T], reading: Reading) -> Asyn
         if reading.leave is not None:
             reading.leave()
         await aclose(chunks)
-
-
-def _steps(call: Call, reading: Reading) -> tuple[Any, Any]:
-    """The function that enters what was read in the timeline, and the function that reads it."""
-    if reading.read_piece is None:
-        return call.timeline.arrive, call.read
-
-    def arrive(now: float, outputs: Iterable[ChunkOutput]) -> None:
-        call.timeline.arrive_together(now, outputs)
-        call.stop_waiting()
-
-    return arrive, reading.read_piece
 
 
 def _missed_ask(call: Call) -> None:

@@ -33,8 +33,6 @@ TOOL_RUNNING = Output("", runs_tool=True)
 ChunkOutput: TypeAlias = Output | str | None
 #: Says what output a chunk holds, and notes all else that the chunk tells in the reply.
 Reader: TypeAlias = Callable[[Any, Reply], ChunkOutput]
-#: The same for a piece of a raw body, which can complete any number of chunks.
-PieceReader: TypeAlias = Callable[[Any, Reply], Iterable[ChunkOutput]]
 
 
 def utf8_size(text: str) -> int:

@@ -10,7 +10,8 @@ from unittest import mock
 
 import pytest
 
-from firsttoken.http import aiohttp_taps, watched_bodies
+from firsttoken.http import aiohttp as aiohttp_taps
+from firsttoken.http import plain_bodies
 from firsttoken.timing import clock
 from tests.support.must_run import need_sdk
 from tests.support.plain_http import (
@@ -196,7 +197,7 @@ async def test_other_traffic_gets_no_span(library, server, telemetry, plain):
 @each_library()
 @pytest.mark.parametrize(
     "start",
-    [[MCP], [sse({"price": 1})] * 4, [b": " + b"x" * watched_bodies.MOST_BYTES_TO_LOOK_AT + b"\n"]],
+    [[MCP], [sse({"price": 1})] * 4, [b": " + b"x" * plain_bodies.MOST_BYTES_TO_LOOK_AT + b"\n"]],
     ids=["mcp", "events", "bytes"],
 )
 async def test_another_stream_loses_its_tap(library, start, server, telemetry, plain):
@@ -205,7 +206,7 @@ async def test_another_stream_loses_its_tap(library, start, server, telemetry, p
         response = await library.send(client, server.url + UNKNOWN)
         await read_past(pieces := library.pieces(response), b"!")
         gate.open()
-        with mock.patch.object(watched_bodies.WatchedBody, "arrive") as arrive:
+        with mock.patch.object(plain_bodies.PlainBody, "arrive") as arrive:
             await read_past(pieces, b"?")
         assert id(getattr(response, "content", 0) if library.name == "aiohttp" else 0) not in (
             aiohttp_taps._watched

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from firsttoken.starts.http_requests import MOST_LEARNED_ADDRESSES
+from firsttoken.http.library import MOST_LEARNED_ADDRESSES
 from tests.support.plain_http import ASKS, UNKNOWN, each_library
 from tests.support.script import MODEL, answer
 from tests.support.server import Gate, Response, ScriptedServer, refusal

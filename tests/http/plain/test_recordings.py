@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace import SpanLimits
 
-from firsttoken.http.framing import ObjectSplitter
+from firsttoken.http.events import ObjectSplitter
 from tests.contract.drivers import all_drivers
 from tests.dialects.test_more_recordings import hosts
 from tests.support.must_run import does_not_apply, need_sdk, why_not

@@ -14,8 +14,8 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 import firsttoken
 from firsttoken.calls.listeners import current_listener
-from firsttoken.http.watched_bodies import WatchedBody
-from firsttoken.starts import http_requests
+from firsttoken.http import plain_requests
+from firsttoken.http.plain_bodies import PlainBody
 from firsttoken.turns.servers import aiohttp, asgi, tornado, wsgi
 from firsttoken.turns.turn import Turn
 
@@ -30,24 +30,24 @@ class SpanCounter(SpanProcessor):
 
 
 def tap_every_body():
-    start = WatchedBody.__init__
+    start = PlainBody.__init__
 
     def start_and_count(*args, **kwargs):
         seen["bodies"] += 1
         start(*args, **kwargs)
 
-    WatchedBody.__init__ = start_and_count
-    http_requests._may_be_stream = lambda *_, **__: True
+    PlainBody.__init__ = start_and_count
+    plain_requests._may_be_stream = lambda *_, **__: True
 
 
 def make_every_request_a_call():
-    make_wrapper = http_requests.request_wrapper
+    make_wrapper = plain_requests.request_wrapper
 
     def with_known_path(library, **options):
         library.read_post = lambda *_: ("/chat/completions", {"stream": True})
         return make_wrapper(library, **options)
 
-    http_requests.request_wrapper = with_known_path
+    plain_requests.request_wrapper = with_known_path
 
 
 def call_a_model():

@@ -1,4 +1,4 @@
-"""Shows a watched body what is read from a response of urllib3, and so of requests.
+"""urllib3, and the tap that requests uses too.
 
 The tap stands in for the file from which `http.client` reads the socket. Higher up, a read waits
 until it has as many bytes as were asked for, which would hide when each event came.
@@ -7,14 +7,52 @@ until it has as many bytes as were asked for, which would hide when each event c
 import http.client
 import io
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from firsttoken.http.decoding import decoder_for
-from firsttoken.http.watched_bodies import WatchedBody
+from firsttoken.http.library import Arguments, GetPipeline, Library
+from firsttoken.http.plain_requests import request_wrapper
+from firsttoken.patching.hooks import Hook
+
+if TYPE_CHECKING:
+    from firsttoken.http.plain_bodies import PlainBody
 
 
-def tap(response: Any, body: WatchedBody, is_decoded: object) -> None:
+def hooks(get_pipeline: GetPipeline) -> Iterator[Hook]:
+    library = Library(
+        *("urllib3", get_pipeline, _read_post, _read_url, "status", tap),
+        # `urlopen` calls itself to try again.
+        layers_above=("requests", "urllib3.connectionpool"),
+    )
+    wrapper = request_wrapper(library, is_async=False)
+    yield Hook("urllib3.connectionpool", "HTTPConnectionPool.urlopen", wrapper, only_if=_is_direct)
+
+
+def _is_direct(kwargs: dict[str, Any]) -> bool:
+    """A quick way to pass over what requests sends, which `layers_above` would do later."""
+    return "chunked" not in kwargs or type(kwargs.get("headers")).__name__ != "CaseInsensitiveDict"
+
+
+def _read_post(pool: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+    if (args[0] if args else kwargs.get("method")) not in ("POST", "post"):
+        return None
+    return _target(args, kwargs), args[2] if len(args) > 2 else kwargs.get("body")
+
+
+def _target(args: Any, kwargs: Any) -> str:
+    return str(args[1] if len(args) > 1 else kwargs.get("url"))
+
+
+def _read_url(pool: Any, args: Any, kwargs: Any) -> object:
+    target = _target(args, kwargs)
+    if not target.startswith("/"):  # A proxy is given the whole URL.
+        return target
+    host = f"[{pool.host}]" if ":" in pool.host else pool.host
+    return f"{pool.scheme}://{host}:{pool.port or ''}{target}"
+
+
+def tap(response: Any, body: "PlainBody", _: Arguments) -> None:
     raw = getattr(response, "raw", response)
     if isinstance(content := getattr(raw, "_body", None), bytes):  # `preload_content`
         body.decode = None if raw.decode_content else decoder_for(raw.headers)
@@ -32,7 +70,7 @@ def tap(response: Any, body: WatchedBody, is_decoded: object) -> None:
 
 
 class _Tap:
-    def __init__(self, source: http.client.HTTPResponse, raw: Any, body: WatchedBody) -> None:
+    def __init__(self, source: http.client.HTTPResponse, raw: Any, body: "PlainBody") -> None:
         self._file, self._body = source.fp, body
         self._source, self._raw = weakref.ref(source), weakref.ref(raw)
         self._is_chunked = source.chunked

@@ -1,4 +1,4 @@
-"""Shows a watched body what is read from a response of aiohttp.
+"""The HTTP requests of aiohttp's client.
 
 Its reader takes no attribute and no weak reference, so the methods of its class are patched, once
 a body needs it. Every way of reading waits in one of them, and takes its bytes from another.
@@ -9,17 +9,54 @@ import functools
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from firsttoken.http.decoding import decoder_for
-from firsttoken.http.watched_bodies import WatchedBody
+from firsttoken.http.library import Arguments, GetPipeline, Library
+from firsttoken.http.plain_requests import request_wrapper
 from firsttoken.patching import on_demand, patches
+from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Undo
+
+if TYPE_CHECKING:
+    from firsttoken.http.plain_bodies import PlainBody
+
+
+def hooks(get_pipeline: GetPipeline) -> Iterator[Hook]:
+    library = Library("aiohttp", get_pipeline, _read_post, _read_url, "status", _tap)
+    yield Hook("aiohttp.client", "ClientSession._request", request_wrapper(library, is_async=True))
+
+
+def _read_post(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+    if (args[0] if args else kwargs.get("method")) not in ("POST", "post"):
+        return None
+    if not isinstance(body := kwargs.get("json"), dict):
+        data = kwargs.get("data")
+        # A dictionary here is a form. A `Payload` holds its bytes, or else a file.
+        body = None if isinstance(data, dict) else getattr(data, "_value", data)
+    # The URL may be relative to the client's base, and so have no slash before its first name.
+    return f"/{_target(args, kwargs)}", body
+
+
+def _target(args: Any, kwargs: Any) -> object:
+    return args[1] if len(args) > 1 else kwargs.get("str_or_url")
+
+
+def _read_url(client: Any, args: Any, kwargs: Any) -> object:
+    try:
+        return client._build_url(_target(args, kwargs))
+    except (ValueError, AssertionError):
+        return ""  # aiohttp is about to tell the program.
+
+
+def _decodes(client: Any, args: Any, kwargs: Any) -> object:
+    chosen = kwargs.get("auto_decompress")
+    return client.auto_decompress if chosen is None else chosen
 
 
 @dataclass(slots=True)
 class _Tap:
-    body: WatchedBody
+    body: "PlainBody"
     #: A weak reference to the reader's buffer. When that is collected, the tap is forgotten.
     buffer: Callable[[], object]
     bytes_taken: int = 0
@@ -34,11 +71,11 @@ class _Tap:
 _watched: dict[int, _Tap] = {}
 
 
-def tap(response: Any, body: WatchedBody, is_decoded: object) -> None:
+def _tap(response: Any, body: "PlainBody", arguments: Arguments) -> None:
     import aiohttp
 
     reader = response.content
-    body.decode = None if is_decoded else decoder_for(response.headers)
+    body.decode = None if _decodes(*arguments) else decoder_for(response.headers)
     if isinstance(content := getattr(response, "_body", None), bytes):  # Middleware has read it.
         return body.arrived_unseen(content)
     if type(reader) is not aiohttp.StreamReader or reader._cursor:
@@ -74,7 +111,7 @@ def _patch(aiohttp: Any) -> Iterator[Undo]:
 
 
 def _wrap_wait(original: Any) -> Any:
-    async def wait_watched(body: WatchedBody, reader: Any, args: Any, kwargs: Any) -> None:
+    async def wait_watched(body: "PlainBody", reader: Any, args: Any, kwargs: Any) -> None:
         body.ask(on_loop=True)
         try:
             await original(reader, *args, **kwargs)

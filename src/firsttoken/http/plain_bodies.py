@@ -1,10 +1,9 @@
-"""A response body that may be a model's stream, and that no SDK of ours reads.
+"""The body of a plain HTTP response, which may be a model's stream.
 
 Each library's tap tells it of the reads and of the ending. Until an event shows a dialect, no span
 starts, so a body that turns out to be something else leaves nothing behind.
 """
 
-import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,15 +12,23 @@ from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.calls.endings import outcome_of
 from firsttoken.calls.event_loops import watch_event_loop
-from firsttoken.dialects.dialect import Dialect
-from firsttoken.dialects.fields import Fields
+from firsttoken.dialects.dialect import END_MARKER, Dialect
 from firsttoken.dialects.recognition import TELLING_WORDS, dialect_of_event
 from firsttoken.dialects.requests import provider_of_host
 from firsttoken.facts import error_type_of
 from firsttoken.guard import guarded, raise_if_interruption, report_fault
 from firsttoken.http.decoding import Decoder
-from firsttoken.http.framing import ObjectSplitter, splitter_for
-from firsttoken.http.sse import LineSplitter, count_whole_events
+from firsttoken.http.events import (
+    END,
+    LOOSE_TEXT,
+    Event,
+    EventSplitter,
+    ObjectSplitter,
+    count_whole_events,
+    parse,
+    splitter_for,
+)
+from firsttoken.http.plain_calls import Answered, start_late
 from firsttoken.timing import clock
 
 # The first event of OpenAI's Responses repeats the request's instructions and tools.
@@ -29,13 +36,12 @@ MOST_BYTES_TO_LOOK_AT = 2**20
 MOST_EVENTS_TO_LOOK_AT = 4
 
 
-class WatchedBody:
-    """None of its methods raises, and it holds nothing that leads to the response."""
+class PlainBody:
+    """A `Body` that reads every event. It holds nothing that leads to the response."""
 
-    #: Once this is false, the tap has nothing more to tell and should get out of the way.
     is_watched = True
     decode: Decoder | None = None
-    _splitter: LineSplitter | ObjectSplitter | None = None
+    _splitter: EventSplitter | ObjectSplitter | None = None
     _holder: Callable[[], object] | None = None
     _is_recognised, _has_times = False, True
     #: The outcome and the error's type, should the program close the body and read no more.
@@ -49,21 +55,24 @@ class WatchedBody:
     def __init__(
         self,
         call: Call | None,
-        start: Callable[[Dialect], Call | None] | None = None,
+        answered: Answered | None = None,
         *,
         is_labelled: bool = True,
     ) -> None:
-        """It has a call if the request asked for a stream. Otherwise `start` makes one.
+        """It has a call if the request asked for a stream. Otherwise it may make one.
 
         `is_labelled` says that its content type is that of a stream.
         """
-        self._call, self._start, self._is_labelled = call, start, is_labelled
+        self._call, self._answered, self._is_labelled = call, answered, is_labelled
 
     def ends_with(self, holder: Callable[[], object]) -> None:
         """The stream is abandoned when the object behind this weak reference is collected."""
         self._holder = holder
         if self._call is not None and (alive := holder()) is not None:
             self._call.ends_with(alive)
+
+    def bypass(self, pieces: Any, *, is_async: bool) -> Any:
+        return None
 
     def ask(self, *, on_loop: bool = False) -> None:
         """The program begins to wait for bytes, unless it is waiting already."""
@@ -88,11 +97,11 @@ class WatchedBody:
                 self._waited, self._asked = self._waited + now - self._asked, None
             if self._call is None and (not piece or self._passes_over(piece)):
                 return
-            for data in self._events_in(piece) if piece and self.is_watched else ():
-                if isinstance(data, bytes):
-                    self._parse(now, data)
+            for event in self._events_in(piece) if piece and self.is_watched else ():
+                if isinstance(event, bytes):
+                    self._parse(now, event)
                 else:
-                    self._read(now, data)
+                    self._read(now, event)
                 if not self.is_watched:
                     return
             if (call := self._call) is not None:
@@ -111,11 +120,11 @@ class WatchedBody:
         self._count_foreign_events(count)
         return True
 
-    def _events_in(self, piece: bytes) -> Iterator[bytes | Fields]:
-        for plain in self._decoded(bytes(piece)):
+    def _events_in(self, piece: bytes) -> Iterator[Event]:
+        for decoded in self._decoded(bytes(piece)):
             # A piece can be a whole download.
-            for at in range(0, len(plain), MOST_BYTES_TO_LOOK_AT):
-                part = plain[at : at + MOST_BYTES_TO_LOOK_AT]
+            for at in range(0, len(decoded), MOST_BYTES_TO_LOOK_AT):
+                part = decoded[at : at + MOST_BYTES_TO_LOOK_AT]
                 self._splitter = self._splitter or splitter_for(part)
                 if self._splitter is not None:
                     yield from self._splitter.events_in(part)
@@ -135,20 +144,18 @@ class WatchedBody:
             self.failed(error)  # The library's decoder fails too, and the program sees that.
 
     def _parse(self, now: float, data: bytes) -> None:
-        if data.startswith(b"[DONE]"):
+        if self._call is None and data != END_MARKER and not TELLING_WORDS.search(data):
+            self._count_foreign_events(1)
+        elif (event := parse(data)) is END:
             if self._call is not None:
                 self._call.reply.finished = True
             # A client can stop here and keep the response open, as Hugging Face's async one does.
             self._end()
-            return
-        if self._call is None and not TELLING_WORDS.search(data):
-            self._count_foreign_events(1)
-            return
-        try:
-            event = json.loads(data)
-        except (ValueError, RecursionError):
-            event, self._has_loose_text = None, True
-        self._read(now, event)
+        elif event is LOOSE_TEXT:
+            self._has_loose_text = True
+            self._read(now, None)
+        else:
+            self._read(now, event)
 
     def _read(self, now: float, event: Any) -> None:
         if not self._is_recognised:
@@ -182,8 +189,8 @@ class WatchedBody:
             self.leave()
 
     def _recognise(self, now: float, dialect: Dialect) -> None:
-        start, self._start, self._is_recognised = self._start, None, True
-        if start is not None and not is_timed_by_hand() and (call := start(dialect)):
+        answered, self._answered, self._is_recognised = self._answered, None, True
+        if answered and not is_timed_by_hand() and (call := start_late(answered, dialect)):
             self._call = call
             call.ask(now - self._waited)
             if self._holder is not None:
@@ -209,7 +216,7 @@ class WatchedBody:
         self.exhausted()
 
     def exhausted(self) -> None:
-        if isinstance(self._splitter, LineSplitter):  # The last line may have no line break.
+        if isinstance(self._splitter, EventSplitter):  # The last line may have no line break.
             self.decode = None
             self.arrive(b"\n")
         self._end()
@@ -258,7 +265,7 @@ class WatchedBody:
 
     def _take_call(self) -> Call | None:
         call, self.is_watched = self._call, False
-        self._call = self._start = self._splitter = None
+        self._call = self._answered = self._splitter = None
         return call
 
     def _fault(self) -> None:

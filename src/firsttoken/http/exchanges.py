@@ -1,11 +1,10 @@
-"""Makes a call of a plain HTTP request: as it is sent if it asks for a stream, or else later.
+"""Follows a plain HTTP request that may be a model's, until its response has a tap.
 
-The later one is dated back to its request, and is made in the context in which that was sent.
+One that asks for a stream is a call as it is sent. Any other is left to its body to judge.
 """
 
 import contextvars
 import functools
-import importlib
 from typing import Any, NamedTuple
 
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
@@ -15,38 +14,25 @@ from firsttoken.calls.attempts import CHALLENGES, Attempt
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import is_timed_by_hand
 from firsttoken.calls.open_calls import forget_holders
-from firsttoken.calls.options import Options
 from firsttoken.dialects.dialect import Dialect
-from firsttoken.dialects.fields import Fields
-from firsttoken.dialects.recognition import parse_body, read_wire_request
+from firsttoken.dialects.recognition import parse_body
 from firsttoken.dialects.requests import server_of
-from firsttoken.dialects.server_account import read_headers
 from firsttoken.guard import guarded, report_fault
-from firsttoken.http.connections import watch_connections
 from firsttoken.http.decoding import UnknownEncodingError
-from firsttoken.http.watched_bodies import WatchedBody
+from firsttoken.http.library import STREAM_TYPES, Sent, Server, last_tapped
+from firsttoken.http.plain_bodies import PlainBody
+from firsttoken.http.plain_calls import Answered, Origin, start_call
+from firsttoken.http.pools import watch_pools
 from firsttoken.stack import calling_modules, is_within
-from firsttoken.starts import challenges
-from firsttoken.starts.http_requests import Library, Sent, Server, is_stream_type, last_tapped
 from firsttoken.timing import clock
 from firsttoken.tracing.sending import while_sending, while_sending_async
-from firsttoken.tracing.start import new_call
 
 # These have instrumentors of their own. One that is switched off is not traced here instead.
 _SDKS = (
     *("aiobotocore", "anthropic", "botocore", "cohere", "google.genai", "groq", "ibm_watsonx_ai"),
     *("litellm", "mistralai", "mistralai_azure", "mistralai_gcp", "ollama", "openai"),
 )
-_TENTATIVE = Options(starts_tentative=True)
 _STATUS_ERRORS = ("ClientResponseError", "HTTPStatusError")
-
-
-class _Origin(NamedTuple):
-    """What a call needs of its request. It leads to no client and no response."""
-
-    library: Library
-    at: float
-    url: object
 
 
 class _Challenge(NamedTuple):
@@ -62,31 +48,18 @@ def _is_anothers(modules: tuple[str, ...], layers_above: tuple[str, ...]) -> boo
     return any(is_within(module, package) for module in modules for package in packages)
 
 
-@functools.cache
-def _taps(name: str) -> Any:
-    return importlib.import_module(f"firsttoken.http.{name}")
-
-
-def _origin_if_ours(sent: Sent) -> _Origin | None:
+def _origin_if_ours(sent: Sent) -> Origin | None:
     if is_timed_by_hand() or _is_anothers(calling_modules(), sent.library.layers_above):
         return None
-    return _Origin(sent.library, sent.at, sent.library.read_url(*sent.arguments))
-
-
-def _new_call(origin: _Origin, dialect: Dialect, body: Fields, resumed: bool = False) -> Call:
-    request = read_wire_request(dialect, str(origin.url), body)
-    request.resumed = resumed
-    pipeline, reply = origin.library.get_pipeline(), dialect.new_reply(request.choices)
-    request.began_at = origin.at
-    return new_call(pipeline, origin.library.name, request, dialect.read, reply, _TENTATIVE)
+    return Origin(sent.library, sent.at, sent.library.read_url(*sent.arguments))
 
 
 class Exchange:
     """A request that asks for a stream, until its response has come."""
 
-    def __init__(self, sent: Sent, origin: _Origin, call: Call) -> None:
+    def __init__(self, sent: Sent, origin: Origin, call: Call) -> None:
         self._sent, self._call = sent, call
-        watch_connections()
+        watch_pools()
         self._origin, self._attempt = origin, Attempt(call, origin)
         #: An authentication challenge, until the request is sent again.
         self._challenge: _Challenge | None = None
@@ -153,27 +126,27 @@ class Exchange:
         return response
 
     def _follow(self, response: Any) -> None:
-        call, library = self._call, self._sent.library
+        call, library, arguments = self._call, self._sent.library, self._sent.arguments
         status = getattr(response, library.status, None)
         if not isinstance(status, int) or 300 <= status < 400:
             call.withdraw()  # If the redirect is followed, that request is the call.
-        elif f"{status:d}" in CHALLENGES and library.may_answer_challenge(*self._sent.arguments):
+        elif f"{status:d}" in CHALLENGES and library.keep_challenged(response, self, arguments):
             self._challenge = _Challenge(status, response.headers)
-            challenges.unanswered[response] = self
             call.ends_with(response, even_while_sending=True)
         elif status >= 400:
             self._refused(response, status)
         else:
             self._attempt.answered(response.headers)
             call.hand_over()
-            is_labelled = is_stream_type(str(library.read_type(response)))
-            _tap(self._sent, response, WatchedBody(call, is_labelled=is_labelled))
+            is_labelled = str(library.read_type(response)).lower().startswith(STREAM_TYPES)
+            _tap(self._sent, response, PlainBody(call, is_labelled=is_labelled))
 
 
 def start_exchange(sent: Sent, dialect: Dialect) -> Exchange | None:
     if sent.post is None or not is_instrumentation_enabled():
         return None
-    if (challenged := challenges.being_answered.get()) and challenged.take_up(sent):
+    challenged: Exchange | None = sent.library.challenged()
+    if challenged is not None and challenged.take_up(sent):
         return challenged
     if (origin := _origin_if_ours(sent)) is None:
         return None
@@ -181,7 +154,7 @@ def start_exchange(sent: Sent, dialect: Dialect) -> Exchange | None:
     is_unsure = dialect.needs_model and "model" not in body
     if is_unsure or not body or not dialect.is_stream_asked_by(body.get("stream")):
         return None
-    return Exchange(sent, origin, _new_call(origin, dialect, body))
+    return Exchange(sent, origin, start_call(origin, dialect, body))
 
 
 def start_learned_exchange(sent: Sent, servers: dict[Server, Dialect]) -> Exchange | None:
@@ -200,36 +173,15 @@ def look_at(sent: Sent, response: Any) -> None:
         body = dict(body)  # The program may change its own.
     elif not isinstance(body, (bytes, str)):
         body = None
-    start = functools.partial(_start_late, origin, posted_to, body, response.headers, clock.now())
-    in_context = functools.partial(contextvars.copy_context().run, start)
-    _tap(sent, response, WatchedBody(None, in_context))
+    context = contextvars.copy_context()
+    answered = Answered(origin, context, posted_to, body, response.headers, clock.now())
+    _tap(sent, response, PlainBody(None, answered))
 
 
-def _start_late(
-    origin: _Origin,
-    posted_to: str | None,
-    body: object,
-    headers: Any,
-    headers_at: float,
-    dialect: Dialect,
-) -> Call | None:
-    if not is_instrumentation_enabled():
-        return None
-    asked, resumed = parse_body(body), posted_to is None and dialect.is_resumable
-    call = _new_call(origin, dialect, asked, resumed)
-    if posted_to is not None and asked.get("stream") is True:
-        origin.library.learned.add(posted_to, (call.request.host, call.request.port), dialect)
-    read_headers(headers, call.reply)
-    call.timeline.note_headers(headers_at)
-    call.timeline.stop_waiting(headers_at)
-    call.hand_over()
-    return call
-
-
-def _tap(sent: Sent, response: Any, body: WatchedBody) -> None:
+def _tap(sent: Sent, response: Any, body: PlainBody) -> None:
     last_tapped.set(object())
     try:
-        _taps(sent.library.taps).tap(response, body, sent.library.decodes(*sent.arguments))
+        sent.library.tap(response, body, sent.arguments)
     except UnknownEncodingError:
         body.leave()
     except BaseException:

@@ -27,7 +27,7 @@ _PART_OF_STEP = {
 }
 
 
-def watch_connections() -> None:
+def watch_pools() -> None:
     """Call as a request is about to be sent, by when its HTTP library has been imported."""
     for name in sys.modules.keys() & _unwatched:
         _watch(name)
