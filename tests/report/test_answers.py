@@ -286,13 +286,15 @@ def test_what_the_page_and_compare_ask_for(store, monkeypatch):
         assert source.chunks(second) == approx([times[-2] + 0.1, times[-2] + 0.2])
         assert source.chunks(source.most_stalled()) == approx([0.5, 3.5])
         bins = collections.Counter(math.floor(math.log10(x) * 20) for x in times)
-        assert source.histogram(["m"]) == [("m", *each) for each in sorted(bins.items())]
-        assert source.over_time(["m"], 60 * 10**9) == [
+        assert source.streams.histogram("ttft", ["m"]) == [
+            ("m", *each) for each in sorted(bins.items())
+        ]
+        assert source.streams.over_time("ttft", ["m"], 60 * 10**9) == [
             ("m", spans.START + n * 3 * 10**9, 20, *(approx(percentile(x, p)) for p in (50, 95)))
             for n in (0, 20)
             for x in [times[n : n + 20]]
         ]
-        assert source.ranked(
+        assert source.streams.ranked(
             {"m": {"ttft": [40, 1, 7], "answer": []}, "stalled": {"ttft": [1]}}
         ) == {
             "m": {"ttft": approx([times[39], times[0], times[6]]), "answer": []},

@@ -91,6 +91,7 @@ class Sample:
         drawn |= {rate: Rate(int(rng.binomial(size, 0.05)), size) for rate in rates}
         group = Group("m", size, 0, 0, spreads, drawn, {}, {}, {}, None, None, None)
         self.summary = Summary(group, [group], [])
+        self.streams = self
 
     def ranked(self, ranks):
         return {"m": {key: [self.values[key][n - 1] for n in at] for key, at in ranks["m"].items()}}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from firsttoken.report import model
+from firsttoken.report import model, span_table
 from firsttoken.report.figures import duration, part_name
 from firsttoken.report.model import Stream
 from firsttoken.report.moments import to_datetime
@@ -45,7 +45,7 @@ def _chart(traces: list[Chart], height: int, **layout: Any) -> Chart:
 
 def _log_seconds(values: Sequence[float]) -> Chart:
     """A logarithmic axis, with ticks in units that people use."""
-    low, high = (math.log10(max(f(values), model.SHORTEST_BINNED)) for f in (min, max))
+    low, high = (math.log10(max(f(values), span_table.SHORTEST_BINNED)) for f in (min, max))
     steps = (1, 2, 5) if high - low < 3 else (1,)
     ticks = [
         n * 10.0**power for power in range(math.floor(low), math.ceil(high) + 1) for n in steps
@@ -68,7 +68,7 @@ def distributions(bins: Sequence[tuple[str, int, int]], labels: Mapping[str, str
             continue
         total = sum(counts.values())
         indexes = range(min(counts) - 1, max(counts) + 2)
-        edges = [10 ** (index / model.BINS_PER_DECADE) for index in indexes]
+        edges = [10 ** (index / span_table.BINS_PER_DECADE) for index in indexes]
         traces.append(
             {
                 "type": "scatter",

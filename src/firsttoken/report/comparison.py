@@ -144,7 +144,7 @@ def _intervals(
 ) -> dict[tuple[str, Figure], Interval]:
     intervals = {}
     bounds = {}
-    ranks: dict[str, dict[str, list[int]]] = {}
+    ranks: dict[str | None, dict[str, list[int]]] = {}
     for name, figure in wanted:
         if figure.percentile:
             count = groups[name].spreads[figure.kind].count
@@ -152,7 +152,7 @@ def _intervals(
             ranks.setdefault(name, {}).setdefault(figure.kind, []).extend(filter(None, pair))
         else:
             intervals[name, figure] = _rate_interval(groups[name].rates[figure.kind], tail)
-    found = source.ranked(ranks)
+    found = source.streams.ranked(ranks)
     for (name, figure), (low, high) in bounds.items():
         value_at = dict(zip(ranks[name][figure.kind], found[name][figure.kind], strict=True))
         intervals[name, figure] = value_at.get(low, -math.inf), value_at.get(high, math.inf)

@@ -12,7 +12,8 @@ from typing import TypeVar
 from firsttoken import semconv
 from firsttoken.report import model
 from firsttoken.report.figures import plural
-from firsttoken.report.model import Source, TurnGroup, Wanted
+from firsttoken.report.model import Source, TurnGroup
+from firsttoken.report.span_table import Wanted
 
 _Asked = TypeVar("_Asked")
 _Answer = TypeVar("_Answer")
@@ -54,7 +55,7 @@ class Sample:
 def samples(source: Source, limits: Sequence[tuple[TurnGroup, float]]) -> list[Sample]:
     """One for each group and limit."""
     asked = [(g.name, limit) for g, limit in limits if g.outcomes[semconv.TURN_LEFT]]
-    counts = _ask(source.left_after, asked)
+    counts = _ask(lambda wanted: source.turns.count_above(model.TIME_TO_LEAVE, wanted), asked)
     return [Sample(group, counts.get((group.name, limit), 0)) for group, limit in limits]
 
 
@@ -74,7 +75,12 @@ def between(
 ) -> list[tuple[float, float]]:
     """The waits at two positions (from 1) of each sorted sample. Position 0 is an open end."""
     asked = [(s.group.name, rank) for s, pair in ranks for rank in pair if 0 < rank <= s.answered]
-    at = _ask(source.ranked_first_words, asked).get
+
+    def first_words_at(wanted: Wanted[int]) -> Wanted[float]:
+        found = source.turns.ranked({name: {model.FIRST_WORD: at} for name, at in wanted.items()})
+        return {name: values[model.FIRST_WORD] for name, values in found.items()}
+
+    at = _ask(first_words_at, asked).get
     return [
         (
             at((sample.group.name, low), math.inf if low else -math.inf),

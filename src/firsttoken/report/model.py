@@ -1,22 +1,26 @@
 """The questions that a source answers, and the shape of its answers. Durations are seconds."""
 
+import abc
+import dataclasses
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from firsttoken import semconv
 from firsttoken.report import vocabulary
-from firsttoken.report.sampling import Cuts, Rows
+from firsttoken.report.span_table import PERCENTILES as PERCENTILES
+from firsttoken.report.span_table import Aggregate, SpanTable
 
 TTFT = "ttft"
 ANSWER = "answer"
 PACE = "tokens_per_second"
 LONGEST_GAP = "longest_gap"
 MEASURES = (TTFT, ANSWER, PACE, LONGEST_GAP)
-PERCENTILES = (5, 50, 90, 95, 99)
 WAITS = ("headers", "first_token", "program")
 RATES = ("error_rate", "no_first_token_rate", "stall_rate", "retry_rate")
+#: The columns that are positive for a stream that had a first token and stalled.
+STALLED = ("has_wait", "stalls")
 
 ROUTE = "route"
 TURNS = "turns"
@@ -32,16 +36,45 @@ TURN_AVERAGED = (
     *(f"unseen_{part}" for part in vocabulary.UNSEEN_PARTS),
 )
 
-BINS_PER_DECADE = 20
-#: Shorter times share the lowest bin.
-SHORTEST_BINNED = 1e-4
-
 # A percentile is flagged unless this many streams lie beyond it.
 _FEWEST_BEYOND = 5
 _MOST_DESCRIBED = 10
 #: The groupings that are not the name of an attribute.
 GROUPINGS = ("model", "provider", "service")
 MOST_NAMES = 10_000
+#: Columns of streams that are summed, and whose known and positive values are counted.
+COUNTED = ("stalls", "retries", "input_tokens", "output_tokens")
+
+
+def _of_any_table(measures: Iterable[str], outcomes: Iterable[str]) -> Iterator[Aggregate]:
+    yield Aggregate("size", "count", "start_ns")
+    yield Aggregate("first_ns", "min", "start_ns")
+    yield Aggregate("last_ns", "max", "start_ns")
+    for measure in measures:
+        yield Aggregate(f"{measure}_count", "count", measure)
+        for level in PERCENTILES:
+            yield Aggregate(f"{measure}_p{level}", "percentile", measure, level)
+    for outcome in outcomes:
+        yield Aggregate(f"outcome_{outcome}", "equal", "outcome", outcome)
+
+
+def _totals(column: str) -> tuple[Aggregate, Aggregate]:
+    return Aggregate(f"{column}_count", "count", column), Aggregate(f"{column}_sum", "sum", column)
+
+
+#: What a `Group` and a `TurnGroup` are made from, in either source.
+STREAM_AGGREGATES = (
+    *_of_any_table(MEASURES, vocabulary.OUTCOMES),
+    *(Aggregate(f"marker_{marker}", "equal", "marker", marker) for marker in vocabulary.MARKERS),
+    *(Aggregate(f"wait_{wait}_mean", "mean", f"wait_{wait}") for wait in WAITS),
+    *(total for part in vocabulary.STREAM_PARTS for total in _totals(f"part_{part}")),
+    *(total for column in COUNTED for total in _totals(column)),
+    *(Aggregate(f"{column}_hits", "positive", column) for column in COUNTED),
+)
+TURN_AGGREGATES = (
+    *_of_any_table(TURN_MEASURES, vocabulary.TURN_OUTCOMES),
+    *(Aggregate(f"{column}_mean", "mean", column) for column in TURN_AVERAGED),
+)
 
 
 @dataclass(frozen=True)
@@ -118,12 +151,12 @@ class Group:
 
     @classmethod
     def of(cls, name: str | None, row: Mapping[str, Any]) -> "Group":
-        """From the aggregates, which both sources name alike."""
+        """From a row of `STREAM_AGGREGATES`."""
 
         def total(column: str) -> int | None:
             return round(row[f"{column}_sum"]) if row[f"{column}_count"] else None
 
-        streams, with_parts = row["streams"], row["part_provider_count"]
+        streams, with_parts = row["size"], row["part_provider_count"]
         markers = {marker: row[f"marker_{marker}"] for marker in vocabulary.MARKERS}
         outcomes = {outcome: row[f"outcome_{outcome}"] for outcome in vocabulary.OUTCOMES}
         rates = (
@@ -173,17 +206,17 @@ class TurnGroup:
 
     @classmethod
     def of(cls, name: str | None, row: Mapping[str, Any]) -> "TurnGroup":
-        """From the aggregates, which both sources name alike."""
+        """From a row of `TURN_AGGREGATES`."""
         outcomes = {outcome: row[f"outcome_{outcome}"] for outcome in vocabulary.TURN_OUTCOMES}
         return cls(
             name,
-            row["turns"],
+            row["size"],
             row["first_ns"],
             row["last_ns"],
             {measure: Spread.of(measure, row) for measure in TURN_MEASURES},
             {
-                LEFT_RATE: Rate(outcomes[semconv.TURN_LEFT], row["turns"]),
-                TURN_ERROR_RATE: Rate(outcomes[semconv.OUTCOME_ERROR], row["turns"]),
+                LEFT_RATE: Rate(outcomes[semconv.TURN_LEFT], row["size"]),
+                TURN_ERROR_RATE: Rate(outcomes[semconv.OUTCOME_ERROR], row["size"]),
             },
             outcomes,
             {part: row[f"wait_{part}_mean"] for part in vocabulary.TURN_PARTS},
@@ -196,10 +229,6 @@ class TurnGroup:
 
 
 AnyGroup = Group | TurnGroup
-
-
-#: Columns that are summed, and whose known and positive values are counted.
-COUNTED = ("stalls", "retries", "input_tokens", "output_tokens")
 
 
 @dataclass(frozen=True)
@@ -235,9 +264,13 @@ class Turn:
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "Turn":
-        columns = ("trace_id", "span_id", "name", "start_ns", "model", FIRST_WORD)
         waits = {part: row[f"wait_{part}"] for part in vocabulary.TURN_PARTS}
-        return cls(**{column: row[column] for column in columns}, waits=waits)
+        return cls(**{column: row[column] for column in _TURN_FIELDS}, waits=waits)
+
+
+_STREAM_COLUMNS = tuple(each.name for each in dataclasses.fields(Stream))
+_TURN_FIELDS = ("trace_id", "span_id", "name", "start_ns", "model", FIRST_WORD)
+_TURN_COLUMNS = (*_TURN_FIELDS, *(f"wait_{part}" for part in vocabulary.TURN_PARTS))
 
 
 @dataclass(frozen=True)
@@ -284,51 +317,58 @@ class Skipped:
         self.first += other.first[: _MOST_DESCRIBED - len(self.first)]
 
 
-#: For each group's name and each measure, positions (from 1) among its sorted values.
-Ranks = Mapping[str, Mapping[str, Sequence[int]]]
-_Item = TypeVar("_Item")
-#: Several questions, or their answers, for each name of a group of turns. None names all turns.
-Wanted = Mapping[str | None, Sequence[_Item]]
+class Source(abc.ABC):
+    """Trace files, or ClickHouse, as a table of streams and a table of turns."""
 
-
-class Source(Protocol):
     #: For people, and without any password.
     label: str
     skipped: Skipped
+    selection: Selection
+    streams: SpanTable
+    turns: SpanTable
 
     def summarize(self, slowest: int) -> Summary:
         """With so many of the slowest streams, and of the slowest turns."""
+        turns = self._summarize_turns(slowest) if self.has_turns() else None
+        total, groups = self.streams.aggregate(STREAM_AGGREGATES)
+        if not groups:
+            return Summary(Group.empty(), [], [], turns, self.count_cache_hits())
+        return Summary(
+            Group.of(None, total),
+            [Group.of(row["name"], row) for row in groups],
+            [Stream(**row) for row in self.streams.largest(TTFT, slowest, _STREAM_COLUMNS)],
+            turns,
+            self.count_cache_hits(),
+        )
 
-    def attribute_names(self) -> set[str]:
-        """Of spans and resources: the one to group by if any has it, and else those they have."""
-
-    def sample_streams(self, cuts: Cuts) -> Rows:
-        """By group, the `sampling.STREAM_COLUMNS` of streams that had a first token."""
-
-    def sample_turns(self, cuts: Cuts) -> Rows:
-        """By group, the `sampling.TURN_COLUMNS` of turns that were answered or unseen."""
-
-    def left_after(self, limits: Wanted[float]) -> Wanted[int]:
-        """How many users had waited longer than each limit when they left."""
-
-    def ranked_first_words(self, ranks: Wanted[int]) -> Wanted[float]:
-        """The times to first word at these positions (from 1) among the sorted ones."""
-
-    def ranked(self, ranks: Ranks) -> dict[str, dict[str, list[float]]]:
-        """The values at these positions."""
-
-    def histogram(self, names: Sequence[str]) -> list[tuple[str, int, int]]:
-        """Name, logarithmic bin and count of the times to first token, sorted."""
-
-    def over_time(
-        self, names: Sequence[str], step_ns: int
-    ) -> list[tuple[str, int, int, float, float]]:
-        """Name, start of the period, count, p50 and p95 of the time to first token, sorted."""
+    def _summarize_turns(self, slowest: int) -> TurnSummary:
+        total, groups = self.turns.aggregate(TURN_AGGREGATES)
+        return TurnSummary(
+            self.selection.turns_by,
+            TurnGroup.of(None, total),
+            [TurnGroup.of(row["name"], row) for row in groups],
+            [Turn.of(row) for row in self.turns.largest(FIRST_WORD, slowest, _TURN_COLUMNS)],
+        )
 
     def most_stalled(self) -> Stream | None:
         """Of the streams that stalled, the one with the longest gap."""
+        rows = self.streams.largest(LONGEST_GAP, 1, _STREAM_COLUMNS, STALLED)
+        return Stream(**rows[0]) if rows else None
 
+    @abc.abstractmethod
+    def has_turns(self) -> bool: ...
+
+    @abc.abstractmethod
+    def count_cache_hits(self) -> int:
+        """The streams that an SDK's own cache answered. They are not in `streams`."""
+
+    @abc.abstractmethod
+    def attribute_names(self) -> set[str]:
+        """Of spans and resources: the one to group by if any has it, and else those they have."""
+
+    @abc.abstractmethod
     def chunks(self, stream: Stream) -> list[float]:
         """When the recorded chunks of a slowest or most stalled stream came, from its start."""
 
+    @abc.abstractmethod
     def close(self) -> None: ...

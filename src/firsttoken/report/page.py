@@ -138,14 +138,14 @@ def _overview(source: Source, summary: Summary, by: str, escape: Escape) -> Iter
     yield _section(
         f"Time to first token, by {escape(by)}",
         f"On a logarithmic scale.{some}",
-        charts.distributions(source.histogram(list(labels)), labels),
+        charts.distributions(source.streams.histogram(model.TTFT, list(labels)), labels),
         "distributions",
     )
     step = charts.period_ns(summary.total.first_ns, summary.total.last_ns, timed[0].streams)
     yield _section(
         "Percentiles over time",
         "Solid is p50 and dotted is p95, in UTC. A hollow point rests on too few streams.",
-        charts.over_time(source.over_time(list(labels), step), labels),
+        charts.over_time(source.streams.over_time(model.TTFT, list(labels), step), labels),
         "over-time",
     )
 

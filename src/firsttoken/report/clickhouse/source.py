@@ -1,26 +1,14 @@
 """Asks ClickHouse for each answer. No answer grows with the number of streams, past a sample."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from firsttoken.report import model
 from firsttoken.report.clickhouse import sql, turn_sql
 from firsttoken.report.clickhouse.connection import Connection
+from firsttoken.report.clickhouse.table import ClickHouseTable
 from firsttoken.report.errors import ReportError
-from firsttoken.report.model import (
-    Group,
-    Ranks,
-    Selection,
-    Skipped,
-    Stream,
-    Summary,
-    Turn,
-    TurnGroup,
-    TurnSummary,
-    Wanted,
-)
-from firsttoken.report.sampling import Cuts, Rows
+from firsttoken.report.model import Selection, Skipped, Source, Stream
 from firsttoken.report.traces import MOST_SPANS, Event, Span
 
 _COLUMNS = """
@@ -35,10 +23,12 @@ _NEEDED = (
 _LATEST_NS = 9 * 10**18
 
 
-class ClickHouseSource:
+class ClickHouseSource(Source):
     def __init__(self, url: str, table: str, selection: Selection) -> None:
         self.skipped = Skipped()
-        self._selection = selection
+        self.selection = selection
+        self.streams = ClickHouseTable("streams", self._ask_of_streams)
+        self.turns = ClickHouseTable("turns", self._ask_of_turns)
         self._connection = Connection(url)
         self.label = f"{self._connection.label} ({table})"
         database, _, name = table.rpartition(".")
@@ -60,8 +50,8 @@ class ClickHouseSource:
         return bool(self._connection.rows(turn_sql.ANY, self._parameters))
 
     @functools.cached_property
-    def _streams(self) -> str:
-        by = self._selection.by
+    def _streams_clause(self) -> str:
+        by = self.selection.by
         mixed = bool(self._connection.rows(sql.any_of_theirs(by), self._parameters))
         return sql.streams(by, mixed=mixed, turns=self._has_turns)
 
@@ -82,92 +72,26 @@ class ClickHouseSource:
                 "such a table, or a view in that schema, with --table."
             )
 
-    def _ask(self, query: str, **parameters: Any) -> list[dict[str, Any]]:
-        return self._connection.rows(self._streams + query, self._parameters | parameters)
-
-    def _tuples(self, query: str, **parameters: Any) -> list[Any]:
-        return sorted(tuple(row.values()) for row in self._ask(query, **parameters))
-
-    def _ask_of_turns(self, query: str, **parameters: Any) -> list[dict[str, Any]]:
-        start = turn_sql.turns(self._selection)
-        return self._connection.rows(start + query, self._parameters | parameters)
-
-    def summarize(self, slowest: int) -> Summary:
-        found = self._ask(sql.SUMMARY)
-        cache_hits = sum(row["streams"] for row in found if row["cache_hit"] and row["is_total"])
-        rows = [row for row in found if not row["cache_hit"]]
-        turns = self._summarize_turns(slowest) if self._has_turns else None
-        groups = [Group.of(row["name"], row) for row in rows if not row["is_total"]]
-        if not groups:
-            return Summary(Group.empty(), [], [], turns, cache_hits)
-        return Summary(
-            next(Group.of(None, row) for row in rows if row["is_total"]),
-            groups,
-            [Stream(**row) for row in self._ask(sql.SLOWEST, count=slowest)] if slowest else [],
-            turns,
-            cache_hits,
+    def _ask_of_streams(self, query: str, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
+        return self._connection.rows(
+            self._streams_clause + query, self._parameters | dict(parameters)
         )
 
-    def _summarize_turns(self, slowest: int) -> TurnSummary | None:
-        rows = self._ask_of_turns(turn_sql.SUMMARY)
-        groups = [TurnGroup.of(row["name"], row) for row in rows if not row["is_total"]]
-        if not groups:
-            return None
-        top = self._ask_of_turns(turn_sql.SLOWEST, count=slowest) if slowest else []
-        total = next(TurnGroup.of(None, row) for row in rows if row["is_total"])
-        return TurnSummary(self._selection.turns_by, total, groups, list(map(Turn.of, top)))
+    def _ask_of_turns(self, query: str, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
+        clause = turn_sql.turns(self.selection)
+        return self._connection.rows(clause + query, self._parameters | dict(parameters))
+
+    def has_turns(self) -> bool:
+        return self._has_turns
+
+    def count_cache_hits(self) -> int:
+        # The first query needs only an index, and spares most tables the scan of the second.
+        if not self._connection.rows(sql.ANY_CACHE_HIT, self._parameters):
+            return 0
+        return int(self._ask_of_streams(sql.CACHE_HITS, {})[0]["hits"])
 
     def attribute_names(self) -> set[str]:
         return {row["key"] for row in self._connection.rows(sql.ATTRIBUTE_NAMES, self._parameters)}
-
-    def sample_streams(self, cuts: Cuts) -> Rows:
-        found = self._ask(sql.SAMPLE, names=list(cuts), cuts=list(cuts.values()))
-        return {row["name"]: row["taken"] for row in found}
-
-    def sample_turns(self, cuts: Cuts) -> Rows:
-        found = self._ask_of_turns(turn_sql.SAMPLE, names=list(cuts), cuts=list(cuts.values()))
-        return {row["name"]: row["taken"] for row in found}
-
-    def left_after(self, limits: Wanted[float]) -> Wanted[int]:
-        return self._for_each_group(turn_sql.left_after, limits)
-
-    def ranked_first_words(self, ranks: Wanted[int]) -> Wanted[float]:
-        return self._for_each_group(turn_sql.ranked_first_words, ranks)
-
-    def _for_each_group(self, query: Callable[[int], str], wanted: Wanted[Any]) -> Wanted[Any]:
-        names = {turn_sql.key_of(name): name for name in wanted}
-        lists = [list(each) for each in wanted.values()]
-        rows = self._ask_of_turns(query(max(map(len, lists))), keys=list(names), wanted=lists)
-        answers = {names[key]: values for key, values in (row.values() for row in rows)}
-        return {name: values[: len(wanted[name])] for name, values in answers.items()}
-
-    def ranked(self, ranks: Ranks) -> dict[str, dict[str, list[float]]]:
-        most = max((len(at) for wanted in ranks.values() for at in wanted.values()), default=0)
-        if not most:
-            return {name: {measure: [] for measure in ranks[name]} for name in ranks}
-        positions = {
-            f"{measure}_ranks": [list(wanted.get(measure, ())) for wanted in ranks.values()]
-            for measure in model.MEASURES
-        }
-        return {
-            name: {
-                measure: values[: len(ranks[name][measure])]
-                for measure, values in zip(model.MEASURES, lists, strict=True)
-                if measure in ranks[name]
-            }
-            for name, *lists in self._tuples(sql.ranked(most), names=list(ranks), **positions)
-        }
-
-    def histogram(self, names: Sequence[str]) -> list[tuple[str, int, int]]:
-        return self._tuples(sql.HISTOGRAM, names=list(names))
-
-    def over_time(
-        self, names: Sequence[str], step_ns: int
-    ) -> list[tuple[str, int, int, float, float]]:
-        return self._tuples(sql.OVER_TIME, names=list(names), step=step_ns)
-
-    def most_stalled(self) -> Stream | None:
-        return next((Stream(**row) for row in self._ask(sql.MOST_STALLED)), None)
 
     def chunks(self, stream: Stream) -> list[float]:
         which = {"start": stream.start_ns, "trace": stream.trace_id, "span": stream.span_id}

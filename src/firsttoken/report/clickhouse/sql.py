@@ -1,16 +1,14 @@
-"""The queries. They read a span as `files/rows.py` and `files/streams.py` do.
+"""The table of streams, which reads a span as `files/rows.py` and `files/streams.py` do.
 
 Only the project's own constants are written into the text. Whatever a user gives is a parameter.
 """
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 
 from firsttoken import semconv
-from firsttoken.report import model, sampling, vocabulary
+from firsttoken.report import model, vocabulary
 
 TABLE = "{database:Identifier}.{table:Identifier}"
-_STREAM_COLUMNS = ", ".join(field.name for field in dataclasses.fields(model.Stream))
 
 
 def strings(names: Iterable[str]) -> str:
@@ -68,6 +66,9 @@ _IN_PERIOD = """Timestamp >= fromUnixTimestamp64Nano({since:Int64})
 # This needs only the map's keys, on which the exporter's table has an index.
 _IS_TURN = f"mapContains(SpanAttributes, '{semconv.TURN_OUTCOME}')"
 TURN_SPANS = f"FROM {TABLE} WHERE {_IN_PERIOD} AND {_IS_TURN}"
+ANY_CACHE_HIT = f"""
+    SELECT 1 FROM {TABLE}
+    WHERE {_IN_PERIOD} AND mapContains(SpanAttributes, '{semconv.FIRSTTOKEN_CACHE_HIT}') LIMIT 1"""
 ATTRIBUTE_NAMES = f"""
     WITH arrayConcat(mapKeys(SpanAttributes), mapKeys(ResourceAttributes)) AS names
     SELECT DISTINCT arrayJoin(names) AS key
@@ -139,7 +140,9 @@ def _spans(by: str) -> str:
             by_theirs IS NOT NULL, 1,
             ttft IS NOT NULL, 2,
             if(measured, first_token IS NULL, end_at > 0 OR failed) AND empty(our_times), 3,
-            4) AS marker,
+            4) AS marker_rank,
+        {strings(vocabulary.MARKERS)}[marker_rank + 1] AS marker,
+        ttft IS NOT NULL AS has_wait,
         multiIf(
             has({strings(vocabulary.OUTCOMES)}, told_outcome), told_outcome,
             failed, '{semconv.OUTCOME_ERROR}',
@@ -192,7 +195,7 @@ def streams(by: str, *, mixed: bool, turns: bool) -> str:
     told_best = f"""
         WHERE ours OR (
             id IN (
-                SELECT argMin(up0.id, (NOT up0.ours, up0.marker, up0.start_ns, up0.span_id))
+                SELECT argMin(up0.id, (NOT up0.ours, up0.marker_rank, up0.start_ns, up0.span_id))
                 FROM spans AS up0 {joins}
                 GROUP BY coalesce({call}, up0.id)
                 HAVING NOT max(up0.ours))
@@ -207,52 +210,7 @@ def streams(by: str, *, mixed: bool, turns: bool) -> str:
     """
 
 
-def spreads(measures: Iterable[str]) -> Iterator[str]:
-    levels = ", ".join(str(percentile / 100) for percentile in model.PERCENTILES)
-    for measure in measures:
-        yield f"count({measure}) AS {measure}_count"
-        for index, level in enumerate(model.PERCENTILES, 1):
-            yield f"quantilesExactInclusive({levels})({measure})[{index}] AS {measure}_p{level}"
-
-
-def _aggregates() -> Iterator[str]:
-    yield "count() AS streams, min(start_ns) AS first_ns, max(start_ns) AS last_ns"
-    yield from spreads(model.MEASURES)
-    for index, marker in enumerate(vocabulary.MARKERS):
-        yield f"countIf(marker = {index}) AS marker_{marker}"
-    for outcome in vocabulary.OUTCOMES:
-        yield f"countIf(outcome = '{outcome}') AS outcome_{outcome}"
-    for wait in model.WAITS:
-        yield f"avg(wait_{wait}) AS wait_{wait}_mean"
-    for part in vocabulary.STREAM_PARTS:
-        yield f"count(part_{part}) AS part_{part}_count, sum(part_{part}) AS part_{part}_sum"
-    for column in model.COUNTED:
-        yield f"count({column}) AS {column}_count, sum({column}) AS {column}_sum"
-        yield f"countIf({column} > 0) AS {column}_hits"
-
-
-SUMMARY = f"""
-    SELECT grouping(name) AS is_total, cache_hit, name, {", ".join(_aggregates())}
-    FROM calls GROUP BY GROUPING SETS ((cache_hit, name), (cache_hit))"""
-SLOWEST = f"""
-    SELECT {_STREAM_COLUMNS} FROM streams WHERE ttft IS NOT NULL
-    ORDER BY ttft DESC, trace_id, span_id LIMIT {{count:UInt32}}"""
-MOST_STALLED = f"""
-    SELECT {_STREAM_COLUMNS} FROM streams
-    WHERE ttft IS NOT NULL AND stalls > 0 AND longest_gap IS NOT NULL
-    ORDER BY longest_gap DESC, trace_id, span_id LIMIT 1"""
-
-_TIMED = "FROM streams WHERE ttft IS NOT NULL AND has({names:Array(String)}, name)"
-HISTOGRAM = f"""
-    SELECT name,
-        toInt64(floor(log10(greatest(ttft, {model.SHORTEST_BINNED})) * {model.BINS_PER_DECADE}))
-            AS bin,
-        count()
-    {_TIMED} GROUP BY name, bin"""
-OVER_TIME = f"""
-    SELECT name, intDiv(start_ns, {{step:Int64}}) * {{step:Int64}} AS period, count(),
-        quantileExactInclusive(0.5)(ttft), quantileExactInclusive(0.95)(ttft)
-    {_TIMED} GROUP BY name, period"""
+CACHE_HITS = "SELECT count() AS hits FROM calls WHERE cache_hit"
 CHUNKS = f"""
     SELECT arraySort({_event_times(*vocabulary.CHUNK_EVENTS)}) FROM {TABLE}
     WHERE Timestamp = fromUnixTimestamp64Nano({{start:Int64}})
@@ -276,30 +234,3 @@ SPANS = f"""
     WHERE {_IN_PERIOD} AND ({_IS_WANTED.format("TraceId")}
         OR (arrayExists(id -> {_IS_WANTED.format("id")}, Links.TraceId) AND {_IS_TURN}))
     LIMIT {{count:UInt32}}"""
-
-
-def sample(rows: str, among: str, columns: Iterable[str]) -> str:
-    """For each name, the rows that `sampling.py` describes."""
-    digits = "reinterpretAsUInt32(reverse(unhex(extract(lower(span_id), '([0-9a-f]{1,8})$'))))"
-    keys = sampling.KEYS
-    key = f"(toUInt64(start_ns) % {keys} + {digits}) % {keys} * {sampling.MULTIPLIER} % {keys}"
-    return f"""
-    SELECT name, groupArray({sampling.MOST_ROWS})(({", ".join(columns)})) AS taken FROM {rows}
-    WHERE ({among}) AND {key} < {{cuts:Array(UInt64)}}[indexOf({{names:Array(String)}}, name)]
-    GROUP BY name"""
-
-
-SAMPLE = sample("streams", "ttft IS NOT NULL", sampling.STREAM_COLUMNS)
-
-
-def ranked(most_ranks: int) -> str:
-    """For each name, a list of values for each measure. A rank that is not given reads as 0."""
-
-    def values(measure: str) -> str:
-        ranks = f"{{{measure}_ranks:Array(Array(UInt64))}}[indexOf({{names:Array(String)}}, name)]"
-        picks = (f"arraySort(groupArray({measure}))[{ranks}[{n + 1}]]" for n in range(most_ranks))
-        return f"[{', '.join(picks)}]"
-
-    return f"""
-    SELECT name, {", ".join(map(values, model.MEASURES))}
-    FROM streams WHERE has({{names:Array(String)}}, name) GROUP BY name"""

@@ -16,10 +16,6 @@ def identity(column: str) -> pl.Expr:
     return when(_is_set(column)).then(pl.struct("trace_id", span=col(column)).hash())
 
 
-def percentile(measure: str, level: int) -> pl.Expr:
-    return col(measure).quantile(level / 100, "linear")
-
-
 def _is_set(column: str) -> pl.Expr:
     return col(column).str.strip_chars_start("0") != ""
 
@@ -99,6 +95,7 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
             place=place_of(place),
             root_place=place_of(col("process")),
             slot=slot,
+            has_wait=col("ttft").is_not_null(),
             ours=ours,
             marker=marker.cast(pl.Enum(vocabulary.MARKERS)),
             outcome=outcome.cast(pl.Enum(vocabulary.OUTCOMES)),

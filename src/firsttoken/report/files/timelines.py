@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from firsttoken.report import vocabulary
+from firsttoken.report import model, vocabulary
 from firsttoken.report.files.otlp import Span
+from firsttoken.report.files.table import largest
 
 
 class Timelines:
@@ -22,21 +23,7 @@ class Timelines:
         batch = batch.filter("ours", ~pl.col("cache_hit"))
         seen = batch if self._candidates is None else pl.concat([self._candidates, batch])
         seen = seen.unique(["trace_id", "span_id"])
-        self._candidates = pl.concat([slowest_of(seen, self._slowest), most_stalled_of(seen)])
+        most_stalled = largest(seen, model.LONGEST_GAP, 1, model.STALLED)
+        self._candidates = pl.concat([largest(seen, model.TTFT, self._slowest), most_stalled])
         wanted = self._candidates.select("trace_id", "span_id").rows()
         self.chunks = {key: self.chunks[key] for key in wanted if key in self.chunks}
-
-
-def slowest_of(streams: pl.DataFrame, count: int) -> pl.DataFrame:
-    return _top(streams, pl.lit(True), "ttft", count)
-
-
-def most_stalled_of(streams: pl.DataFrame) -> pl.DataFrame:
-    return _top(streams, pl.col("stalls") > 0, "longest_gap", 1)
-
-
-def _top(streams: pl.DataFrame, among: pl.Expr, column: str, count: int) -> pl.DataFrame:
-    # The least value that makes the cut is found first, so that few rows are copied and sorted.
-    value = pl.when(among & pl.col("ttft").is_not_null()).then(column)
-    top = streams.filter(value >= value.drop_nulls().top_k(count).min())
-    return top.sort(-pl.col(column), "trace_id", "span_id").head(count)

@@ -69,7 +69,7 @@ def read_waits(source: Source, summary: Summary) -> list[Waits]:
 def _of_streams(source: Source, summary: Summary) -> Iterator[Waits]:
     sizes = {group.name or "": group.spreads[model.TTFT].count for group in summary.groups}
     cuts = sampling.cuts(sizes)
-    found = source.sample_streams(cuts) if cuts else {}
+    found = source.streams.sample(sampling.STREAM_COLUMNS, cuts) if cuts else {}
     for name in filter(found.get, cuts):
         told = _columns(sampling.STREAM_COLUMNS, found.pop(name))
         # Where a transport does not show a part, `provider` holds its time.
@@ -89,7 +89,7 @@ def _of_turns(source: Source, summary: Summary) -> Iterator[Waits]:
         for group in (summary.turns.groups if summary.turns else ())
     }
     cuts = sampling.cuts({name: sum(both) for name, both in counts.items()})
-    found = source.sample_turns(cuts) if cuts else {}
+    found = source.turns.sample(sampling.TURN_COLUMNS, cuts) if cuts else {}
     for name in filter(found.get, cuts):
         told = _columns(sampling.TURN_COLUMNS, found.pop(name))
         answered, unseen = counts[name]
