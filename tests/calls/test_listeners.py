@@ -6,14 +6,14 @@ import pytest
 from opentelemetry.trace import INVALID_SPAN
 
 import firsttoken
-from firsttoken.calls.listeners import OwnersListener, current_listener
+from firsttoken.calls.listeners import current_listener
 from firsttoken.calls.phases import SUPERSEDED
 from tests.support.script import answer
 from tests.support.server import refusal
 from tests.support.telemetry import outcome
 
 
-class Notes(OwnersListener):
+class Notes:
     def __init__(self, enough=None):
         self.heard, self.enough = [], enough
 

@@ -14,6 +14,7 @@ from firsttoken import semconv
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import note_generation
 from firsttoken.calls.endings import outcome_of
+from firsttoken.calls.phases import ENDED
 from firsttoken.config import load_settings, sdk_disabled
 from firsttoken.facts import Request, error_type_of
 from firsttoken.guard import guarded, warn_once
@@ -66,7 +67,7 @@ class Generation:
         self, text: str | None = None, *, tokens: int | None = None, kind: str = semconv.KIND_TEXT
     ) -> None:
         """A chunk has just arrived. With text or tokens it holds output, perhaps the first."""
-        if not self._call.has_ended:
+        if self._call.phase is not ENDED:  # This runs for every chunk, and `has_ended` costs more.
             self._call.timeline.mark_chunk(
                 clock.now(), Output(kind, text or "", tokens) if text or tokens else None
             )

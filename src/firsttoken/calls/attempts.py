@@ -57,7 +57,7 @@ class Attempt:
         call.attempt = self
         if call.timeline.first_token is not None:
             call.timeline.break_off()
-        for listener in call.listeners:
+        for listener in call.step_listeners:
             try:
                 listener.attempt_began(call, self if until_exit else None)
             except Exception:
@@ -179,7 +179,7 @@ class Attempt:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        for listener in self._call.listeners:
+        for listener in self._call.step_listeners:
             try:
                 listener.attempt_ended(self, error)
             except Exception:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from firsttoken import semconv
 from firsttoken.calls import endings, open_calls
 from firsttoken.calls.conclusion import conclude
-from firsttoken.calls.current import take_over_from_outer_call
+from firsttoken.calls.current import current_call, take_over_from_outer_call
 from firsttoken.calls.event_loops import move_to_loop
-from firsttoken.calls.listeners import CallListener
+from firsttoken.calls.listeners import EndListener, StepListener
 from firsttoken.calls.open_calls import Holder, call_of_holder, forget_holders
 from firsttoken.calls.options import Options
 from firsttoken.calls.phases import ENDED, MAYBE_SENDING, MOVES, READING, SENDING, Phase
@@ -53,7 +53,8 @@ class Call:
         self.attempt: Attempt | None = None
         #: The latest is last.
         self.holders: list[Holder] = []
-        self.listeners: tuple[CallListener, ...] = ()
+        self.step_listeners: tuple[StepListener, ...] = ()
+        self.end_listeners: tuple[EndListener, ...] = ()
         self._run_when_safe = run_when_safe
         #: Whoever takes the one item out makes the move to `ENDED`. That is atomic, and so needs
         #: no lock that a finaliser could meet.
@@ -70,9 +71,12 @@ class Call:
         if not self.start_ns:
             self.timeline.distrust()
 
-    def add_listeners(self, *listeners: CallListener) -> None:
+    def add_listeners(
+        self, of_steps: tuple[StepListener, ...], of_end: tuple[EndListener, ...]
+    ) -> None:
         """Each event is told to them in the order in which they were added."""
-        self.listeners += listeners
+        self.step_listeners += of_steps
+        self.end_listeners += of_end
 
     @property
     def is_waiting(self) -> bool:
@@ -101,7 +105,7 @@ class Call:
         self._ended_cleanly = ended_cleanly or self.options.ended_cleanly
         if self.phase.is_tentative:
             self.phase = MOVES[self.phase].recognised
-            for listener in self.listeners:
+            for listener in self.step_listeners:
                 try:
                     listener.recognised(self)
                 except Exception:
@@ -119,7 +123,7 @@ class Call:
             self.stop_waiting()
         if self.holders:
             open_calls.add(self)
-        for listener in self.listeners:
+        for listener in self.step_listeners:
             try:
                 listener.handed_over(self)
             except Exception:
@@ -156,12 +160,13 @@ class Call:
 
     def _begin_reading(self) -> None:
         self.phase = MOVES[self.phase].asked
-        for listener in self.listeners:
+        for listener in self.step_listeners:
             try:
                 listener.first_asked(self)
             except Exception:
                 report_fault("beginning to read a stream")
-        take_over_from_outer_call(self)
+        if current_call.get() is not None:
+            take_over_from_outer_call(self)
 
     def arrive(self, chunk: object) -> None:
         try:
@@ -202,7 +207,7 @@ class Call:
 
     def failed(self, error: BaseException) -> None:
         if (attempt := self.attempt) is not None:
-            for listener in self.listeners:
+            for listener in self.step_listeners:
                 try:
                     listener.call_failing()
                 except Exception:
@@ -257,7 +262,7 @@ class Call:
             report_fault("ending a stream")
 
     def _tell_end(self, result: Result, last_phase: Phase) -> None:
-        for listener in self.listeners:
+        for listener in self.end_listeners:
             try:
                 listener.call_ended(result, last_phase)
             except Exception:

@@ -36,7 +36,7 @@ def enclosing_call() -> "Call | None":
 
     A method that the program calls from a hook, such as a guardrail's, is a call of its own.
     """
-    if (call := running_call()) is None or is_in_http_client(call):
+    if current_call.get() is None or (call := running_call()) is None or is_in_http_client(call):
         return None
     delegates = (call.attempt and call.attempt.asks_for_rest) or call.options.delegates
     return call if delegates is not None and delegates() else None

@@ -4,7 +4,7 @@ An exception in a listener is a fault of ours. It reaches neither the program no
 """
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from firsttoken.calls.attempts import Attempt
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from firsttoken.timing.measure import Result
 
 
-class CallListener:
-    """Hears the events of one call, wherever that is read. Chunks are heard from its timeline.
+class StepListener:
+    """Hears what happens to one call before its end. Chunks are heard from its timeline.
 
     It is given the call with each event, and so need not keep it alive.
     """
@@ -36,22 +36,22 @@ class CallListener:
         """The call was tentative, and has turned out to be ours."""
 
     def call_failing(self) -> None:
-        """An exception is passing through the call, in the code that it was raised in."""
+        """An exception is about to end the call. This is told in the code that it was raised in."""
 
+
+class EndListener(Protocol):
     def call_ended(self, result: "Result", last_phase: "Phase") -> None:
         """Perhaps told in another thread. If the call was superseded, another has its stream."""
 
 
-class OwnersListener(CallListener):
+class CallListener(EndListener, Protocol):
     """Hears one call for the code that it is made for, such as the handling of a request."""
 
     def output_arrived(self, now: float, kind: str, text: str) -> bool:
         """Return false to hear no more of this call's output, which makes its chunks cheaper."""
-        raise NotImplementedError
 
-    def parent_span(self) -> Any:
+    def parent_span(self) -> object:
         """The parent for a span of ours that would otherwise have none."""
-        raise NotImplementedError
 
 
 class PlainCallListener(Protocol):
@@ -61,7 +61,7 @@ class PlainCallListener(Protocol):
 class Listener(Protocol):
     """Hears of the start of each call that is made in some stretch of the program."""
 
-    def call_started(self, call: "Call") -> OwnersListener | None: ...
+    def call_started(self, call: "Call") -> CallListener | None: ...
 
     def plain_call_started(self, request: "Request") -> PlainCallListener | None:
         """A model call that does not stream starts."""

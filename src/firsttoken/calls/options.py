@@ -1,5 +1,6 @@
 """How one call differs from the usual. Whoever starts the call says so, and it never changes."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,3 +24,9 @@ class Options(NamedTuple):
 
 
 USUAL = Options()
+
+
+@functools.lru_cache(maxsize=64)
+def sent_by(client_id: int, options: Options = USUAL) -> Options:
+    """The options for a client's calls, which take less time to look up than to make."""
+    return options._replace(client_id=client_id)

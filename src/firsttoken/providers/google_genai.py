@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from firsttoken.calls.call import Call
-from firsttoken.calls.options import USUAL, Options
+from firsttoken.calls.options import USUAL, Options, sent_by
 from firsttoken.dialects.gemini import GeminiReply, read_gemini_chunk, read_gemini_request
 from firsttoken.dialects.gemini_interactions import InteractionReply
 from firsttoken.dialects.gemini_live import GeminiLiveConversation
@@ -75,5 +75,5 @@ def _start(session: Session, options: Options, models: Any, args: Any, kwargs: A
     client = models._api_client
     model, config = kwargs.get("model"), kwargs.get("config")
     request = read_gemini_request(_provider_of(client), model, config, kwargs)
-    options = options._replace(client_id=id(client))
+    options = sent_by(id(client), options)
     return session.start_call(request, read_gemini_chunk, GeminiReply(request.choices), options)

@@ -145,7 +145,7 @@ def _start(session: Session, api: str, args: Any, kwargs: Any) -> Call | None:
     read = reader_of_encoded(_READERS[api]) if api == "messages" else _READERS[api]
     reply = LiteLLMReply(request.choices)
     reply.is_mock = bool(kwargs.get("mock_response"))
-    return session.start_call(request, read, reply, Options(delegates=_is_outside_callbacks))
+    return session.start_call(request, read, reply, _OPTIONS)
 
 
 def _describe_plain(operation: str, _: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
@@ -169,6 +169,9 @@ def _is_outside_callbacks() -> bool:
             return True  # The frames above are those of whoever made the running call.
         has_left_hook = has_left_hook or not module.startswith("firsttoken.")
     return True
+
+
+_OPTIONS = Options(delegates=_is_outside_callbacks)
 
 
 def _note_cache_hit(call: Call, *_: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from firsttoken.calls.attempts import Attempt
 from firsttoken.calls.call import Call
 from firsttoken.calls.open_calls import call_of_holder
-from firsttoken.calls.options import Options
+from firsttoken.calls.options import Options, sent_by
 from firsttoken.guard import guarded
 from firsttoken.http.sdk_requests import send_wrapper
 from firsttoken.patching import on_demand, patches
@@ -31,7 +31,7 @@ def botocore_hooks(service: str, operations: Mapping[str, StartOperation]) -> It
         if operation is None or client.meta.service_model.service_name != service:
             return None
         parameters = args[1] if len(args) > 1 else kwargs["api_params"]
-        options = Options(client_id=id(client._endpoint))
+        options = sent_by(id(client._endpoint))
         return operation(parameters, client.meta.endpoint_url, options)
 
     for package, form, run in (("botocore", "", send), ("aiobotocore", "Aio", send_async)):

@@ -20,7 +20,7 @@ from firsttoken.calls.call import Call
 from firsttoken.calls.current import call_sent_by, enclosing_call, inside_a_call
 from firsttoken.calls.listeners import listener_now
 from firsttoken.calls.open_calls import call_of_holder, forget_holders
-from firsttoken.calls.options import Options
+from firsttoken.calls.options import sent_by
 from firsttoken.dialects.dialect import Dialect, finder
 from firsttoken.dialects.fields import fields
 from firsttoken.dialects.requests import (
@@ -65,7 +65,7 @@ def stainless_hooks(
             request = _read_request(dialect.operation, package, client, kwargs)
             request.provider = provider_of_class(client.__class__, clouds) or request.provider
             request.resumed, request.ends_with_done = method == "get", dialect.has_end_marker
-            return start_call(request, dialect.read, None, Options(client_id=id(client)))
+            return start_call(request, dialect.read, None, sent_by(id(client)))
         except Exception:
             report_fault("reading a request")
             return None

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from firsttoken import semconv
 from firsttoken.calls import open_calls
-from firsttoken.calls.listeners import CallListener
 from firsttoken.calls.phases import SUPERSEDED
 from firsttoken.facts import Request
 from firsttoken.telemetry import finalizers
 from firsttoken.timing import clock
 
 
-class CountingListener(CallListener):
+class CountingListener:
+    """A listener that records its call's metrics."""
+
     def counts_on(self, metrics: object) -> bool:
         """Whether its call is recorded on these instruments."""
         raise NotImplementedError
@@ -20,7 +21,7 @@ class CountingListener(CallListener):
 def states(metrics: object) -> Iterator[tuple[Request, str, float]]:
     """The request, state and age of each open stream that reports to `metrics`."""
     for call in open_calls.by_id.copy().values():
-        counters = (each for each in call.listeners if isinstance(each, CountingListener))
+        counters = (each for each in call.end_listeners if isinstance(each, CountingListener))
         if call.phase is SUPERSEDED or call.request.cache_hit:
             continue
         if any(each.counts_on(metrics) for each in counters):

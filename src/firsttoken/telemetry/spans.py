@@ -40,7 +40,7 @@ class OwnSpan:
         self._pipeline, self._request, self._start_ns = pipeline, request, start_ns
         #: The context in which the program made the call, and the span that was current there.
         self.parent = context.get_current()
-        self.caller = trace.get_current_span(self.parent)
+        self.caller = trace.get_current_span(self.parent) if self.parent else INVALID_SPAN
         # Labels are taken now, as the stream may be read in another context.
         keys, of_blocks = pipeline.settings.baggage_labels, self.parent.get(IN_CONTEXT)
         if of_blocks or (keys and baggage.get_all(self.parent).keys() & keys):
@@ -56,13 +56,13 @@ class OwnSpan:
 
     def span_for_request(self) -> Span | None:
         """The span to make current while a request is sent, if any."""
-        span = self.span()
+        span = self.started or self.span()
         is_shared = span.get_span_context().is_valid and not self._pipeline.has_private_spans
         return span if is_shared else None
 
     def hand_over(self) -> Span | None:
         """Choose the span, as the program gets the stream. None if the choice has to wait."""
-        span = self.span()
+        span = self.started or self.span()
         self.forget_context()
         return span
 
@@ -105,7 +105,7 @@ class OwnSpan:
 
     def finish(self, result: Result, *, superseded: bool = False) -> None:
         """End the span. That of a superseded call does not start now, and tells of no stream."""
-        span = (self.started or INVALID_SPAN) if superseded else self.span()
+        span = self.started or (INVALID_SPAN if superseded else self.span())
         if not span.is_recording():
             return
         try:

@@ -362,7 +362,8 @@ class Timeline:
     def stop_waiting(self, now: float) -> None:
         """The program's current wait is over, whether or not it brought a chunk."""
         if self.asked is not None:
-            self.open_gap += self._less_blocked_time(now, now - self.asked)
+            wait = now - self.asked
+            self.open_gap += wait if self.loop is None else self._less_blocked_time(now, wait)
             self.asked = None
             self._last_wait_end = now
             self._routine_gap = _NO_ROUTINE

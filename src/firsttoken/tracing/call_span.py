@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.context import Context
@@ -9,7 +10,7 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanContext
 
 from firsttoken.calls.attempts import Attempt
 from firsttoken.calls.call import Call
-from firsttoken.calls.listeners import CallListener
+from firsttoken.calls.listeners import StepListener
 from firsttoken.calls.phases import SUPERSEDED, Phase
 from firsttoken.guard import guarded, raise_if_interruption, report_fault
 from firsttoken.peers.chooser import AdoptingChooser
@@ -28,10 +29,11 @@ _MOST_SAMPLES_WITHOUT_SPAN = 10_000
 
 
 def span_of(call: Call) -> "CallSpan":
-    return next(each for each in call.listeners if isinstance(each, CallSpan))
+    """It is the first listener of every call."""
+    return call.step_listeners[0]  # type: ignore[return-value]
 
 
-class CallSpan(CallListener):
+class CallSpan(StepListener):
     def __init__(self, pipeline: Pipeline, sdk: str, call: Call, is_nested: bool) -> None:
         self._pipeline, self._sdk, self._is_nested = pipeline, sdk, is_nested
         self._own = OwnSpan(pipeline, call.request, call.start_ns)
@@ -52,7 +54,7 @@ class CallSpan(CallListener):
         is_chosen = self._may_start and not self.chooser.waits_for_first_read
         return self.chooser.span().get_span_context() if is_chosen else INVALID_SPAN_CONTEXT
 
-    def find_parent_with(self, find: Callable[[], Span]) -> None:
+    def find_parent_with(self, find: Callable[[], Any]) -> None:
         self._own.find_parent = find
 
     # Other tools
@@ -116,9 +118,10 @@ class CallSpan(CallListener):
 
     def attempt_began(self, call: Call, attempt: Attempt | None) -> None:
         """Make our span current, so that HTTP spans nest under it."""
-        self.look_for_span(call)
+        before = context.get_current()
+        if self.chooser is not self._own or before is not self._own.parent:
+            self.look_for_span(call)
         if not call.phase.is_tentative and (span := self.chooser.span_for_request()) is not None:
-            before = context.get_current()
             ours = trace.set_span_in_context(span, before)
             if attempt is not None:
                 self._around = attempt, before, ours

@@ -16,7 +16,7 @@ from firsttoken.prompts.comparison import compare_prompt
 from firsttoken.telemetry.finalizers import run_clear_of_locks
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.timing.output import Reader
-from firsttoken.tracing.call_metrics import CallMetrics
+from firsttoken.tracing.call_metrics import CallMetrics, GapMetrics
 from firsttoken.tracing.call_span import CallSpan
 
 
@@ -45,14 +45,17 @@ def new_call(
     reply: Reply | None = None,
     options: Options = USUAL,
 ) -> Call:
-    call = Call(request, read, reply, options, pipeline.settings.stall_seconds, run_clear_of_locks)
+    settings = pipeline.settings
+    call = Call(request, read, reply, options, settings.stall_seconds, run_clear_of_locks)
     is_nested = current_call.get() is not None
     span = CallSpan(pipeline, sdk, call, is_nested)
     # The metrics come first, because they name the span as an exemplar while it is still open.
-    call.add_listeners(CallMetrics(pipeline, span), span)
+    call.add_listeners((span,), (CallMetrics(pipeline, span), span))
+    if settings.chunk_metrics:
+        call.add_listeners((GapMetrics(pipeline, span),), ())
     if (listener := listener_now()) is not None:
         _tell_of_start(listener, call, span)
-    if pipeline.settings.compare_prompts:
+    if settings.compare_prompts:
         compare_prompt(request)
     request.prompt = None
     if read is not None:
@@ -67,6 +70,6 @@ def new_call(
 @guarded("telling a listener of a call")
 def _tell_of_start(listener: Listener, call: Call, span: CallSpan) -> None:
     if (owners := listener.call_started(call)) is not None:
-        call.add_listeners(owners)
+        call.add_listeners((), (owners,))
         span.find_parent_with(owners.parent_span)
         call.timeline.tell_output_to(guarded("telling a listener of output")(owners.output_arrived))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanContext
 
 from firsttoken import semconv
-from firsttoken.calls.listeners import OwnersListener
 from firsttoken.calls.phases import SUPERSEDED, Phase
 from firsttoken.facts import Request, error_type_of
 from firsttoken.timing import clock
@@ -59,7 +58,7 @@ class ModelCall:
         return INVALID_SPAN_CONTEXT
 
 
-class StreamedCall(ModelCall, OwnersListener):
+class StreamedCall(ModelCall):
     """The listener of a call that streams."""
 
     is_streamed = True
