@@ -121,3 +121,31 @@ def test_the_intervals_are_not_needlessly_wide(confidence):
     rate = alarm_rate(2000, confidence, "normal", (2000, 2000), [model.PACE])
 
     assert rate == pytest.approx(1 - confidence, rel=0.3)
+
+
+@pytest.mark.parametrize("figure", ["ttft.p50", "error_rate"])
+def test_as_many_more_streams_as_it_says_settle_an_unclear_change(cli, tmp_path, figure):
+    def compared(count, *options):
+        """Each side has the same shape, whatever its size."""
+        sides = [
+            spans.write(
+                tmp_path / f"{errors}.jsonl",
+                [
+                    ours(least + n / count, outcome="error" if n % 20 < errors else "complete")
+                    for n in range(count)
+                ],
+            )
+            for least, errors in ((1.0, 2), (1.15, 4))
+        ]
+        return cli("compare", *sides, *options)
+
+    def changes(count):
+        return {each["figure"]: each for each in compared(count, "--json").json["changes"]}
+
+    found = changes(100)
+    more = found[figure]["more_needed"]
+
+    assert changes(100 + more)[figure]["verdict"] == "worse"
+    assert changes((100 + more) // 3)[figure]["verdict"] == "unclear"
+    assert f"{more:,} for {figure}" in " ".join(compared(100).out.split())
+    assert (found["stall_rate"]["verdict"], found["stall_rate"]["more_needed"]) == ("unclear", None)

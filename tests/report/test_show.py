@@ -146,7 +146,6 @@ def test_an_id_that_finds_none_or_several(cli, store, monkeypatch):
         ([made[0]["traceId"], "--since", "2026-03-02"], "no trace in"),
         ([], "a trace id or --slowest"),
         (["ab", "--slowest"], "not both"),
-        (["--slowest"], "had a first token"),
     ):
         done = cli("show", source, *arguments)
         assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from firsttoken.cli import findings, formats, reading
+from firsttoken.cli import findings, formats, reading, selecting
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import emit, table
 from firsttoken.report import tables
@@ -34,7 +34,8 @@ def register(subparsers: Any) -> None:
         metavar="CONDITION",
         help="such as 'first_word.p95<2s' or 'error_rate<1%%'",
     )
-    reading.add_selection_options(parser, by=None)
+    selecting.add_by_option(parser, by=None)
+    selecting.add_filter_options(parser)
     formats.add_format_options(parser)
     parser.set_defaults(handle=reading.command(_handle))
 
@@ -51,10 +52,10 @@ def _handle(arguments: argparse.Namespace) -> int:
     conditions = [parse_condition(word) for word in arguments.rest if word not in sources]
     if not conditions:
         raise CommandError("give a source and then a condition, in quotes: 'ttft.p95<500ms'.")
-    selection = reading.selection_of(arguments, sources)
+    selection = selecting.selection_of(arguments, sources)
     of_streams = not all(condition.figure.is_of_turns for condition in conditions)
     with reading.reading(sources, selection, arguments.table, needs_streams=of_streams) as read:
-        reading.check_grouping(selection, read)
+        selecting.check_grouping(selection, read)
         source, summary = read
         verdicts = judge(source, summary, conditions, each_group=bool(arguments.by))
         holds = all(verdict.holds for verdict in verdicts)

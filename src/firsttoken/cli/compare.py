@@ -7,12 +7,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from firsttoken.cli import formats, reading
+from firsttoken.cli import formats, reading, selecting
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import emit, printable, table
 from firsttoken.report import tables, vocabulary
 from firsttoken.report.figures import NEVER, Figure, finite, group_name, part_name, plural
-from firsttoken.report.model import Selection, Summary
+from firsttoken.report.model import Summary
+from firsttoken.report.selection import Match, Selection
 
 if TYPE_CHECKING:
     from firsttoken.report.comparison import Change
@@ -30,9 +31,13 @@ def register(subparsers: Any) -> None:
     parser.add_argument("before", metavar="BEFORE", help=reading.SOURCE_HELP)
     parser.add_argument("after", metavar="AFTER", nargs="?", help="the same; or use --split")
     parser.add_argument(
-        "--split", metavar="TIME", help="compare the streams before this time with those after it"
+        "--split",
+        metavar="TIME|NAME=A,B",
+        help="compare what came before this time with what came after it, or what has one value "
+        "with what has another, as in service.version=1.4,1.5",
     )
-    reading.add_selection_options(parser)
+    selecting.add_by_option(parser)
+    selecting.add_filter_options(parser)
     parser.add_argument(
         "--together",
         action="store_true",
@@ -52,19 +57,39 @@ def register(subparsers: Any) -> None:
 
 def _sides(arguments: argparse.Namespace) -> list[tuple[str, Selection]]:
     if not arguments.after and not arguments.split:
-        raise CommandError("give two sources, or one and --split TIME.")
+        raise CommandError("give two sources, or one and --split TIME or --split NAME=A,B.")
     locations = [arguments.before, arguments.after or arguments.before]
     if locations == ["-", "-"]:
         raise CommandError("standard input can be read only once. Save it to a file.")
-    before = after = reading.selection_of(arguments, locations)
+    before = after = selecting.selection_of(arguments, locations)
     if arguments.together:
         # No span has an attribute without a name, so all fall into one group.
         before = after = dataclasses.replace(before, by="")
-    if arguments.split:
-        split = reading.moment("--split", arguments.split)
+    if matches := _split_values(arguments):
+        # Grouped by the name that tells the sides apart, they would have no group in common.
+        by = ",".join(name for name in before.stream_names if name != matches[0].name)
+        before, after = (
+            dataclasses.replace(before, by=by, where=(*before.where, match)) for match in matches
+        )
+    elif arguments.split:
+        other_form = " For two values, write NAME=A,B."
+        split = selecting.moment("--split", arguments.split, other_form)
         before = dataclasses.replace(before, until_ns=min(split, before.until_ns))
         after = dataclasses.replace(after, since_ns=max(split, after.since_ns))
     return list(zip(locations, (before, after), strict=True))
+
+
+def _split_values(arguments: argparse.Namespace) -> list[Match]:
+    """Those of before and after, unless the split is by time."""
+    if "=" not in (arguments.split or ""):
+        return []
+    name, both = selecting.name_and_value("--split", arguments.split)
+    values = [value.strip() for value in both.split(",")]
+    if len(values) != len(_SIDES) or values[0] == values[1]:
+        raise CommandError(
+            f"--split {arguments.split}: give two different values, as in service.version=1.4,1.5."
+        )
+    return [Match(name, (value,)) for value in values]
 
 
 def _handle(arguments: argparse.Namespace) -> int:
@@ -78,7 +103,7 @@ def _handle(arguments: argparse.Namespace) -> int:
         reading.reading([first], before, arguments.table) as old,
         reading.reading([second], after, arguments.table) as new,
     ):
-        reading.check_grouping(before, old, new)
+        selecting.check_grouping(before, old, new)
         sources, summaries = (old[0], new[0]), (old[1], new[1])
         changes = comparison.compare(sources, summaries, arguments.confidence / 100)
         changes = with_parts(changes, sources, summaries)
@@ -104,7 +129,11 @@ def _handle(arguments: argparse.Namespace) -> int:
     elif arguments.csv:
         emit(formats.as_csv([_record(change) for change in changes]))
     else:
-        notes = map(reading.paragraph, _notes(summaries, arguments.confidence, worse))
+        sides = [
+            f"Before is {a}, and after is {b}."
+            for a, b in itertools.pairwise(_split_values(arguments))
+        ]
+        notes = map(reading.paragraph, [*sides, *_notes(summaries, arguments.confidence, worse)])
         emit("\n\n".join([*_tables(changes, summaries, before.by), "\n".join(notes)]))
     return 1 if worse and arguments.fail_if_worse else 0
 
@@ -119,6 +148,7 @@ def _record(change: "Change") -> dict[str, Any]:
         "low": finite(change.low),
         "high": finite(change.high),
         "verdict": change.verdict,
+        "more_needed": change.more_needed,
         "part": next(iter(change.parts), None),
         "parts": change.parts,
         **{
@@ -178,15 +208,24 @@ def _tables(changes: Sequence["Change"], summaries: Sequence[Summary], by: str) 
         title = printable(group_name(name if by else None))
         counts = f"{plural(before, noun)} before, {after:,} after"
         rows = [["", *_SIDES, "change", "interval", ""], *map(_row, group)]
-        notes = map(reading.paragraph, (*_part_notes(group), *_sample_notes(group)))
+        notes = map(
+            reading.paragraph, (*_part_notes(group), *_sample_notes(group), *_more(group, noun))
+        )
         yield "\n".join([f"{title}: {counts}", table(rows, range(1, 5)), *notes])
+
+
+def _more(changes: Sequence["Change"], noun: str) -> Iterator[str]:
+    needed = sorted((c.more_needed, str(c.figure)) for c in changes if c.more_needed)
+    if needed:
+        counts = ", ".join(f"{count:,} for {figure}" for count, figure in needed)
+        yield f"To settle what is unclear, each side needs about so many more {noun}s: {counts}."
 
 
 def _part_notes(changes: Sequence["Change"]) -> Iterator[str]:
     for change in (change for change in changes if change.parts):
         least = max(map(abs, change.parts.values())) / 5
         moved = ", ".join(
-            f"{part_name(part)} {_signed(change.figure, seconds)}"
+            f"{part_name(part, f'{_noun(change)}s')} {_signed(change.figure, seconds)}"
             for part, seconds in change.parts.items()
             if abs(seconds) >= least
         )
@@ -205,7 +244,8 @@ def _notes(summaries: Sequence[Summary], confidence: float, worse: int) -> Itera
     yield f"{plural(worse, 'figure')} got worse." if worse else "Nothing is shown to be worse."
     yield (
         f"The intervals hold together with {confidence:g}% confidence. A change is unclear if its "
-        "interval includes zero, and ? is an end that too few streams leave open."
+        "interval includes zero, and ? is an end that too few streams leave open. What it would "
+        "take to settle one assumes that it is as large as it looks."
     )
     turns = [summary.turns.total for summary in summaries if summary.turns]
     if any(rate.hits for total in turns for rate in total.rates.values()):

@@ -1,8 +1,7 @@
-"""What the commands that read traces share: their options, and the reading of a source."""
+"""What the commands that read traces share: the reading of a source."""
 
 import argparse
 import contextlib
-import difflib
 import importlib.util
 import shutil
 import sys
@@ -11,11 +10,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from firsttoken.cli.errors import CommandError
+from firsttoken.cli.selecting import check_matches
 from firsttoken.cli.terminal import printable
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import plural
-from firsttoken.report.model import GROUPINGS, Selection, Skipped, Source, Summary
-from firsttoken.report.moments import parse_moment
+from firsttoken.report.model import Skipped, Source, Summary
+from firsttoken.report.selection import TRACE_ID, Selection
 from firsttoken.report.sources import is_url, open_source
 from firsttoken.report.tables import cache_notes
 
@@ -44,48 +44,6 @@ def command(handle: Handler) -> Handler:
     return checked
 
 
-def add_selection_options(parser: argparse.ArgumentParser, by: str | None = "model") -> None:
-    parser.add_argument(
-        "--by",
-        default=by,
-        metavar="NAME",
-        help="group by model, provider, service, or any attribute of the span or its resource "
-        f"(default: {by or 'all together'}). For model and provider, turns are grouped by route",
-    )
-    add_period_options(parser)
-
-
-def add_period_options(parser: argparse.ArgumentParser) -> None:
-    for option, words in (("--since", "from"), ("--until", "before")):
-        parser.add_argument(
-            option,
-            metavar="TIME",
-            help=f"only what started {words} this time (ISO 8601, UTC) or age (90m, 7d)",
-        )
-    parser.add_argument(
-        "--table", metavar="NAME", help="ClickHouse's [DATABASE.]TABLE (default: otel_traces)"
-    )
-
-
-def moment(option: str, text: str) -> int:
-    try:
-        return parse_moment(text)
-    except (ValueError, OverflowError) as error:
-        forms = "2026-03-01, 2026-03-01T09:30+01:00, or an age such as 90m, 24h or 7d"
-        raise CommandError(f"{option} {text}: not a time. Write {forms}.") from error
-
-
-def selection_of(arguments: argparse.Namespace, locations: Sequence[str]) -> Selection:
-    if arguments.table and not any(map(is_url, locations)):
-        raise CommandError("--table is for a ClickHouse source, and none was given.")
-    everything = Selection()
-    since = moment("--since", arguments.since) if arguments.since else everything.since_ns
-    until = moment("--until", arguments.until) if arguments.until else everything.until_ns
-    if since >= until:
-        raise CommandError("--since must be earlier than --until.")
-    return Selection(arguments.by or everything.by, since, until)
-
-
 @contextlib.contextmanager
 def reading(
     locations: Sequence[str],
@@ -107,39 +65,22 @@ def reading(
             stack.callback(source.close)
             summary = source.summarize(slowest)
         say_skipped(source.skipped)
+        check_matches(source, summary)
         if summary.is_empty or (needs_streams and not summary.groups):
-            advice = (
-                "It should hold spans of streaming LLM calls, as `firsttoken run` writes them."
-                if selection == Selection(selection.by)
-                else "Try a longer period."
-            )
-            advice = next(cache_notes(summary), advice)
-            raise CommandError(f"no streams in {source.label}. {advice}")
+            raise CommandError(_why_empty(source, summary))
         yield source, summary
 
 
-def check_grouping(selection: Selection, *read: tuple[Source, Summary]) -> None:
-    """Refuses a `--by` that no span has, which would put everything in one group."""
-    groups = [
-        group.name
-        for _, summary in read
-        for of_a_kind in (summary.groups, summary.turns.groups if summary.turns else ())
-        for group in of_a_kind
-    ]
-    if not selection.by_attribute or any(groups):
-        return
-    by, names = selection.by, {name for source, _ in read for name in source.attribute_names()}
-    if by not in names:
-
-        def likeness(name: str) -> tuple[bool, float]:
-            ratio = difflib.SequenceMatcher(None, by.lower()[:200], name.lower()[:200]).ratio()
-            # A slip of the hand, or a name without its prefix, comes before all others.
-            return ratio >= 0.8 or name.endswith(f".{by}"), ratio
-
-        nearest = max([*GROUPINGS, *sorted(names)], key=likeness)
-        raise CommandError(
-            printable(f"--by {by}: no span has this attribute. The nearest name is {nearest}.")
-        )
+def _why_empty(source: Source, summary: Summary) -> str:
+    selection, where = source.selection, ""
+    advice = "It should hold spans of streaming LLM calls, as `firsttoken run` writes them."
+    if matches := [match for match in selection.where if match.name != TRACE_ID]:
+        where = f" where {' and '.join(map(str, matches))}"
+        advice = f"`firsttoken report --by {matches[-1].name}` shows the values that there are."
+    elif selection != Selection(selection.by):
+        advice = "Try a longer period."
+    one_trace = "that trace of " * (len(matches) < len(selection.where))
+    return f"no streams in {one_trace}{source.label}{where}. {next(cache_notes(summary), advice)}"
 
 
 def say_skipped(skipped: Skipped) -> None:

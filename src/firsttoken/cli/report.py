@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firsttoken.cli import findings, formats, reading
+from firsttoken.cli import findings, formats, reading, selecting
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import emit, printable, table
 from firsttoken.report import records, tables, turn_tables
@@ -37,7 +37,8 @@ def register(subparsers: Any) -> None:
         description="Show how long users and streams wait and why, from trace files or ClickHouse.",
     )
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=reading.SOURCE_HELP)
-    reading.add_selection_options(parser)
+    selecting.add_by_option(parser)
+    selecting.add_filter_options(parser)
     parser.add_argument(
         "--slowest",
         type=int,
@@ -57,7 +58,7 @@ def _handle(arguments: argparse.Namespace) -> int:
 
     if not 0 <= arguments.slowest <= 10_000:
         raise CommandError("--slowest must be from 0 to 10000.")
-    selection = reading.selection_of(arguments, arguments.sources)
+    selection = selecting.selection_of(arguments, arguments.sources)
     if arguments.html:
         formats.check_page_path(arguments.html)
     show = findings.show_command(arguments.sources, arguments.table)
@@ -69,7 +70,7 @@ def _handle(arguments: argparse.Namespace) -> int:
         timelines=_SLOWEST if arguments.html else 0,
         needs_streams=arguments.csv,
     ) as (source, summary):
-        reading.check_grouping(selection, (source, summary))
+        selecting.check_grouping(selection, (source, summary))
         concluded = conclusion.conclude(source, summary)
         if arguments.json:
             record = {
@@ -79,7 +80,7 @@ def _handle(arguments: argparse.Namespace) -> int:
             }
             emit(formats.as_json(record))
         elif arguments.csv:
-            emit(formats.as_csv(records.group_records(summary)))
+            emit(formats.as_csv(records.group_records(summary, selection.by)))
         else:
             asked = {"everything": arguments.all, "slowest": arguments.lists_slowest}
             emit(_text(summary, concluded, selection.by, show, **asked))

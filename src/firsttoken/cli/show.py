@@ -2,23 +2,25 @@
 
 import argparse
 import contextlib
+import dataclasses
 import os
 import shutil
 import sys
 import tempfile
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from firsttoken.cli import formats, reading
+from firsttoken.cli import formats, reading, selecting
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import emit, printable, shorten, width
 from firsttoken.report import traces, waterfall
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import duration
-from firsttoken.report.model import Selection, Stream, Turn
+from firsttoken.report.model import Stream, Turn
 from firsttoken.report.moments import to_datetime
+from firsttoken.report.selection import TRACE_ID, Match, Selection
 from firsttoken.report.sources import open_traces
 from firsttoken.report.waterfall import Row, Waterfall
 
@@ -39,7 +41,7 @@ def register(subparsers: Any) -> None:
     parser.add_argument(
         "--slowest", action="store_true", help="the slowest turn, or else the slowest stream"
     )
-    reading.add_period_options(parser)
+    selecting.add_filter_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, with times in seconds")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write it as a page")
     parser.set_defaults(handle=reading.command(_handle), by=None)
@@ -48,20 +50,22 @@ def register(subparsers: Any) -> None:
 def _handle(arguments: argparse.Namespace) -> int:
     if (arguments.trace_id is None) != arguments.slowest:
         raise CommandError("give a trace id or --slowest, but not both.")
-    selection = reading.selection_of(arguments, [arguments.source])
+    selection = selecting.selection_of(arguments, [arguments.source])
     if arguments.html:
         formats.check_page_path(arguments.html)
     prefix, only = "" if arguments.slowest else traces.parse_id(arguments.trace_id), None
     with _readable_again(arguments.source) as location:
         if arguments.slowest:
-            slowest = _slowest(location, selection, arguments.table)
-            prefix, only = traces.parse_id(slowest.trace_id), slowest.span_id
+            trace_id, only = _slowest(location, selection, arguments.table)
+            prefix = traces.parse_id(trace_id)
         with open_traces(location, selection, arguments.table) as source:
             try:
                 trace_id, spans = traces.find_trace(source, prefix)
             finally:
                 if not arguments.slowest:
                     reading.say_skipped(source.skipped)
+        if selection.where and not arguments.slowest:
+            _check_it_matches(location, selection, arguments.table, spans)
     drawn, turns = waterfall.waterfalls(spans, only)
     about = f"Trace {trace_id}"
     if turns > len(drawn):
@@ -98,12 +102,26 @@ def _readable_again(location: str) -> Iterator[str]:
             raise CommandError(str(error).replace(str(copy), "the input")) from error
 
 
-def _slowest(location: str, selection: Selection, table: str | None) -> Turn | Stream:
+def _slowest(location: str, selection: Selection, table: str | None) -> tuple[str, str]:
+    """The ids of its trace and its span."""
     with reading.reading([location], selection, table, slowest=1) as (source, summary):
-        found: list[Turn | Stream] = [*(summary.turns.slowest if summary.turns else ())]
-        if not (found := [*found, *summary.slowest]):
-            raise CommandError(f"nothing in {source.label} had a first token. Give a trace id.")
-        return found[0]
+        answered: list[Turn | Stream] = [*(summary.turns.slowest if summary.turns else ())]
+        for slowest in [*answered, *summary.slowest]:
+            return slowest.trace_id, slowest.span_id
+        # With nothing answered, it is the one that waited longest in vain.
+        spans, wait = (source.turns, "waited") if summary.turns else (source.streams, "duration")
+        ids = ("trace_id", "span_id")
+        (row,) = spans.largest(wait, 1, ids) or spans.largest("start_ns", 1, ids)
+        return row["trace_id"], row["span_id"]
+
+
+def _check_it_matches(
+    location: str, selection: Selection, table: str | None, spans: Sequence[traces.Span]
+) -> None:
+    in_trace = Match(TRACE_ID, tuple({span.trace_id for span in spans}))
+    narrowed = dataclasses.replace(selection, where=(*selection.where, in_trace))
+    with reading.reading([location], narrowed, table):
+        pass  # It refuses a selection of nothing.
 
 
 def _record(drawn: Waterfall) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scipy import stats
 
@@ -17,6 +17,7 @@ from firsttoken.report import first_words, model
 from firsttoken.report.figures import Figure
 from firsttoken.report.first_words import Sample
 from firsttoken.report.model import Group, Rate, Source, Summary
+from firsttoken.report.settling import more_needed
 
 FIGURES = (
     *(Figure(model.TTFT, percentile) for percentile in (50, 95, 99)),
@@ -50,6 +51,8 @@ class Change:
     enough: bool = False
     #: For a clear change in a wait, that of each of its parts, the most to blame first.
     parts: Mapping[str, float] = field(default_factory=dict)
+    #: For an unclear change, about how many more streams or turns on each side would settle it.
+    more_needed: int | None = None
 
     @property
     def verdict(self) -> str:
@@ -79,19 +82,33 @@ def compare(
     changes = []
     was = _turn_intervals(sources[0], {key: old_turns[key] for key in shared}, tail)
     now = _turn_intervals(sources[1], {key: new_turns[key] for key in shared}, tail)
+    turn_counts = [{g.name or "": g.turns for g in s.turns.groups} for s in summaries if s.turns]
     for key in shared:
         (old, old_basis), (new, new_basis) = old_turns[key], new_turns[key]
         samples = tuple(basis for basis in (old_basis, new_basis) if isinstance(basis, Sample))
         enough = all(all(_bounding_ranks(s.size, key[1].percentile, tail)) for s in samples)
         interval = _difference(old, new, was[key], now[key])
-        changes.append(Change(*key, old, new, *interval, samples, enough))
+        change = Change(*key, old, new, *interval, samples, enough)
+        sizes = [each[key[0]] for each in turn_counts]
+        changes.append(_with_more_needed(change, was[key], now[key], sizes, tail))
     if values:
         was = _intervals(sources[0], before, list(values), tail)
         now = _intervals(sources[1], after, list(values), tail)
-    return changes + [
-        Change(*key, old, new, *_difference(old, new, was[key], now[key]))
-        for key, (old, new) in values.items()
-    ]
+    for key, (old, new) in values.items():
+        change = Change(*key, old, new, *_difference(old, new, was[key], now[key]))
+        sizes = [before[key[0]].streams, after[key[0]].streams]
+        changes.append(_with_more_needed(change, was[key], now[key], sizes, tail))
+    return changes
+
+
+def _with_more_needed(
+    change: Change, was: Interval, now: Interval, sizes: Sequence[int], tail: float
+) -> Change:
+    if change.verdict != UNCLEAR:
+        return change
+    old, new = change.before, change.after
+    margins = (was[1] - old, new - now[0]) if new > old else (old - was[0], now[1] - new)
+    return replace(change, more_needed=more_needed(new - old, margins, sizes, tail))
 
 
 def _difference(old: float, new: float, was: Interval, now: Interval) -> Interval:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from firsttoken.report import model
 from firsttoken.report.model import AnyGroup, Group
+from firsttoken.report.selection import NONE
 
 STREAMS = "streams"
 ABSENT = "-"
@@ -72,7 +73,7 @@ def percent(share: float) -> str:
 
 
 def group_name(name: str | None) -> str:
-    return "(all)" if name is None else name or "(none)"
+    return "(all)" if name is None else name or NONE
 
 
 def part_name(part: str, of: str = model.TURNS) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.report import vocabulary
+from firsttoken.report.selection import Selection as Selection
 from firsttoken.report.span_table import PERCENTILES as PERCENTILES
 from firsttoken.report.span_table import Aggregate, SpanTable
 
@@ -22,7 +23,6 @@ RATES = ("error_rate", "no_first_token_rate", "stall_rate", "retry_rate")
 #: The columns that are positive for a stream that had a first token and stalled.
 STALLED = ("has_wait", "stalls")
 
-ROUTE = "route"
 TURNS = "turns"
 FIRST_WORD = "first_word"
 TIME_TO_LEAVE = "time_to_leave"
@@ -39,8 +39,6 @@ TURN_AVERAGED = (
 # A percentile is flagged unless this many streams lie beyond it.
 _FEWEST_BEYOND = 5
 _MOST_DESCRIBED = 10
-#: The groupings that are not the name of an attribute.
-GROUPINGS = ("model", "provider", "service")
 MOST_NAMES = 10_000
 #: Columns of streams that are summed, and whose known and positive values are counted.
 COUNTED = ("stalls", "retries", "input_tokens", "output_tokens")
@@ -75,28 +73,6 @@ TURN_AGGREGATES = (
     *_of_any_table(TURN_MEASURES, vocabulary.TURN_OUTCOMES),
     *(Aggregate(f"{column}_mean", "mean", column) for column in TURN_AVERAGED),
 )
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Streams and turns that started from `since_ns` and before `until_ns`, and their grouping."""
-
-    by: str = "model"
-    since_ns: int = 0
-    until_ns: int = 2**63 - 1
-
-    @property
-    def by_attribute(self) -> bool:
-        return self.by not in ("", *GROUPINGS)
-
-    @property
-    def turns_by_route(self) -> bool:
-        """A turn may call several models and providers, so those group only streams."""
-        return self.by in ("model", "provider")
-
-    @property
-    def turns_by(self) -> str:
-        return ROUTE if self.turns_by_route else self.by
 
 
 def streams_needed(percentile: int) -> int:
@@ -341,8 +317,10 @@ class Source(abc.ABC):
             self.count_cache_hits(),
         )
 
-    def _summarize_turns(self, slowest: int) -> TurnSummary:
+    def _summarize_turns(self, slowest: int) -> TurnSummary | None:
         total, groups = self.turns.aggregate(TURN_AGGREGATES)
+        if not groups:
+            return None
         return TurnSummary(
             self.selection.turns_by,
             TurnGroup.of(None, total),
@@ -364,7 +342,7 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def attribute_names(self) -> set[str]:
-        """Of spans and resources: the one to group by if any has it, and else those they have."""
+        """Of spans and resources: those of the selection that they have, and if not all, others."""
 
     @abc.abstractmethod
     def chunks(self, stream: Stream) -> list[float]:

@@ -15,13 +15,14 @@ from firsttoken.report.model import (
     TurnSummary,
 )
 from firsttoken.report.moments import to_datetime
+from firsttoken.report.selection import values_of
 
 
 def summary_record(summary: Summary, by: str, skipped: Skipped) -> dict[str, Any]:
     return {
         "by": by,
         "total": _group_record(summary.total),
-        "groups": group_records(summary),
+        "groups": group_records(summary, by),
         "slowest": [_stream_record(stream) for stream in summary.slowest],
         "skipped_lines": skipped.count,
         "cache_hits": summary.cache_hits,
@@ -29,8 +30,13 @@ def summary_record(summary: Summary, by: str, skipped: Skipped) -> dict[str, Any
     }
 
 
-def group_records(summary: Summary) -> list[dict[str, Any]]:
-    return [{"name": group.name or None, **_group_record(group)} for group in summary.groups]
+def group_records(summary: Summary, by: str) -> list[dict[str, Any]]:
+    return [_named(group, by) | _group_record(group) for group in summary.groups]
+
+
+def _named(group: AnyGroup, by: str) -> dict[str, Any]:
+    each = {"values": values_of(group.name or "", by)} if "," in by else {}
+    return {"name": group.name or None, **each}
 
 
 def _group_record(group: Group) -> dict[str, Any]:
@@ -76,7 +82,7 @@ def _turns_record(turns: TurnSummary) -> dict[str, Any]:
     return {
         "by": turns.by,
         "total": _turn_group_record(turns.total),
-        "groups": [{"name": g.name or None, **_turn_group_record(g)} for g in turns.groups],
+        "groups": [_named(g, turns.by) | _turn_group_record(g) for g in turns.groups],
         "slowest": [_turn_record(turn) for turn in turns.slowest],
     }
 

@@ -21,6 +21,8 @@ REASONING_TOKENS = (
 )
 #: Operations that hold model calls without being one.
 NOT_A_CALL = ("invoke_agent", "invoke_workflow", "execute_tool")
+#: Where to look for a name that a user groups or selects by, if not under that name.
+ALIASES = {"provider": PROVIDER, semconv.HTTP_ROUTE: (semconv.ROUTE, semconv.HTTP_ROUTE)}
 SERVICE = "service.name"
 PROCESS = "service.instance.id"
 

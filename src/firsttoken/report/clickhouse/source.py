@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from firsttoken.report.clickhouse import sql, turn_sql
+from firsttoken.report.clickhouse import selecting, sql, turn_sql
 from firsttoken.report.clickhouse.connection import Connection
 from firsttoken.report.clickhouse.table import ClickHouseTable
 from firsttoken.report.errors import ReportError
@@ -35,7 +35,7 @@ class ClickHouseSource(Source):
         self._parameters: dict[str, Any] = {
             "database": database or self._connection.database,
             "table": name,
-            "by": selection.by,
+            **selecting.parameters(selection),
             "since": min(selection.since_ns, _LATEST_NS),
             "until": min(selection.until_ns, _LATEST_NS),
         }
@@ -51,9 +51,8 @@ class ClickHouseSource(Source):
 
     @functools.cached_property
     def _streams_clause(self) -> str:
-        by = self.selection.by
-        mixed = bool(self._connection.rows(sql.any_of_theirs(by), self._parameters))
-        return sql.streams(by, mixed=mixed, turns=self._has_turns)
+        mixed = bool(self._connection.rows(sql.any_of_theirs(self.selection), self._parameters))
+        return sql.streams(self.selection, mixed=mixed, turns=self._has_turns)
 
     def _check_table(self) -> None:
         found = self._connection.rows(_COLUMNS, self._parameters)

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from firsttoken import semconv
 from firsttoken.report import model, vocabulary
+from firsttoken.report.clickhouse.selecting import first_text, key_columns, selected
+from firsttoken.report.selection import Selection
 
 TABLE = "{database:Identifier}.{table:Identifier}"
 
@@ -19,16 +21,12 @@ def attribute(key: str) -> str:
     return f"SpanAttributes['{key}']"
 
 
-def _first(*texts: str) -> str:
-    return "coalesce(" + ", ".join(f"nullIf({text}, '')" for text in texts) + ", '')"
-
-
 def sane(value: str) -> str:
     return f"if({value} >= 0 AND {value} < {vocabulary.ABSURD}, {value}, NULL)"
 
 
 def number(*keys: str) -> str:
-    text = _first(*map(attribute, keys)) if len(keys) > 1 else attribute(keys[0])
+    text = first_text(*map(attribute, keys)) if len(keys) > 1 else attribute(keys[0])
     return sane(f"toFloat64OrNull({text})")
 
 
@@ -41,13 +39,7 @@ def _event_times(*names: str) -> str:
 
 
 _REQUEST = attribute(vocabulary.OPENINFERENCE_REQUEST)
-_NAMES = {
-    "model": "model",
-    "provider": _first(*map(attribute, vocabulary.PROVIDER)),
-    "service": "toString(ServiceName)",
-}
-_ANY_ATTRIBUTE = _first("SpanAttributes[{by:String}]", "ResourceAttributes[{by:String}]")
-_MODEL = _first(
+_MODEL = first_text(
     *map(attribute, vocabulary.REQUESTED_MODEL),
     f"JSONExtractString({_REQUEST}, 'model')",
     *map(attribute, vocabulary.ANSWERING_MODEL),
@@ -55,7 +47,7 @@ _MODEL = _first(
 _TOLD_TOKENS = (
     f"if(told['{semconv.TOKENS_ESTIMATED}'] = 'true', '', told['{semconv.TOTAL_TOKENS}'])"
 )
-_OUTPUT_TOKENS = _first(
+_OUTPUT_TOKENS = first_text(
     *map(attribute, vocabulary.OUTPUT_TOKENS), f"if(measured, '', {_TOLD_TOKENS})"
 )
 _OUTCOME = attribute(semconv.FIRSTTOKEN_OUTCOME)
@@ -73,11 +65,7 @@ ATTRIBUTE_NAMES = f"""
     WITH arrayConcat(mapKeys(SpanAttributes), mapKeys(ResourceAttributes)) AS names
     SELECT DISTINCT arrayJoin(names) AS key
     FROM {TABLE} WHERE {_IN_PERIOD}
-    ORDER BY key != {{by:String}} LIMIT {model.MOST_NAMES}"""
-
-
-def name_by(by: str) -> str:
-    return _NAMES.get(by, _ANY_ATTRIBUTE)
+    ORDER BY NOT has({{attributes:Array(String)}}, key) LIMIT {model.MOST_NAMES}"""
 
 
 def _causes() -> Iterator[str]:
@@ -91,7 +79,7 @@ def _causes() -> Iterator[str]:
     yield f"{attribute(semconv.FIRSTTOKEN_RETRY_REASONS)} AS retry_reasons"
 
 
-def _spans(by: str) -> str:
+def _spans(selection: Selection) -> str:
     """A row for each span that tells of a stream."""
     return f"""
     WITH
@@ -132,7 +120,7 @@ def _spans(by: str) -> str:
         {attribute(semconv.FIRSTTOKEN_CACHE_HIT)} = 'true' AS cache_hit,
         toUnixTimestamp64Nano(Timestamp) AS start_ns,
         intDiv(start_ns, {vocabulary.SAME_START_NS}) AS slot,
-        {name_by(by)} AS name,
+        {key_columns(selection, selection.stream_names)},
         measured OR end_at > 0 OR notEmpty(our_times) AS ours,
         coalesce(first_token, by_ours, by_theirs, by_attribute) AS ttft,
         multiIf(
@@ -174,11 +162,26 @@ def _spans(by: str) -> str:
     """
 
 
-def any_of_theirs(by: str) -> str:
-    return f"SELECT 1 FROM ({_spans(by)}) WHERE NOT ours LIMIT 1"
+def any_of_theirs(selection: Selection) -> str:
+    return f"SELECT 1 FROM ({_spans(selection)}) WHERE NOT ours LIMIT 1"
 
 
-def streams(by: str, *, mixed: bool, turns: bool) -> str:
+def _with_turn_routes(calls: str) -> str:
+    """A turn is the parent of each of its streams, or links to it."""
+    route = attribute(semconv.HTTP_ROUTE)
+    linked = "arrayJoin(arrayMap((t, s) -> cityHash64(t, s), Links.TraceId, Links.SpanId))"
+    by_link, by_parent = (
+        f"SELECT {claimed} AS {kind}_id, min({route}) AS {kind}_route "
+        f"{TURN_SPANS} AND {route} != '' GROUP BY {kind}_id"
+        for kind, claimed in (("linked", linked), ("parent", ID))
+    )
+    return f"""
+        SELECT * FROM (
+            SELECT * FROM ({calls}) AS bare LEFT JOIN ({by_link}) AS links ON id = linked_id
+        ) AS linked LEFT JOIN ({by_parent}) AS parents ON parent = parent_id"""
+
+
+def streams(selection: Selection, *, mixed: bool, turns: bool) -> str:
     """The start of a query, which defines `calls`, and `streams`: those that no cache answered.
 
     Only `mixed` spans need the costly joins.
@@ -203,9 +206,12 @@ def streams(by: str, *, mixed: bool, turns: bool) -> str:
                 SELECT {place} AS our_place, slot + arrayJoin([-1, 0, 1])
                 FROM spans WHERE ours AND our_place != 0))
     """
+    calls = f"SELECT * FROM spans {told_best if mixed else ''} LIMIT 1 BY id"
+    if has_routes := turns and semconv.HTTP_ROUTE in selection.attributes:
+        calls = _with_turn_routes(calls)
     return f"""
-    WITH spans AS ({_spans(by)}),
-    calls AS (SELECT * FROM spans {told_best if mixed else ""} LIMIT 1 BY id),
+    WITH spans AS ({_spans(selection)}),
+    calls AS ({selected(calls, selection, selection.stream_names, has_routes=has_routes)}),
     streams AS (SELECT * FROM calls WHERE NOT cache_hit)
     """
 

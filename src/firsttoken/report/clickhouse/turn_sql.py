@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from firsttoken import semconv
 from firsttoken.report import model, vocabulary
 from firsttoken.report.clickhouse import sql
+from firsttoken.report.clickhouse.selecting import key_columns, selected
 from firsttoken.report.clickhouse.sql import attribute, number, sane
 
 _OUTCOME = attribute(semconv.TURN_OUTCOME)
@@ -15,9 +16,7 @@ ANY = f"SELECT 1 {sql.TURN_SPANS} LIMIT 1"
 def turns(selection: model.Selection) -> str:
     """The start of a query, which defines `turns`."""
     parts = vocabulary.TURN_PARTS
-    name = attribute(semconv.HTTP_ROUTE) if selection.turns_by_route else sql.name_by(selection.by)
-    return f"""
-    WITH turns AS (
+    every_turn = f"""
         WITH
             {", ".join(f"{number(key)} AS told_{part}" for part, key in parts.items())},
             {" + ".join(f"told_{part}" for part in vocabulary.UNSEEN_PARTS)} AS to_text,
@@ -27,20 +26,20 @@ def turns(selection: model.Selection) -> str:
             SpanId AS span_id,
             {sql.ID} AS id,
             toUnixTimestamp64Nano(Timestamp) AS start_ns,
-            {name} AS name,
+            {key_columns(selection, selection.turn_names)},
             {attribute(semconv.TURN_MODEL)} AS model,
             if(has({sql.strings(vocabulary.TURN_OUTCOMES)}, {_OUTCOME}),
                 {_OUTCOME}, '{vocabulary.UNKNOWN}') AS outcome,
             if(outcome = '{semconv.TURN_ANSWERED}',
                 {number(semconv.TURN_TIME_TO_FIRST_WORD)}, NULL) AS first_word,
-            if(outcome = '{semconv.TURN_LEFT}',
-                coalesce({number(semconv.TURN_TIME_TO_LEAVE)}, {sane("toInt64(Duration) / 1e9")}),
-                NULL) AS time_to_leave,
+            coalesce(first_word, {number(semconv.TURN_TIME_TO_LEAVE)},
+                {sane("toInt64(Duration) / 1e9")}) AS waited,
+            if(outcome = '{semconv.TURN_LEFT}', waited, NULL) AS time_to_leave,
             first_word IS NOT NULL OR outcome = '{semconv.TURN_UNSEEN}' AS has_wait,
             {", ".join(_parts())}
         {sql.TURN_SPANS}
-        LIMIT 1 BY id)
-    """
+        LIMIT 1 BY id"""
+    return f"WITH turns AS ({selected(every_turn, selection, selection.turn_names)})"
 
 
 def _parts() -> Iterator[str]:

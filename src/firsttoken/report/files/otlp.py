@@ -58,6 +58,7 @@ class Span(Struct, rename="camel", gc=False):
 
 class Link(Struct, rename="camel", gc=False):
     trace_id: str = ""
+    span_id: str = ""
 
 
 class ScopeSpans(Struct, gc=False):

@@ -16,7 +16,8 @@ from firsttoken.report.files import inputs
 from firsttoken.report.files.inputs import Piece
 from firsttoken.report.files.reader import Reader
 from firsttoken.report.files.rows import STREAM_SCHEMA, TURN_SCHEMA, Row, RowReader, to_frame
-from firsttoken.report.files.streams import derive
+from firsttoken.report.files.selecting import CLAIM_SCHEMA, selected
+from firsttoken.report.files.streams import derive, identity
 from firsttoken.report.files.timelines import Timelines
 from firsttoken.report.files.turns import derive_turns
 from firsttoken.report.model import Selection, Skipped
@@ -36,6 +37,7 @@ class Part:
     timelines: Timelines
     frames: list[pl.DataFrame] = field(default_factory=list)
     turns: list[pl.DataFrame] = field(default_factory=list)
+    claims: list[pl.DataFrame] = field(default_factory=list)
     skipped: Skipped = field(default_factory=Skipped)
     lines: int = 0
     size: int = 0
@@ -129,8 +131,12 @@ def _read_piece(
         if turns:
             part.turns.append(derive_turns(to_frame(turns, TURN_SCHEMA)))
             turns.clear()
+        if claims := row_reader.claims:
+            part.claims.append(to_frame(claims, CLAIM_SCHEMA).with_columns(id=identity("span_id")))
+            claims.clear()
         if timelines:
-            part.timelines.prune(part.frames[-1])
+            names = selection.stream_names
+            part.timelines.prune(selected(part.frames[-1], selection, names, route_may_follow=True))
 
     reader = Reader(piece, part.skipped.add)
     for more_rows, more_turns in reader.read(row_reader.rows, count):

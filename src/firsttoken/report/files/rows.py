@@ -9,9 +9,10 @@ import polars as pl
 
 from firsttoken import semconv
 from firsttoken.report import vocabulary
-from firsttoken.report.files import otlp
+from firsttoken.report.files import otlp, selecting
 from firsttoken.report.files.otlp import Attributes, Document, Span, number, text
-from firsttoken.report.model import MOST_NAMES, Selection
+from firsttoken.report.model import MOST_NAMES
+from firsttoken.report.selection import MODEL, Selection
 
 _TEXTS = ("trace_id", "span_id", "parent_id", "process", "model", "name", "outcome")
 _TIMES = ("start_ns", "end_ns", "ours_ns", "theirs_ns")
@@ -51,6 +52,8 @@ TURN_SCHEMA: Schema = {
 }
 
 Row = tuple[Any, ...]
+#: A resource's value for each key of the selection.
+Resource = Mapping[str, str]
 
 
 def to_frame(rows: Sequence[Row], schema: Schema) -> pl.DataFrame:
@@ -65,9 +68,15 @@ class RowReader:
     def __init__(self, selection: Selection, on_stream: Callable[[Span], None] | None) -> None:
         self._selection = selection
         self._on_stream = on_stream
-        #: The names of attributes, gathered only until the one to group by is among them.
+        self._stream_keys = selection.keys(selection.stream_names)
+        self._turn_keys = selection.keys(selection.turn_names)
+        self._is_by_model = self._stream_keys == [MODEL]
+        #: The names of attributes, gathered only until those of the selection are among them.
         self.names: set[str] = set()
-        self._gathering = selection.by_attribute
+        self._unseen = set(selection.attributes)
+        #: Of the turns that were read, if streams are to get their routes.
+        self.claims: list[selecting.Claim] = []
+        self._claims_routes = semconv.HTTP_ROUTE in self._stream_keys
         self._resource = functools.lru_cache(maxsize=1024)(self._read_resource)
 
     def rows(self, document: Document) -> tuple[list[Row], list[Row]]:
@@ -75,52 +84,53 @@ class RowReader:
         streams, turns = [], []
         since_ns, until_ns = self._selection.since_ns, self._selection.until_ns
         for resource_spans in document.resource_spans:
-            process, name = self._resource(bytes(resource_spans.resource))
+            process, resource = self._resource(bytes(resource_spans.resource))
             for scope_spans in resource_spans.scopes:
                 for span in scope_spans.spans:
                     if not since_ns <= span.start_time_unix_nano < until_ns:
                         continue
                     attributes = {pair.key: pair.value for pair in span.attributes}
-                    if self._gathering:
+                    if self._unseen:
                         self._gather(attributes)
                     if semconv.TURN_OUTCOME in attributes:
-                        turns.append(self._turn(span, attributes, name))
-                    elif row := self._row(span, attributes, process, name):
+                        turns.append(self._turn(span, attributes, resource))
+                    elif row := self._row(span, attributes, process, resource):
                         streams.append(row)
         return streams, turns
 
     def _gather(self, attributes: Attributes) -> None:
-        if self._selection.by in attributes:
-            self.names, self._gathering = {self._selection.by}, False
-        elif len(self.names) < MOST_NAMES:
+        self.names |= self._unseen & attributes.keys()
+        self._unseen -= self.names
+        if len(self.names) < MOST_NAMES:
             self.names.update(attributes)
 
-    def _read_resource(self, raw: bytes) -> tuple[str, str]:
+    def _read_resource(self, raw: bytes) -> tuple[str, Resource]:
         attributes = otlp.resource_attributes(raw)
-        if self._gathering:
+        if self._unseen:
             self._gather(attributes)
-        get, by = attributes.get, self._selection.by
-        key = vocabulary.SERVICE if by == "service" else by
-        return text(get(vocabulary.PROCESS)), "" if by == "provider" else text(get(key))
+        values = selecting.resource_values([*self._stream_keys, *self._turn_keys], attributes)
+        return text(attributes.get(vocabulary.PROCESS)), values
 
-    def _turn(self, span: Span, attributes: Attributes, name: str) -> Row:
-        get, selection = attributes.get, self._selection
-        if selection.turns_by_route:
-            name = text(get(semconv.HTTP_ROUTE))
-        elif selection.by != "service":
-            name = text(get(selection.by)) or name
+    def _turn(self, span: Span, attributes: Attributes, resource: Resource) -> Row:
+        get = attributes.get
+        model = text(get(semconv.TURN_MODEL))
+        name = selecting.packed_values(self._turn_keys, span, attributes, model, resource)
+        if self._claims_routes and (route := text(get(semconv.HTTP_ROUTE))):
+            self.claims += selecting.claims(span, route)
         is_hex = len(span.trace_id) == 32
         return (
             *(each if is_hex else otlp.as_hex(each) for each in (span.trace_id, span.span_id)),
             name,
-            text(get(semconv.TURN_MODEL)),
+            model,
             text(get(semconv.TURN_OUTCOME)),
             span.start_time_unix_nano,
             span.end_time_unix_nano,
             *(number(get(key)) for key in TURN_NUMBERS.values()),
         )
 
-    def _row(self, span: Span, attributes: Attributes, process: str, name: str) -> Row | None:
+    def _row(
+        self, span: Span, attributes: Attributes, process: str, resource: Resource
+    ) -> Row | None:
         """This runs for every span, so the path of our own spans is kept short."""
         get = attributes.get
         ours = theirs = complete = None
@@ -149,13 +159,9 @@ class RowReader:
                 outcome = text(told(semconv.OUTCOME))
                 if output_tokens is None and text(told(semconv.TOKENS_ESTIMATED)) != "true":
                     output_tokens = number(told(semconv.TOTAL_TOKENS))
-        model = text(get(semconv.GEN_AI_REQUEST_MODEL)) or _their_model(attributes)
-        if (by := self._selection.by) == "model":
-            name = model
-        elif by == "provider":
-            name = _first_text(attributes, vocabulary.PROVIDER)
-        elif by != "service":
-            name = text(get(by)) or name
+        name = model = text(get(semconv.GEN_AI_REQUEST_MODEL)) or _their_model(attributes)
+        if not self._is_by_model:
+            name = selecting.packed_values(self._stream_keys, span, attributes, model, resource)
         if len(span.trace_id) != 32:
             span.trace_id, span.span_id, span.parent_span_id = map(
                 otlp.as_hex, (span.trace_id, span.span_id, span.parent_span_id)

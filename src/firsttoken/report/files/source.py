@@ -8,6 +8,7 @@ from polars import col
 from firsttoken.report.files import inputs
 from firsttoken.report.files.pieces import read_files
 from firsttoken.report.files.rows import TURN_SCHEMA, to_frame
+from firsttoken.report.files.selecting import selected, with_turn_routes
 from firsttoken.report.files.streams import once_each
 from firsttoken.report.files.table import FileTable
 from firsttoken.report.files.turns import derive_turns
@@ -43,16 +44,22 @@ class FileSource(Source):
                 progress(done, size)
 
         frames, turn_frames = [], [derive_turns(to_frame([], TURN_SCHEMA))]
+        claims = []
         for part in read_files(files, offset, selection, timelines, on_read):
             frames += part.frames
             turn_frames += part.turns
+            claims += part.claims
             self._chunks |= part.timelines.chunks
             self._names |= part.names
             self.skipped.include(part.skipped)
         first_export = col("id").is_null() | col("id").is_first_distinct()
-        self.turns = FileTable(pl.concat(turn_frames, rechunk=False).filter(first_export))
-        turn_ids = self.turns.frame["id"].drop_nulls() if self.has_turns() else None
-        calls = once_each(pl.concat(frames, rechunk=False), turn_ids)
+        turns = pl.concat(turn_frames, rechunk=False).filter(first_export)
+        self.turns = FileTable(selected(turns, selection, selection.turn_names))
+        spans = pl.concat(frames, rechunk=False)
+        if claims:
+            spans = with_turn_routes(spans, pl.concat(claims))
+        calls = once_each(spans, None if turns.is_empty() else turns["id"].drop_nulls())
+        calls = selected(calls, selection, selection.stream_names)
         # Only now, so that another tool's span of a cache hit goes with ours.
         self._cache_hits = int(calls["cache_hit"].sum())
         self.streams = FileTable(calls.filter(~col("cache_hit")) if self._cache_hits else calls)

@@ -33,6 +33,7 @@ def derive_turns(rows: pl.DataFrame) -> pl.DataFrame:
                 for part in vocabulary.UNSEEN_PARTS
             ),
             id=identity("span_id"),
+            waited=pl.coalesce("first_word", "time_to_leave", "duration"),
             has_wait=answered | unseen,
             outcome=known.otherwise(lit(vocabulary.UNKNOWN)).cast(
                 pl.Enum(vocabulary.TURN_OUTCOMES)
