@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from firsttoken.cli import findings, formats, reading, selecting
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.terminal import emit, printable, table
-from firsttoken.report import records, tables, turn_tables
+from firsttoken.report import prompt_sizes, records, tables, turn_tables
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import STREAMS, plural
 from firsttoken.report.grids import FLAG, Table
@@ -72,6 +72,8 @@ def _handle(arguments: argparse.Namespace) -> int:
     ) as (source, summary):
         selecting.check_grouping(selection, (source, summary))
         concluded = conclusion.conclude(source, summary)
+        if not arguments.csv or arguments.html:
+            summary = prompt_sizes.with_prompt_sizes(source, summary)
         if arguments.json:
             record = {
                 "findings": list(map(conclusion.record, concluded.findings)),

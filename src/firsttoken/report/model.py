@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.report import vocabulary
+from firsttoken.report import hang_ups, vocabulary
+from firsttoken.report.hang_ups import HangUps
 from firsttoken.report.selection import Selection as Selection
 from firsttoken.report.span_table import PERCENTILES as PERCENTILES
 from firsttoken.report.span_table import Aggregate, SpanTable
@@ -40,8 +41,9 @@ TURN_AVERAGED = (
 _FEWEST_BEYOND = 5
 _MOST_DESCRIBED = 10
 MOST_NAMES = 10_000
+TOKENS = ("input_tokens", "output_tokens")
 #: Columns of streams that are summed, and whose known and positive values are counted.
-COUNTED = ("stalls", "retries", "input_tokens", "output_tokens")
+COUNTED = ("stalls", "retries", *TOKENS)
 
 
 def _of_any_table(measures: Iterable[str], outcomes: Iterable[str]) -> Iterator[Aggregate]:
@@ -72,6 +74,7 @@ STREAM_AGGREGATES = (
 TURN_AGGREGATES = (
     *_of_any_table(TURN_MEASURES, vocabulary.TURN_OUTCOMES),
     *(Aggregate(f"{column}_mean", "mean", column) for column in TURN_AVERAGED),
+    *hang_ups.AGGREGATES,
 )
 
 
@@ -91,6 +94,13 @@ class Spread:
 
     def too_few(self, percentile: int) -> bool:
         return 0 < self.count < streams_needed(percentile)
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "count": self.count,
+            **{f"p{level}": self.percentiles.get(level) for level in PERCENTILES},
+            "too_few": [f"p{level}" for level in PERCENTILES if self.too_few(level)],
+        }
 
 
 @dataclass(frozen=True)
@@ -124,6 +134,8 @@ class Group:
     #: How many streams have a first token and the six parts of its wait, and the means of those.
     with_parts: int = 0
     parts: Mapping[str, float | None] = field(default_factory=dict)
+    #: For each total of tokens, the streams that told no count, and so are not in it.
+    uncounted: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str | None, row: Mapping[str, Any]) -> "Group":
@@ -159,6 +171,7 @@ class Group:
                 part: row[f"part_{part}_sum"] / with_parts if row[f"part_{part}_count"] else None
                 for part in vocabulary.STREAM_PARTS
             },
+            uncounted={column: streams - row[f"{column}_count"] for column in TOKENS},
         )
 
     @classmethod
@@ -179,6 +192,7 @@ class TurnGroup:
     #: Means of the answered turns that have their parts, and of the unseen ones that do.
     waits: Mapping[str, float | None]
     unseen_waits: Mapping[str, float | None]
+    hang_ups: HangUps
 
     @classmethod
     def of(cls, name: str | None, row: Mapping[str, Any]) -> "TurnGroup":
@@ -197,6 +211,7 @@ class TurnGroup:
             outcomes,
             {part: row[f"wait_{part}_mean"] for part in vocabulary.TURN_PARTS},
             {part: row[f"unseen_{part}_mean"] for part in vocabulary.UNSEEN_PARTS},
+            HangUps.of(row),
         )
 
     @classmethod
@@ -261,6 +276,17 @@ class TurnSummary:
 
 
 @dataclass(frozen=True)
+class PromptSize:
+    """A group's streams with `least` input tokens or more, up to the next size."""
+
+    name: str
+    least: int
+    streams: int
+    ttft: Spread
+    cached_share: float | None
+
+
+@dataclass(frozen=True)
 class Summary:
     total: Group
     groups: list[Group]
@@ -268,6 +294,7 @@ class Summary:
     turns: TurnSummary | None = None
     #: Streams that an SDK's own cache answered, which are in no other figure.
     cache_hits: int = 0
+    prompt_sizes: list[PromptSize] = field(default_factory=list)
 
     @property
     def is_empty(self) -> bool:

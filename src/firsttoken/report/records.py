@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from firsttoken.report import model
+from firsttoken.report import prompt_sizes
 from firsttoken.report.model import (
     AnyGroup,
     Group,
@@ -24,6 +24,7 @@ def summary_record(summary: Summary, by: str, skipped: Skipped) -> dict[str, Any
         "total": _group_record(summary.total),
         "groups": group_records(summary, by),
         "slowest": [_stream_record(stream) for stream in summary.slowest],
+        "prompt_sizes": list(map(prompt_sizes.record, summary.prompt_sizes)),
         "skipped_lines": skipped.count,
         "cache_hits": summary.cache_hits,
         "turns": _turns_record(summary.turns) if summary.turns else None,
@@ -56,6 +57,7 @@ def _group_record(group: Group) -> dict[str, Any]:
         "markers": group.markers,
         "with_parts": group.with_parts,
         "mean_parts": group.parts,
+        "streams_without": group.uncounted,
     }
 
 
@@ -68,14 +70,7 @@ def _stream_record(stream: Stream) -> dict[str, Any]:
 
 
 def _spreads(group: AnyGroup) -> dict[str, Any]:
-    return {
-        measure: {
-            "count": spread.count,
-            **{f"p{level}": spread.percentiles.get(level) for level in model.PERCENTILES},
-            "too_few": [f"p{level}" for level in model.PERCENTILES if spread.too_few(level)],
-        }
-        for measure, spread in group.spreads.items()
-    }
+    return {measure: spread.record() for measure, spread in group.spreads.items()}
 
 
 def _turns_record(turns: TurnSummary) -> dict[str, Any]:
@@ -97,6 +92,7 @@ def _turn_group_record(group: TurnGroup) -> dict[str, Any]:
         "mean_wait_unseen": group.unseen_waits,
         **{name: rate.value for name, rate in group.rates.items()},
         "outcomes": group.outcomes,
+        "hang_ups": dataclasses.asdict(group.hang_ups),
     }
 
 

@@ -47,8 +47,8 @@ class SpanTable(Protocol):
     ) -> list[Row]:
         """The `columns` of the top rows, of those whose `positive` columns are true or above 0."""
 
-    def sample(self, columns: Sequence[str], cuts: Cuts) -> Rows:
-        """By group, the rows that `sampling.py` describes, of those that have a wait."""
+    def sample(self, columns: Sequence[str], cuts: Cuts, *, with_wait: bool = True) -> Rows:
+        """By group, the rows that `sampling.py` describes: of those that have a wait, or of all."""
 
     def count_above(self, column: str, limits: Wanted[float]) -> Wanted[int]:
         """How many values are above each limit."""

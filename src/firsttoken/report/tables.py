@@ -3,8 +3,16 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from firsttoken import semconv
-from firsttoken.report import model, turn_tables, vocabulary
-from firsttoken.report.figures import STREAMS, Figure, duration, group_name, part_name, plural
+from firsttoken.report import model, prompt_sizes, turn_tables, vocabulary
+from firsttoken.report.figures import (
+    ABSENT,
+    STREAMS,
+    Figure,
+    duration,
+    group_name,
+    part_name,
+    plural,
+)
 from firsttoken.report.grids import (
     FLAG,
     MOST_GROUPS,
@@ -64,6 +72,7 @@ def tables(
     yield from table(
         "Time to first answer, after any reasoning", percentile_cells(model.ANSWER), False
     )
+    yield from prompt_sizes.tables(summary.prompt_sizes, by, causes)
     has_cause = any(cause != "buffered" for cause in causes)
     parts = {part_name(part, STREAMS): _part(part) for part in vocabulary.STREAM_PARTS}
     yield from table("The parts of the wait for the first token, on average", parts, has_cause)
@@ -87,6 +96,16 @@ def tables(
         },
         total.stalls,
     )
+    if total.input_tokens is not None or total.output_tokens is not None:
+        tokens = {
+            "input": _total(lambda group: group.input_tokens),
+            "no input count": _total(lambda group: group.uncounted["input_tokens"]),
+            "output": _total(lambda group: group.output_tokens),
+            "no output count": _total(lambda group: group.uncounted["output_tokens"]),
+        }
+        left = summary.turns and summary.turns.total.hang_ups.turns
+        title = "Tokens, and the streams that told no count and so are not in the totals"
+        yield from table(title, tokens, left and any(total.uncounted.values()))
     seen = {outcome: _outcome(outcome) for outcome, count in total.outcomes.items() if count}
     yield from table("Outcomes", seen, total.rates["error_rate"].hits)
     if summary.slowest:
@@ -104,6 +123,10 @@ def _part(part: str) -> Column:
 
 def _wait(part: str) -> Column:
     return lambda group: duration(group.waits[part])
+
+
+def _total(count: Callable[[Group], int | None]) -> Column:
+    return lambda group: ABSENT if count(group) is None else f"{count(group):,}"
 
 
 def _outcome(outcome: str) -> Column:

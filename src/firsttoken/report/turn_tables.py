@@ -42,6 +42,19 @@ def tables(turns: TurnSummary, *, slowest: bool = False) -> Iterator[Table]:
     for title, waits in means.items():
         columns = {part_name(part): _part(waits, part) for part in waits(total)}
         yield from group_table(title, turns.by, groups, columns)
+    if total.hang_ups.turns:
+        yield from group_table(
+            "Users who hung up while a model ran, and how long the models ran on",
+            turns.by,
+            groups,
+            {
+                "hung up": lambda group: f"{group.hang_ups.turns:,}",
+                "in mid-answer": lambda group: f"{group.hang_ups.mid_answer:,}",
+                "ran on for": lambda group: f"{group.hang_ups.ran_on:,}",
+                "in all": lambda group: duration(group.hang_ups.seconds),
+                "longest": lambda group: duration(group.hang_ups.longest),
+            },
+        )
     if turns.slowest:
         rows = [
             [
@@ -78,5 +91,7 @@ def notes(turns: TurnSummary) -> Iterator[str]:
         yield f"{plural(without, 'turn')} had no first word: not in the percentiles ({counts})."
     if (patience := total.spreads[model.TIME_TO_LEAVE].percentiles.get(50)) is not None:
         yield f"Users who left had waited a median of {duration(patience)}."
+    if untimed := total.hang_ups.untimed:
+        yield f"How long the models ran on is not known for {plural(untimed, 'hang-up')}."
     if outcomes[semconv.TURN_UNSEEN]:
         yield "Where text is not seen to leave, call firsttoken.record_first_word() as it does."

@@ -85,6 +85,9 @@ CAUSE_FLAGS = {
     "reused": semconv.FIRSTTOKEN_CONNECTION_REUSED,
 }
 
+#: The input tokens at which each size of prompt begins.
+PROMPT_SIZES = (0, *(1000 * 2**power for power in range(9)))
+
 #: How many levels up the spans of one call can nest.
 MOST_NESTING = 3
 #: Two tools' spans, side by side, are one call if they start in the same or adjacent such slots.

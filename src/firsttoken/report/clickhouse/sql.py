@@ -142,6 +142,10 @@ def _spans(selection: Selection) -> str:
         {number(semconv.FIRSTTOKEN_STALLS)} AS stalls,
         {number(semconv.FIRSTTOKEN_RETRIES)} AS retries,
         {number(*vocabulary.INPUT_TOKENS)} AS input_tokens,
+        arrayLastOrNull(least -> ifNull(input_tokens >= least, 0), {list(vocabulary.PROMPT_SIZES)})
+            AS prompt_size,
+        if(cached_tokens <= input_tokens, input_tokens, NULL) AS told_input,
+        if(cached_tokens <= input_tokens, cached_tokens, NULL) AS told_cached,
         {sane(f"toFloat64OrNull({_OUTPUT_TOKENS})")} AS output_tokens,
         {sane("pace")} AS tokens_per_second,
         if(ttft < after_headers, 0, ttft - after_headers) AS wait_headers,

@@ -50,12 +50,13 @@ class ClickHouseTable:
             ORDER BY {column} DESC, trace_id, span_id LIMIT {{count:UInt32}}"""
         return [*self._ask(query, {"count": count})] if count else []
 
-    def sample(self, columns: Sequence[str], cuts: Cuts) -> Rows:
+    def sample(self, columns: Sequence[str], cuts: Cuts, *, with_wait: bool = True) -> Rows:
         digits = "reinterpretAsUInt32(reverse(unhex(extract(lower(span_id), '([0-9a-f]{1,8})$'))))"
         key = f"(toUInt64(start_ns) % {KEYS} + {digits}) % {KEYS} * {MULTIPLIER} % {KEYS}"
         query = f"""
             SELECT name, groupArray({MOST_ROWS})(({", ".join(columns)})) AS taken FROM {self._name}
-            WHERE has_wait AND {key} < {{cuts:Array(UInt64)}}[indexOf({_NAMES}, name)]
+            WHERE {"has_wait" if with_wait else 1}
+                AND {key} < {{cuts:Array(UInt64)}}[indexOf({_NAMES}, name)]
             GROUP BY name"""
         rows = self._ask(query, {"names": list(cuts), "cuts": list(cuts.values())})
         return {row["name"]: row["taken"] for row in rows}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from firsttoken import semconv
-from firsttoken.report import model, vocabulary
+from firsttoken.report import hang_ups, model, vocabulary
 from firsttoken.report.clickhouse import sql
 from firsttoken.report.clickhouse.selecting import key_columns, selected
 from firsttoken.report.clickhouse.sql import attribute, number, sane
@@ -36,6 +36,10 @@ def turns(selection: model.Selection) -> str:
                 {sane("toInt64(Duration) / 1e9")}) AS waited,
             if(outcome = '{semconv.TURN_LEFT}', waited, NULL) AS time_to_leave,
             first_word IS NOT NULL OR outcome = '{semconv.TURN_UNSEEN}' AS has_wait,
+            {attribute(semconv.TURN_HUNG_UP)} = 'true' AS hung_up,
+            hung_up AND has_wait AS mid_answer,
+            if(hung_up, {number(semconv.TURN_TIME_AFTER_HANG_UP)}, NULL) AS {hang_ups.TIME},
+            {hang_ups.TIME} >= {hang_ups.RAN_ON_SECONDS} AS ran_on,
             {", ".join(_parts())}
         {sql.TURN_SPANS}
         LIMIT 1 BY id"""

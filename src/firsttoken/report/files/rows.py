@@ -43,11 +43,13 @@ STREAM_SCHEMA: Schema = {
 TURN_NUMBERS = {
     "first_word": semconv.TURN_TIME_TO_FIRST_WORD,
     "time_to_leave": semconv.TURN_TIME_TO_LEAVE,
+    "time_after_hang_up": semconv.TURN_TIME_AFTER_HANG_UP,
     **{f"wait_{part}": key for part, key in vocabulary.TURN_PARTS.items()},
 }
 TURN_SCHEMA: Schema = {
     **dict.fromkeys(("trace_id", "span_id", "name", "model", "outcome"), pl.String),
     **dict.fromkeys(("start_ns", "end_ns"), pl.Int64),
+    "hung_up": pl.Boolean,
     **dict.fromkeys(TURN_NUMBERS, pl.Float64),
 }
 
@@ -125,6 +127,7 @@ class RowReader:
             text(get(semconv.TURN_OUTCOME)),
             span.start_time_unix_nano,
             span.end_time_unix_nano,
+            text(get(semconv.TURN_HUNG_UP)) == "true",
             *(number(get(key)) for key in TURN_NUMBERS.values()),
         )
 

@@ -91,6 +91,12 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
             *(when(has_parts).then(f"part_{part}") for part in vocabulary.STREAM_PARTS),
             *(when(col(flag) != "").then(col(flag) == "true") for flag in vocabulary.CAUSE_FLAGS),
             id=identity("span_id"),
+            prompt_size=pl.max_horizontal(
+                when(col("input_tokens") >= least).then(lit(least, pl.Int32))
+                for least in vocabulary.PROMPT_SIZES
+            ),
+            told_input=when(col("cached_tokens") <= col("input_tokens")).then("input_tokens"),
+            told_cached=when(col("cached_tokens") <= col("input_tokens")).then("cached_tokens"),
             parent=identity("parent_id"),
             place=place_of(place),
             root_place=place_of(col("process")),

@@ -32,12 +32,12 @@ class FileTable:
     ) -> list[Row]:
         return [*largest(self.frame, column, count, positive).select(columns).iter_rows(named=True)]
 
-    def sample(self, columns: Sequence[str], cuts: Cuts) -> Rows:
+    def sample(self, columns: Sequence[str], cuts: Cuts, *, with_wait: bool = True) -> Rows:
         digits = col("span_id").str.extract("([0-9a-f]{1,8})$").str.to_integer(base=16).fill_null(0)
         number = ((digits + col("start_ns") % KEYS) % KEYS).cast(pl.UInt64)
         key = number * pl.lit(MULTIPLIER, pl.UInt64) % pl.lit(KEYS, pl.UInt64)
         cut = col("name").replace_strict(dict(cuts), default=0, return_dtype=pl.UInt64)
-        is_taken = self.frame.select(col("has_wait") & (key < cut)).to_series()
+        is_taken = self.frame.select((col("has_wait") | (not with_wait)) & (key < cut)).to_series()
         taken = self.frame.select("name", *columns).filter(is_taken)
         groups = taken.partition_by("name", as_dict=True, include_key=False)
         return {str(name): rows.head(MOST_ROWS).rows() for (name,), rows in groups.items()}

@@ -4,7 +4,7 @@ import polars as pl
 from polars import col, lit, when
 
 from firsttoken import semconv
-from firsttoken.report import model, vocabulary
+from firsttoken.report import hang_ups, model, vocabulary
 from firsttoken.report.files.rows import TURN_NUMBERS
 from firsttoken.report.files.streams import identity, sane
 
@@ -32,7 +32,11 @@ def derive_turns(rows: pl.DataFrame) -> pl.DataFrame:
                 when(to_text).then(f"wait_{part}").alias(f"unseen_{part}")
                 for part in vocabulary.UNSEEN_PARTS
             ),
+            "hung_up",
             id=identity("span_id"),
+            mid_answer=col("hung_up") & (answered | unseen),
+            time_after_hang_up=when("hung_up").then(hang_ups.TIME),
+            ran_on=col("hung_up") & (col(hang_ups.TIME) >= hang_ups.RAN_ON_SECONDS),
             waited=pl.coalesce("first_word", "time_to_leave", "duration"),
             has_wait=answered | unseen,
             outcome=known.otherwise(lit(vocabulary.UNKNOWN)).cast(

@@ -12,6 +12,7 @@ RETRIES = "retries"
 PROMPT_LENGTH = "prompt_length"
 CACHE_MISS = "cache_miss"
 BUFFERED = "buffered"
+WORK_AFTER_HANG_UP = "work_after_hang_up"
 #: The causes of turns, and their parts. The model's first token has the causes of streams.
 OF_TURNS = {
     "turn_program": "program",

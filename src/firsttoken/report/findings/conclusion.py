@@ -6,7 +6,7 @@ from typing import Any
 
 from firsttoken.report import model, sampling
 from firsttoken.report.figures import percent, plural
-from firsttoken.report.findings import rules, wording
+from firsttoken.report.findings import leavers, rules, wording
 from firsttoken.report.findings.rules import Finding
 from firsttoken.report.findings.timeouts import Timeout
 from firsttoken.report.findings.waits import FEWEST, Waits, read_waits
@@ -35,7 +35,8 @@ class Conclusion:
 
 def conclude(source: Source, summary: Summary) -> Conclusion:
     waits = read_waits(source, summary)
-    return Conclusion(waits, rules.in_order(rules.find(waits)), list(_limits(summary)))
+    found = [*rules.find(waits), *leavers.find(source, summary)]
+    return Conclusion(waits, rules.in_order(found), list(_limits(summary)))
 
 
 def _limits(summary: Summary) -> Iterator[str]:

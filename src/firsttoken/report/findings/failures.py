@@ -7,6 +7,7 @@ import numpy as np
 from firsttoken import semconv
 from firsttoken.report import model
 from firsttoken.report.figures import STREAMS, Figure, duration, group_name, largest_parts
+from firsttoken.report.findings.causes import WORK_AFTER_HANG_UP
 from firsttoken.report.findings.conclusion import Conclusion
 from firsttoken.report.findings.rules import Finding
 from firsttoken.report.findings.waits import Waits
@@ -41,6 +42,7 @@ def findings(verdicts: Sequence[Verdict], conclusion: Conclusion) -> list[Findin
         each
         for each in conclusion.findings
         if (each.waits.of, each.waits.group) in slow or (users_wait and each.waits.of == STREAMS)
+        if each.cause != WORK_AFTER_HANG_UP
     ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from firsttoken.report.figures import STREAMS
 from firsttoken.report.findings import causes
-from firsttoken.report.findings.causes import BUFFERED, PROVIDER
+from firsttoken.report.findings.causes import BUFFERED, PROVIDER, WORK_AFTER_HANG_UP
 from firsttoken.report.findings.timeouts import Timeout, best_timeout
 from firsttoken.report.findings.waits import FEWEST, Column, Waits, divide
 
@@ -23,7 +23,7 @@ _HEAVY_TAIL = 3
 _ORDINARY_TAIL = 2
 # A process's first call loads the SDK, opens a connection, and may wait for a local model to load.
 _PAID_ONCE = ("sdk", "connect", "model_load")
-_NO_WAIT = (BUFFERED,)
+_NO_WAIT = (BUFFERED, WORK_AFTER_HANG_UP)
 
 
 @dataclass(frozen=True)

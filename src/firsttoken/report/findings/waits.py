@@ -71,7 +71,7 @@ def _of_streams(source: Source, summary: Summary) -> Iterator[Waits]:
     cuts = sampling.cuts(sizes)
     found = source.streams.sample(sampling.STREAM_COLUMNS, cuts) if cuts else {}
     for name in filter(found.get, cuts):
-        told = _columns(sampling.STREAM_COLUMNS, found.pop(name))
+        told = as_columns(sampling.STREAM_COLUMNS, found.pop(name))
         # Where a transport does not show a part, `provider` holds its time.
         parts = {
             part: np.nan_to_num(told[f"part_{part}"]) + 0 * told["part_provider"]
@@ -91,7 +91,7 @@ def _of_turns(source: Source, summary: Summary) -> Iterator[Waits]:
     cuts = sampling.cuts({name: sum(both) for name, both in counts.items()})
     found = source.turns.sample(sampling.TURN_COLUMNS, cuts) if cuts else {}
     for name in filter(found.get, cuts):
-        told = _columns(sampling.TURN_COLUMNS, found.pop(name))
+        told = as_columns(sampling.TURN_COLUMNS, found.pop(name))
         answered, unseen = counts[name]
         if to_text := answered < FEWEST <= unseen:
             parts = {part: told[f"unseen_{part}"] for part in vocabulary.UNSEEN_PARTS}
@@ -105,7 +105,7 @@ def _of_turns(source: Source, summary: Summary) -> Iterator[Waits]:
             yield Waits(TURNS, name, size, seconds[kept], parts, told, to_text)
 
 
-def _columns(names: Sequence[str], rows: list[tuple[Any, ...]]) -> dict[str, Column]:
+def as_columns(names: Sequence[str], rows: list[tuple[Any, ...]]) -> dict[str, Column]:
     """In order of start, so that ties fall the same way in whatever order the rows came."""
     columns = zip(*sorted(rows, key=lambda row: row[:3]), strict=True)
     return {

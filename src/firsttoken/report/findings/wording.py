@@ -6,7 +6,14 @@ import re
 import numpy as np
 
 from firsttoken.report.figures import STREAMS, duration, group_name, listed, percent
-from firsttoken.report.findings.causes import BUFFERED, CACHE_MISS, PROMPT_LENGTH, PROVIDER, RETRIES
+from firsttoken.report.findings.causes import (
+    BUFFERED,
+    CACHE_MISS,
+    PROMPT_LENGTH,
+    PROVIDER,
+    RETRIES,
+    WORK_AFTER_HANG_UP,
+)
 from firsttoken.report.findings.rules import MEDIAN, Finding
 from firsttoken.report.findings.timeouts import Timeout
 from firsttoken.report.findings.waits import Column, Waits
@@ -49,6 +56,8 @@ _ADVICE = {
     PROVIDER: "Send the provider the example's request id.",
     BUFFERED: "Turn off buffering and compression in any proxy or gateway before the provider, "
     "such as nginx's `proxy_buffering`, or make its content filter asynchronous.",
+    WORK_AFTER_HANG_UP: "When the user hangs up, close the stream and cancel the task or thread "
+    "that reads it, so that you do not pay for output that nobody reads.",
     "turn_program": "Run searches and tools side by side, or cache them. With a span around each, "
     "the example shows which is slow.",
     "earlier_calls": "Run them side by side or beside the answer, give them a smaller model, or "
@@ -65,6 +74,13 @@ _MOST_REASONS = 3
 def evidence(finding: Finding) -> str:
     waits = finding.waits
     count = f"{len(finding.affected):,} of {len(waits):,}{' sampled' * (len(waits) < waits.size)}"
+    if finding.cause == WORK_AFTER_HANG_UP:
+        ran_on = waits.seconds[finding.affected]
+        return (
+            f"In {count} turns{_of(waits)} ({percent(finding.share)}), the model ran on after the "
+            f"user had hung up: for a median of {duration(float(np.median(ran_on)))}, and "
+            f"{duration(float(ran_on.sum()))} in all."
+        )
     if finding.seconds is None:
         return (
             f"{count} streams{_of(waits)} ({percent(finding.share)}) came in one burst: something "
