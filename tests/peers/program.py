@@ -1,8 +1,9 @@
 """Plays every scene with some tools switched on, and writes down all that could be seen.
 
-    python -m tests.peers.program SETUP peer,ours OUTPUT.json
+    python -m tests.peers.program SETUP FOLDER peer peer,ours
 
-It is a process of its own, since other tools use the global providers and do not all clean up.
+Each list of tools gets a process of its own, and a file in the folder, since other tools use the
+global providers and do not all clean up. They are forked once the SDKs are imported, which is slow.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ import gc
 import importlib
 import json
 import logging
+import os
 import sys
 import time
 from pathlib import Path
@@ -171,8 +173,6 @@ async def _let_litellm_log():
 
 
 async def play_all(setup, tools, recorder):
-    for sdk in {DRIVERS[f"{api}/sync"].sdk for api in setup.apis}:
-        importlib.import_module(sdk)
     switch_off = {tool: SWITCHES[tool](setup, recorder) for tool in tools}
     previous = None
     with ScriptedServer() as server:
@@ -206,7 +206,19 @@ def _switch_on_ours(*_):
 SWITCHES = {"ours": _switch_on_ours, "peer": lambda setup, recorder: setup.switch_on(recorder)}
 
 
-def main(name, tools, output):
+def main(name, folder, *lists_of_tools):
+    for sdk in {DRIVERS[f"{api}/sync"].sdk for api in SETUPS[name].apis}:
+        importlib.import_module(sdk)
+    gc.freeze()
+    for tools in lists_of_tools:
+        if (child := os.fork()) == 0:
+            return record(name, tools, Path(folder, f"{tools}.json"))
+        if os.waitpid(child, 0)[1]:
+            sys.exit(f"the scenes failed with {tools}")
+    return None
+
+
+def record(name, tools, output):
     recorder = Recorder(with_logfire=name.startswith("logfire"))
     # Exit handlers run last to first, so this sees the spans that firsttoken makes at exit.
     atexit.register(recorder.write, output)

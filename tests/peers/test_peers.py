@@ -21,6 +21,7 @@ from tests.support.script import Usage
 
 pytestmark = pytest.mark.only_in("peer-spans")
 PEER = os.environ.get("FIRSTTOKEN_TEST_PEER", "").removeprefix("peer-") or None
+ORDERS = ("peer,ours", "ours,peer")
 OUTCOMES = {
     **dict.fromkeys(("complete", "long", "without_peer"), "complete"),
     **dict.fromkeys(("failed", "cut", "refused"), "error"),
@@ -39,13 +40,16 @@ STANDARD = {
 
 
 @functools.cache
-def played(name, tools):
+def played(name):
+    """The scenes of a set-up, for the peer alone and for each order."""
+    lists_of_tools = ("peer", *ORDERS)
     with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "scenes.json")
-        command = [sys.executable, "-m", "tests.peers.program", name, tools, str(output)]
+        command = [sys.executable, "-m", "tests.peers.program", name, folder, *lists_of_tools]
         done = run(command, ROOT, SETUPS[name].env, timeout=900)
         assert done.returncode == 0, done.stderr[-3000:]
-        return json.loads(output.read_text())
+        return {
+            each: json.loads(Path(folder, f"{each}.json").read_text()) for each in lists_of_tools
+        }
 
 
 class Scene:
@@ -65,7 +69,7 @@ class Scene:
         return self.seen["samples"].get(metric, {})
 
 
-@pytest.fixture(params=["peer,ours", "ours,peer"], ids=["peer_first", "ours_first"])
+@pytest.fixture(params=ORDERS, ids=["peer_first", "ours_first"])
 def order(request):
     return request.param
 
@@ -76,8 +80,8 @@ def check(request, order):
     name, setup = request.param, SETUPS[request.param]
     if PEER is None:
         pytest.skip("needs another tool's packages: run its `tox -e peer-...` environment")
-    alone = played(name, "peer")
-    scenes = [Scene(key, setup, seen, alone[key]) for key, seen in played(name, order).items()]
+    alone = played(name)["peer"]
+    scenes = [Scene(key, setup, seen, alone[key]) for key, seen in played(name)[order].items()]
 
     def apply(function, endings=None):
         chosen = [scene for scene in scenes if endings is None or scene.ending in endings]
