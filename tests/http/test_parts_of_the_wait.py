@@ -18,6 +18,7 @@ from tests.support.keep_alive import KeepAliveServer
 from tests.support.must_run import does_not_apply, need_sdk
 from tests.support.pauses import tolerance
 from tests.support.script import MODEL, Finish, Opening, Text, Usage, answer
+from tests.support.sdks import older_than
 from tests.support.server import Cut, Gate, Pause, Response, refusal
 from tests.support.telemetry import wait_parts
 from tests.support.wires import ChatWire
@@ -281,6 +282,8 @@ async def test_each_failed_attempt_has_its_reason(driver, server, telemetry):
 @pytest.mark.parametrize("breaks", ["at once", "after its headers"])
 async def test_a_fallback_names_the_model_that_it_left(breaks, server, telemetry, instrument):
     litellm = need_sdk("litellm")
+    if breaks != "at once" and older_than("litellm", "1.100"):
+        pytest.skip(does_not_apply("this release takes a cut stream for a finished one"))
     instrument("LiteLLMInstrumentor")
     models = [
         {"model_name": name, "litellm_params": deployment("openai", server.url, f"{name}-model")}

@@ -13,7 +13,7 @@ OLD = older_than("litellm", "1.100")
 USAGE = {"stream_options": {"include_usage": True}} if OLD else {}
 _OLD_LACKS = {
     "router": {"callers_context"},
-    "text": {"cached_tokens", "visible_http"},
+    "text": {"cached_tokens"},
     "responses-bridge": {"tools", "timeout"},
     "messages": {"timeout"},
 }
@@ -102,6 +102,6 @@ DRIVERS = [
         "anthropic",
         CHAT,
         MessagesWire,
-        {"optional_usage", "retries", "event_per_chunk", "visible_http"},
+        {"optional_usage", "retries", "event_per_chunk", *([] if OLD else ["visible_http"])},
     ),
 ]
