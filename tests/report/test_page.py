@@ -72,16 +72,46 @@ def test_the_charts_are_drawn_from_the_streams(show):
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 
 
-def test_the_findings_come_first_and_the_parts_are_stacked(show):
+def test_the_parts_are_stacked(show):
     slow = [spans.parted({"provider": 0.3, "pool": 1.0 * (n < 9)}) for n in range(60)]
     page = show([*slow, *(spans.turn(2.0, parts={"program": 1.5}) for _ in range(10))])
 
-    first, second = page.locator("header + section li").all_text_contents()
+    first, second = page.locator(".findings > ol > li").all_text_contents()
     assert "1.50 s of that is the program's own work" in first
     assert "Raise max_connections" in second
     assert legend(page, "turn-parts")[:2] == ["earlier calls", "program"]
     assert traces(page, "turn-parts")["program"]["x"] == pytest.approx([1.5, 1.5])
     assert traces(page, "stream-parts")["pool"]["x"] == pytest.approx([0, 1])
+
+
+def test_the_users_wait_leads_and_each_finding_has_its_waterfall(show):
+    made = []
+    for n in range(40):
+        wait = 2.0 if n < 20 else 3.0
+        made.append(spans.turn(wait, parts={"program": wait - 0.5}, at=n * 60))
+        parts = {"provider": 0.2, "pool": 0.3}
+        made.append(spans.parted(parts, HOSTILE[1], parent=made[-1], at=n * 60 + wait - 0.5))
+        made[-1]["name"] = HOSTILE[1]
+    page = show(made)
+
+    assert page.inner_text("header + .tiles div").split("\n") == ["2.50 s", "first word, p50"]
+    assert page.locator("h2").all_text_contents()[:3] == [
+        "The users' wait for the first word, over time",
+        "Where the users' wait went",
+        "Findings",
+    ]
+    assert traces(page, "turns-over-time")["/chat"]["y"] == [2, 3, 3]
+    assert legend(page, "stream-parts")[-1] == "not reading"
+    examples = page.locator(".findings .waterfall")
+    assert examples.count() == 2
+    assert examples.last.locator("tr.part td:nth-child(3)").all_inner_texts() == [
+        "300 ms",
+        "200 ms",
+    ]
+    assert HOSTILE[1] in examples.first.inner_text()
+    assert page.evaluate("window.hacked") is None
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 
 
 def test_names_stay_text_on_the_page(show):

@@ -72,10 +72,9 @@ def reading(
 
 
 def _why_empty(source: Source, summary: Summary) -> str:
-    selection, where = source.selection, ""
+    selection, where = source.selection, source.selection.where_in_words
     advice = "It should hold spans of streaming LLM calls, as `firsttoken run` writes them."
     if matches := [match for match in selection.where if match.name != TRACE_ID]:
-        where = f" where {' and '.join(map(str, matches))}"
         advice = f"`firsttoken report --by {matches[-1].name}` shows the values that there are."
     elif selection != Selection(selection.by):
         advice = "Try a longer period."

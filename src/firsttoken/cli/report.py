@@ -1,6 +1,7 @@
 """`firsttoken report`: how long users wait, which streams are slow, and why."""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import shlex
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from firsttoken.cli import findings, formats, reading, selecting
 from firsttoken.cli.errors import CommandError
+from firsttoken.cli.pipes import readable_again
 from firsttoken.cli.terminal import emit, printable, table
 from firsttoken.report import prompt_sizes, records, tables, turn_tables
 from firsttoken.report.errors import ReportError
@@ -62,14 +64,23 @@ def _handle(arguments: argparse.Namespace) -> int:
     if arguments.html:
         formats.check_page_path(arguments.html)
     show = findings.show_command(arguments.sources, arguments.table)
-    with reading.reading(
-        arguments.sources,
-        selection,
-        arguments.table,
-        slowest=arguments.slowest,
-        timelines=_SLOWEST if arguments.html else 0,
-        needs_streams=arguments.csv,
-    ) as (source, summary):
+    with contextlib.ExitStack() as stack:
+        locations = arguments.sources
+        if arguments.html:
+            # The page's examples are looked up after the findings are known.
+            locations = [stack.enter_context(readable_again(each)) for each in locations]
+        source, summary = stack.enter_context(
+            reading.reading(
+                locations,
+                selection,
+                arguments.table,
+                slowest=arguments.slowest,
+                timelines=_SLOWEST if arguments.html else 0,
+                needs_streams=arguments.csv,
+            )
+        )
+        if locations != arguments.sources:
+            source.label = ", ".join("standard input" if x == "-" else x for x in arguments.sources)
         selecting.check_grouping(selection, (source, summary))
         concluded = conclusion.conclude(source, summary)
         if not arguments.csv or arguments.html:
@@ -85,7 +96,7 @@ def _handle(arguments: argparse.Namespace) -> int:
             emit(formats.as_csv(records.group_records(summary, selection.by)))
         else:
             asked = {"everything": arguments.all, "slowest": arguments.lists_slowest}
-            emit(_text(summary, concluded, selection.by, show, **asked))
+            emit(_text(summary, concluded, selection, show, **asked))
         if arguments.html:
             from firsttoken.report.page import render
 
@@ -105,21 +116,21 @@ def _handle(arguments: argparse.Namespace) -> int:
 def _text(
     summary: Summary,
     concluded: "Conclusion",
-    by: str,
+    selection: Selection,
     show: str,
     *,
     everything: bool = False,
     slowest: bool = False,
 ) -> str:
     causes = [each.cause for each in concluded.findings if each.waits.of == STREAMS]
-    made = list(tables.tables(summary, by, causes, slowest=slowest))
+    made = list(tables.tables(summary, selection.by, causes, slowest=slowest))
     shown = [each for each in made if everything or each.matters]
     notes = list(tables.notes(summary))
     if hidden := len(made) - len(shown):
         notes.append(f"`firsttoken report --all` has {plural(hidden, 'more table')}.")
     return "\n\n".join(
         [
-            tables.headline(summary),
+            printable(tables.headline(summary) + selection.where_in_words),
             findings.conclusion_text(concluded, show, None if everything else findings.MOST_SHOWN),
             *map(_drawn, shown),
             "\n".join(map(reading.paragraph, notes)),

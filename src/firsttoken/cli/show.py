@@ -1,12 +1,7 @@
 """`firsttoken show`: one request, as a waterfall."""
 
 import argparse
-import contextlib
 import dataclasses
-import os
-import shutil
-import sys
-import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,9 +9,9 @@ from typing import Any
 
 from firsttoken.cli import formats, reading, selecting
 from firsttoken.cli.errors import CommandError
+from firsttoken.cli.pipes import readable_again
 from firsttoken.cli.terminal import emit, printable, shorten, width
 from firsttoken.report import traces, waterfall
-from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import duration
 from firsttoken.report.model import Stream, Turn
 from firsttoken.report.moments import to_datetime
@@ -54,7 +49,7 @@ def _handle(arguments: argparse.Namespace) -> int:
     if arguments.html:
         formats.check_page_path(arguments.html)
     prefix, only = "" if arguments.slowest else traces.parse_id(arguments.trace_id), None
-    with _readable_again(arguments.source) as location:
+    with readable_again(arguments.source) as location:
         if arguments.slowest:
             trace_id, only = _slowest(location, selection, arguments.table)
             prefix = traces.parse_id(trace_id)
@@ -82,24 +77,6 @@ def _handle(arguments: argparse.Namespace) -> int:
 
         formats.write_page(arguments.html, render(about, sections, printable))
     return 0
-
-
-@contextlib.contextmanager
-def _readable_again(location: str) -> Iterator[str]:
-    """A pipe is copied to a file, since the slowest trace and linked ones each take a pass."""
-    is_pipe = os.path.exists(location) and Path(location).is_fifo()
-    if location != "-" and not is_pipe:
-        yield location
-        return
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        copy = Path(folder, "input")
-        pipe = sys.stdin.buffer if location == "-" else stack.enter_context(open(location, "rb"))
-        with copy.open("wb") as file:
-            shutil.copyfileobj(pipe, file)
-        try:
-            yield str(copy)
-        except (ReportError, CommandError) as error:
-            raise CommandError(str(error).replace(str(copy), "the input")) from error
 
 
 def _slowest(location: str, selection: Selection, table: str | None) -> tuple[str, str]:

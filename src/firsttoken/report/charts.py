@@ -204,16 +204,18 @@ def _bars(traces: list[Chart], labels: Sequence[str], mode: str) -> Chart:
     )
 
 
-def stacked_parts(rows: Sequence[tuple[str, Mapping[str, float | None]]]) -> Chart:
+def stacked_parts(rows: Sequence[tuple[str, Mapping[str, float | None]]], of: str) -> Chart:
     """A bar for each label and the parts of its wait."""
     traces: list[Chart] = [
         {
             "type": "bar",
             "orientation": "h",
-            "name": part_name(part),
+            "name": part_name(part, of),
             "y": list(range(len(rows))),
             "x": [waits.get(part) for _, waits in rows],
-            "hovertext": [f"{part_name(part)}: {duration(waits.get(part))}" for _, waits in rows],
+            "hovertext": [
+                f"{part_name(part, of)}: {duration(waits.get(part))}" for _, waits in rows
+            ],
             "hoverinfo": "text",
             "width": 0.55,
             "marker": {"color": colour},

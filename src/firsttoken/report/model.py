@@ -3,9 +3,9 @@
 import abc
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from firsttoken import semconv
 from firsttoken.report import hang_ups, vocabulary
@@ -13,6 +13,9 @@ from firsttoken.report.hang_ups import HangUps
 from firsttoken.report.selection import Selection as Selection
 from firsttoken.report.span_table import PERCENTILES as PERCENTILES
 from firsttoken.report.span_table import Aggregate, SpanTable
+
+if TYPE_CHECKING:
+    from firsttoken.report.traces import Span
 
 TTFT = "ttft"
 ANSWER = "answer"
@@ -374,6 +377,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def chunks(self, stream: Stream) -> list[float]:
         """When the recorded chunks of a slowest or most stalled stream came, from its start."""
+
+    @abc.abstractmethod
+    def spans(self, prefixes: Sequence[str]) -> list["Span"]:
+        """As `traces.Traces` gives them. Files are read again for it."""
 
     @abc.abstractmethod
     def close(self) -> None: ...

@@ -3,20 +3,24 @@
 import html
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import plotly.io
 import plotly.offline
 
-from firsttoken.report import charts, model, tables
+from firsttoken.report import charts, examples, model, tables, waterfall_page
 from firsttoken.report.document import document
 from firsttoken.report.figures import STREAMS, Figure, duration, group_name, plural
-from firsttoken.report.findings import wording
+from firsttoken.report.findings import topics, wording
 from firsttoken.report.findings.conclusion import Conclusion
+from firsttoken.report.findings.rules import Finding
 from firsttoken.report.grids import FLAG, Table
-from firsttoken.report.model import TURNS, AnyGroup, Source, Stream, Summary
+from firsttoken.report.model import TURNS, AnyGroup, Source, Stream, Summary, TurnSummary
+from firsttoken.report.span_table import SpanTable
 
 _MOST_PARTED = 4
+_MOST_NAMED = 10
+_OPEN_EXAMPLES = 3
 _CONFIG = {"displayModeBar": False, "responsive": True}
 _LONGEST_LABEL = 60
 _TURN_TILES = {
@@ -55,35 +59,55 @@ def render(
     def escape(text: str) -> str:
         return html.escape(printable(text), quote=False)
 
-    tiles = _tiles(_TURN_TILES, summary.turns.total, escape) if summary.turns else ""
-    tiles += _tiles(_TILES, summary.total, escape) if summary.groups else ""
     notes = list(tables.notes(summary))
     if source.skipped.count:
         notes.append(f"Skipped {plural(source.skipped.count, 'line')} that could not be read.")
     sections = [
-        *_parts(conclusion, TURNS, "The users' wait for the first word", escape),
-        *_parts(conclusion, STREAMS, "The wait for the first token", escape),
+        *_parts(conclusion, STREAMS, "Where the wait for the first token went", escape),
         *_overview(source, summary, by, escape),
         *_timelines(source, summary.slowest[:timelines], escape),
         *(_table(table, escape) for table in tables.tables(summary, by)),
     ]
-    body = f"""{_findings(conclusion, show, escape)}
-{tiles}
-<main>{"".join(sections)}</main>
+    body = f"""{_users_wait(source, summary.turns, conclusion, escape) if summary.turns else ""}
+{_findings(source, conclusion, show, escape)}
+{_tiles(_TILES, summary.total, escape) if summary.groups else ""}
+<main class="grid">{"".join(sections)}</main>
 <footer>{"".join(f"<p>{escape(note)}</p>" for note in notes)}</footer>
 <script>document.querySelectorAll(".plotly-graph-div").forEach(Plotly.Plots.resize)</script>"""
     about = f"{escape(source.label)} &middot; {tables.headline(summary)}"
+    about += escape(source.selection.where_in_words)
     return document("firsttoken report", about, body, plotly.offline.get_plotlyjs())
 
 
-def _findings(conclusion: Conclusion, show: str, escape: Escape) -> str:
+def _users_wait(source: Source, turns: TurnSummary, conclusion: Conclusion, escape: Escape) -> str:
+    answered = [group for group in turns.groups if group.spreads[model.FIRST_WORD].count]
+    title = "The users' wait for the first word, over time"
+    sections = [
+        *_over_time(source.turns, model.FIRST_WORD, answered, title, "turns-over-time", escape),
+        *_parts(conclusion, TURNS, "Where the users' wait went", escape),
+    ]
+    return f'{_tiles(_TURN_TILES, turns.total, escape)}<div class="grid">{"".join(sections)}</div>'
+
+
+def _findings(source: Source, conclusion: Conclusion, show: str, escape: Escape) -> str:
     def prose(text: str) -> str:
         return re.sub(r"`(\w[\w=]*)`", r"<code>\1</code>", escape(text))
 
+    def example(finding: Finding, *, is_open: bool) -> str:
+        command = f"Example: <code>{escape(show)} {escape(shlex.quote(finding.example[0]))}</code>"
+        if finding.example not in drawn:
+            return f"<p>{command}</p>"
+        return (
+            f'<details class="waterfall"{" open" * is_open}><summary>{command}</summary>'
+            f"{waterfall_page.table(drawn[finding.example], escape)}</details>"
+        )
+
+    told = topics.topics(conclusion.findings)
+    drawn = examples.waterfalls(source, [topic.first.example for topic in told])
     items = "".join(
-        f"<li>{prose(wording.evidence(each))} <b>{prose(wording.advice(each))}</b>"
-        f"<p>Example: <code>{escape(show)} {escape(shlex.quote(each.example[0]))}</code></p></li>"
-        for each in conclusion.findings
+        f"<li>{prose(topic.evidence(_MOST_NAMED))} <b>{prose(wording.advice(topic.first))}</b>"
+        f"{example(topic.first, is_open=number < _OPEN_EXAMPLES)}</li>"
+        for number, topic in enumerate(told)
     )
     found = f"<ol>{items}</ol>" if items else f"<div>{conclusion.no_finding}</div>"
     limits = "".join(f"<p>{escape(limit)}</p>" for limit in conclusion.limits)
@@ -114,7 +138,7 @@ def _parts(conclusion: Conclusion, of: str, title: str, escape: Escape) -> Itera
         caption += " Where the first word was not seen, until the first text." * any(
             waits.unseen for waits in shown
         )
-        yield _section(title, caption, charts.stacked_parts(rows), f"{of[:-1]}-parts")
+        yield _section(title, caption, charts.stacked_parts(rows, of), f"{of[:-1]}-parts")
 
 
 def _label(name: str | None, escape: Escape) -> str:
@@ -129,24 +153,39 @@ def _section(title: str, caption: str, chart: charts.Chart, name: str) -> str:
     return f'<section class="{name}"><h2>{title}</h2><p>{caption}</p>{drawn}</section>'
 
 
+def _labels(groups: Sequence[AnyGroup], escape: Escape) -> tuple[dict[str, str], str]:
+    """Of as many as there are colours, and a sentence if those are not all."""
+    labels = {g.name or "": _label(g.name, escape) for g in groups[: len(charts.COLOURS)]}
+    some = f" The {len(labels)} largest of {len(groups):,} groups." * (len(labels) < len(groups))
+    return labels, some
+
+
 def _overview(source: Source, summary: Summary, by: str, escape: Escape) -> Iterator[str]:
-    timed = [group for group in summary.groups if group.spreads[model.TTFT].count]
-    labels = {g.name or "": _label(g.name, escape) for g in timed[: len(charts.COLOURS)]}
-    if not labels:
+    if timed := [group for group in summary.groups if group.spreads[model.TTFT].count]:
+        labels, some = _labels(timed, escape)
+        yield _section(
+            f"Time to first token, by {escape(by)}",
+            f"On a logarithmic scale.{some}",
+            charts.distributions(source.streams.histogram(model.TTFT, list(labels)), labels),
+            "distributions",
+        )
+    title = "Time to first token, over time"
+    yield from _over_time(source.streams, model.TTFT, timed, title, "over-time", escape)
+
+
+def _over_time(
+    rows: SpanTable, measure: str, groups: Sequence[AnyGroup], title: str, name: str, escape: Escape
+) -> Iterator[str]:
+    if not groups:
         return
-    some = f" The {len(labels)} largest of {len(timed):,} groups." * (len(labels) < len(timed))
+    labels, some = _labels(groups, escape)
+    first, last = min(g.first_ns for g in groups), max(g.last_ns for g in groups)
+    step = charts.period_ns(first, last, groups[0].spreads[measure].count)
     yield _section(
-        f"Time to first token, by {escape(by)}",
-        f"On a logarithmic scale.{some}",
-        charts.distributions(source.streams.histogram(model.TTFT, list(labels)), labels),
-        "distributions",
-    )
-    step = charts.period_ns(summary.total.first_ns, summary.total.last_ns, timed[0].streams)
-    yield _section(
-        "Percentiles over time",
-        "Solid is p50 and dotted is p95, in UTC. A hollow point rests on too few streams.",
-        charts.over_time(source.streams.over_time(model.TTFT, list(labels), step), labels),
-        "over-time",
+        title,
+        f"Solid is p50 and dotted is p95, in UTC. A hollow point rests on too few requests.{some}",
+        charts.over_time(rows.over_time(measure, list(labels), step), labels),
+        name,
     )
 
 

@@ -59,6 +59,12 @@ class Selection:
         names = dict.fromkeys([*self.stream_names, *(match.name for match in self.where)])
         return [name for name in names if name not in ("", TRACE_ID, *GROUPINGS)]
 
+    @property
+    def where_in_words(self) -> str:
+        """To end a sentence with."""
+        matches = [str(match) for match in self.where if match.name != TRACE_ID]
+        return f" where {' and '.join(matches)}" if matches else ""
+
     def keys(self, names: Sequence[str]) -> list[str]:
         """What is read from each span: the names to group by, and then one for each match."""
         return [*names, *(match.name for match in self.where)]

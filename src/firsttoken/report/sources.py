@@ -48,4 +48,4 @@ def open_traces(location: str, selection: Selection, table: str | None) -> Itera
     else:
         from firsttoken.report.files.traces import FileTraces
 
-        yield FileTraces(location, selection)
+        yield FileTraces([location], selection)

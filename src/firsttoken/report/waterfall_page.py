@@ -17,13 +17,19 @@ def render(
         return html.escape(printable(text))
 
     body = "".join(
-        f'<section class="waterfall"><h2>{escape(title)}</h2><table><thead><tr><th></th>'
-        '<th class="number">start</th><th class="number">took</th>'
-        f'<th class="number">{duration(each.seconds)}</th></tr></thead>'
-        f"<tbody>{''.join(_row(row, each, escape) for row in each.rows)}</tbody></table></section>"
+        f'<section class="waterfall"><h2>{escape(title)}</h2>{table(each, escape)}</section>'
         for title, each in sections
     )
     return document("firsttoken trace", escape(about), body)
+
+
+def table(drawn: Waterfall, escape: Callable[[str], str]) -> str:
+    """To go inside an element of the class `waterfall`."""
+    return (
+        '<table><thead><tr><th></th><th class="number">start</th><th class="number">took</th>'
+        f'<th class="number">{duration(drawn.seconds)}</th></tr></thead>'
+        f"<tbody>{''.join(_row(row, drawn, escape) for row in drawn.rows)}</tbody></table>"
+    )
 
 
 def _row(row: Row, waterfall: Waterfall, escape: Callable[[str], str]) -> str:

@@ -11,8 +11,10 @@ from firsttoken.report.files.rows import TURN_SCHEMA, to_frame
 from firsttoken.report.files.selecting import selected, with_turn_routes
 from firsttoken.report.files.streams import once_each
 from firsttoken.report.files.table import FileTable
+from firsttoken.report.files.traces import FileTraces
 from firsttoken.report.files.turns import derive_turns
 from firsttoken.report.model import Selection, Skipped, Source, Stream
+from firsttoken.report.traces import Span
 
 
 class FileSource(Source):
@@ -32,6 +34,7 @@ class FileSource(Source):
         self.label = ", ".join(map(inputs.name_of, locations))
         self.skipped = Skipped()
         self.selection = selection
+        self._locations = locations
         self._chunks: dict[tuple[str, str], list[float]] = {}
         self._names: set[str] = set()
         files = inputs.expand(locations)
@@ -75,6 +78,9 @@ class FileSource(Source):
 
     def chunks(self, stream: Stream) -> list[float]:
         return self._chunks.get((stream.trace_id, stream.span_id), [])
+
+    def spans(self, prefixes: Sequence[str]) -> list[Span]:
+        return FileTraces(self._locations, self.selection).spans(prefixes)
 
     def close(self) -> None:
         for table in (self.streams, self.turns):

@@ -11,10 +11,10 @@ from firsttoken.report.traces import MOST_SPANS, Event, Span
 
 
 class FileTraces:
-    def __init__(self, location: str, selection: Selection) -> None:
-        self.label = location
+    def __init__(self, locations: Sequence[str], selection: Selection) -> None:
+        self.label = ", ".join(locations)
         self.skipped = Skipped()
-        self._files = inputs.expand([location])
+        self._files = inputs.expand(locations)
         self._period = range(selection.since_ns, selection.until_ns)
 
     def spans(self, prefixes: Sequence[str]) -> list[Span]:
