@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from firsttoken.providers.instrumentors import TurnInstrumentor as TurnInstrumentor
     from firsttoken.providers.instrumentors import Urllib3Instrumentor as Urllib3Instrumentor
     from firsttoken.providers.instrumentors import WatsonxInstrumentor as WatsonxInstrumentor
+    from firsttoken.providers.instrumentors import WebsocketsInstrumentor as WebsocketsInstrumentor
     from firsttoken.turns.explicit import ASGITurnMiddleware as ASGITurnMiddleware
     from firsttoken.turns.explicit import WSGITurnMiddleware as WSGITurnMiddleware
     from firsttoken.turns.explicit import record_first_word as record_first_word
@@ -64,6 +65,7 @@ __all__ = [
     "Urllib3Instrumentor",
     "WSGITurnMiddleware",
     "WatsonxInstrumentor",
+    "WebsocketsInstrumentor",
     "add_chunk_received_event",
     "add_first_token_event",
     "add_stream_complete_event",

@@ -892,7 +892,7 @@ async def test_the_time_that_a_span_takes_to_start_stays_in_the_wait(
         clock.now += 1
         return read_request(*arguments)
 
-    monkeypatch.setattr("firsttoken.starts.connections.read_request", slow_read_request)
+    monkeypatch.setattr("firsttoken.streams.sockets.read_request", slow_read_request)
     await play(sockets, Realtime, *SPEECH, *answer(T))
 
     assert summary(telemetry) == [("speech_end", 1.75, "complete")]

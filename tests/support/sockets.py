@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import sys
 import threading
 import time
 from collections import deque
@@ -68,20 +69,30 @@ class ScriptedClock:
 
     def __init__(self, server, monkeypatch):
         self.now = 100.0
-        recv, recv_async = ClientConnection.recv, AsyncConnection.recv
+        recv = ClientConnection.recv
 
         def arrived(message):
             self.now += server.delays.popleft()
             return message
 
-        async def receive_async(*args, **kwargs):
-            return arrived(await recv_async(*args, **kwargs))
-
         monkeypatch.setattr(ClientConnection, "recv", lambda *a, **k: arrived(recv(*a, **k)))
-        monkeypatch.setattr(AsyncConnection, "recv", receive_async)
+        for owner, name in _async_reads():
+
+            async def receive(*args, original=getattr(owner, name), **kwargs):  # noqa: B008
+                return arrived(await original(*args, **kwargs))
+
+            monkeypatch.setattr(owner, name, receive)
         monkeypatch.setattr(clock, "now", lambda: self.now)
         # A clock that jumps would pass for a blocked event loop.
         monkeypatch.setattr(event_loops, "_SHORTEST_BLOCK_SECONDS", float("inf"))
+
+
+def _async_reads():
+    yield AsyncConnection, "recv"
+    if legacy := sys.modules.get("websockets.legacy.protocol"):
+        yield legacy.WebSocketCommonProtocol, "recv"
+    if aiohttp := sys.modules.get("aiohttp"):
+        yield aiohttp.ClientWebSocketResponse, "receive"
 
 
 def figures(span, *names):

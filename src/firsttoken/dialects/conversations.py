@@ -1,13 +1,29 @@
 """What the dialects of sockets share. A socket carries many responses, and each is a call."""
 
+import json
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from firsttoken.dialects.fields import Fields
+from firsttoken.dialects.fields import Fields, fields
 from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import ChunkOutput
+
+
+class Address(NamedTuple):
+    host: str
+    port: int | None
+    path: str
+    query: str
+
+
+def parse_message(data: object) -> Fields:
+    """Empty for a message that is not a JSON object."""
+    try:
+        return fields(json.loads(data)) if isinstance(data, (str, bytes, bytearray)) else {}
+    except (ValueError, RecursionError):
+        return {}
 
 
 class Moment(NamedTuple):
@@ -70,14 +86,30 @@ class Socket(Protocol):
 
 
 class Conversation:
-    """Tells which response each message on one socket belongs to."""
+    """Tells which response each message on one socket belongs to. A subclass is a dialect."""
 
     operation = "chat"
+    #: The provider to name unless an SDK or the host tells another.
+    provider = "openai"
+    #: A pattern for the end of the paths that speak it.
+    path: str
+    #: How the types of its events start. On its own path, any such event shows the dialect.
+    telling_words: tuple[str, ...]
     #: A message to the server that has none of these is not parsed. Most are audio.
     request_words: tuple[str, ...] = ("response.create",)
 
     def __init__(self, socket: Socket) -> None:
         self.socket = socket
+
+    @staticmethod
+    def opens_with(message: Fields) -> object:
+        """Whether an early message, sent or received, shows this dialect on any path."""
+        raise NotImplementedError
+
+    @classmethod
+    def read_opening(cls, message: Fields) -> Request:
+        """What the message that has shown the dialect says of all the socket's requests."""
+        return Request(cls.operation, cls.provider)
 
     def sent(self, message: Fields) -> None:
         raise NotImplementedError

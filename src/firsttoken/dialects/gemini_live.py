@@ -5,8 +5,9 @@ from typing import Any
 from firsttoken import semconv
 from firsttoken.dialects.conversations import Conversation, Moment, Response, Socket
 from firsttoken.dialects.fields import Fields, count, fields, items, label, real_label, text
+from firsttoken.dialects.gemini import read_gemini_body
 from firsttoken.dialects.outputs import whole_tool_call
-from firsttoken.facts import Reply
+from firsttoken.facts import Reply, Request
 from firsttoken.timing.output import (
     PROGRESS,
     TOOL_RUNNING,
@@ -61,7 +62,22 @@ def _either(message: Any, name: str) -> Any:
 
 class GeminiLiveConversation(Conversation):
     operation = "generate_content"
+    provider = "gcp.gemini"
+    path = "BidiGenerateContent(Constrained)?"
+    telling_words = ("setup",)
     request_words = ("ontent", "esponse", "activity", '"text"')
+
+    @staticmethod
+    def opens_with(message: Fields) -> object:
+        """The client speaks first. With a token that fixes the model, its setup names none."""
+        model = text(fields(message.get("setup")).get("model"))
+        return "models/" in model or "setupComplete" in message
+
+    @classmethod
+    def read_opening(cls, message: Fields) -> Request:
+        setup = fields(message.get("setup"))
+        model = text(setup.get("model")).rpartition("models/")[2]
+        return read_gemini_body(cls.operation, cls.provider, {**setup, "model": model})
 
     def __init__(self, socket: Socket) -> None:
         super().__init__(socket)

@@ -23,6 +23,16 @@ from firsttoken.timing.output import Output
 _SILENCE_MS = 2000
 _TURN_SEPARATION_MS = 500
 _MOST_UTTERANCES = 8
+_ONLY_IN_LIVE = tuple(
+    f"session.{name}."
+    for name in (
+        "input_audio",
+        "output_audio",
+        "input_transcript",
+        "output_transcript",
+        "commentary",
+    )
+)
 # How the reason for a session's end ends a response. Any other reason is an error.
 _OUTCOMES = {
     "close_requested": semconv.OUTCOME_CLOSED,
@@ -32,7 +42,15 @@ _OUTCOMES = {
 
 
 class LiveConversation(Conversation):
+    path = "/live/sessions(/[^/]+/(fork|attach))?"
+    telling_words = ("session.", "response.")
     request_words = ("response.create", "session.commentary.append")
+
+    @staticmethod
+    def opens_with(message: Fields) -> object:
+        if (name := text(message.get("type"))) in ("session.start", "session.started"):
+            return "model" in fields(message.get("session"))
+        return name.startswith(_ONLY_IN_LIVE)
 
     def __init__(self, socket: Socket) -> None:
         super().__init__(socket)

@@ -16,6 +16,7 @@ from firsttoken.timing.output import ChunkOutput, Output
 
 _AUDIO = ("response.output_audio.delta", "response.audio.delta")
 _TRANSCRIPTS = ("response.output_audio_transcript.delta", "response.audio_transcript.delta")
+_ONLY_IN_REALTIME = ("conversation.item.", "input_audio_buffer.")
 _REFUSED_WHILE_BUSY = "conversation_already_has_active_response"
 
 
@@ -56,6 +57,15 @@ def _read_end(response: Fields, reply: Reply) -> None:
 
 
 class RealtimeConversation(Conversation):
+    path = "/realtime"
+    telling_words = ("session.", "response.", "conversation.item", "input_audio_buffer.")
+
+    @staticmethod
+    def opens_with(message: Fields) -> object:
+        if (name := text(message.get("type"))) == "session.created":
+            return fields(message.get("session")).keys() & {"model", "turn_detection", "audio"}
+        return name == "response.create" or name.startswith(_ONLY_IN_REALTIME)
+
     def __init__(self, socket: Socket) -> None:
         super().__init__(socket)
         self._waiting = WaitingRequests()

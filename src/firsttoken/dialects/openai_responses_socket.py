@@ -104,7 +104,16 @@ class _Lane:
 
 
 class ResponsesConversation(Conversation):
+    path = "/responses"
+    telling_words = ("response.", "content_part_buffer.")
     request_words = ("response.create", *_COMMANDS)
+
+    @staticmethod
+    def opens_with(message: Fields) -> object:
+        """Realtime and Live have `response.create` too, but with its settings one level down."""
+        if (name := text(message.get("type"))) == "response.create":
+            return message.keys() & {"model", "input", "previous_response_id"}
+        return name.startswith("content_part_buffer.")
 
     def __init__(self, socket: Socket) -> None:
         super().__init__(socket)

@@ -16,7 +16,7 @@ from firsttoken.guard import guarded
 from firsttoken.peers import logfire, openllmetry, tools
 from firsttoken.peers.adoption import Adoption, is_free, offer_to_next, underlying
 from firsttoken.peers.owner_endings import owner_ends_span
-from firsttoken.peers.tool import NONE, Names, Recorder
+from firsttoken.peers.tool import NONE, FindByResponse, Names, Recorder
 from firsttoken.telemetry import finalizers
 from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.telemetry.spans import OwnSpan, write_adopted
@@ -37,6 +37,8 @@ class AdoptingChooser:
         self._second_choice: weakref.ref[Span] | None = None
         self._recorders: frozenset[Recorder] = frozenset()
         self._result: Result | None = None
+        #: While there is one, the choice waits until the span is needed, as it is at the end.
+        self._find_late = tools.late_span_finder() if call.options.is_on_socket else None
 
     def look_for_metrics(self, sdk: str) -> None:
         if found := tools.recorders_taking_part(sdk, self._pipeline.meter_provider):
@@ -91,7 +93,20 @@ class AdoptingChooser:
             left.release()
         self.adopt(second_choice() if second_choice else None)
 
+    @guarded("looking for other instrumentors")
+    def _adopt_late(self, find: FindByResponse) -> None:
+        """The span is dated back to the call's start, from which back ends measure the wait."""
+        if (call := self._call()) is None or (found := find(call.reply.id)) is None:
+            return
+        state = getattr(span := underlying(found), "__dict__", {})
+        if call.start_ns and state.get("_start_time") and is_free(span):
+            state["_start_time"] = min(state["_start_time"], call.start_ns)
+            self.adopt(span)
+
     def span(self) -> Span:
+        find, self._find_late = self._find_late, None
+        if find is not None and self._adoption is None and self._own.started is None:
+            self._adopt_late(find)
         if self._adoption is not None:
             return self._adoption.span() or INVALID_SPAN
         return self._own.span()
@@ -102,7 +117,7 @@ class AdoptingChooser:
 
     def hand_over(self) -> Span | None:
         self._leave_span_if_ended()
-        span = None if self.waits_for_first_read else self.span()
+        span = None if self.waits_for_first_read or self._find_late else self.span()
         self.forget_context()
         return span
 

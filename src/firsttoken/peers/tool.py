@@ -12,6 +12,9 @@ from firsttoken.stack import is_calling, is_within
 
 Names = frozenset[str]
 
+#: Gives another tool's span of a response, by that response's id.
+FindByResponse = Callable[[str | None], Span | None]
+
 NONE: Names = frozenset()
 # Each figure is here under both of its names. A tool's instruments show which one it records.
 DURATION = frozenset({semconv.METRIC_OPERATION_DURATION, semconv.METRIC_INFERENCE_DURATION})
@@ -96,5 +99,7 @@ class Tool:
     langchain_handlers: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
     #: Finds any other span that it has for the model call being made now.
     find_spans: Callable[[], Iterable[Span]] = tuple
+    #: For a socket's response that begins now, if the tool will start its span only later.
+    find_late_span: Callable[[], FindByResponse | None] = lambda: None
     #: What records standard metrics, by the `_module` of our instrumentor, or under "" for any.
     recorders: Mapping[str, tuple[Recorder, ...]] = field(default_factory=dict)

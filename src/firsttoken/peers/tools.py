@@ -20,7 +20,7 @@ from firsttoken.peers import (
     opentelemetry_contrib,
     pydantic_ai,
 )
-from firsttoken.peers.tool import Recorder
+from firsttoken.peers.tool import FindByResponse, Recorder
 from firsttoken.stack import callers, module_of
 from firsttoken.telemetry.pipeline import meter_provider_now
 
@@ -73,6 +73,11 @@ def llm_spans(current: Span) -> list[Span]:
         found.extend(span for span in _held_by_wrappers() if isinstance(span, Span))
     found.extend(langchain.spans(_LANGCHAIN_HANDLERS))
     return found + [span for tool in _TOOLS for span in tool.find_spans()]
+
+
+def late_span_finder() -> FindByResponse | None:
+    loaded = (tool for tool in _TOOLS if not sys.modules.keys().isdisjoint(tool.modules))
+    return next(filter(None, (tool.find_late_span() for tool in loaded)), None)
 
 
 def _held_by_wrappers() -> Iterator[object]:

@@ -13,11 +13,11 @@ from firsttoken.facts import Request
 from firsttoken.http.sdk_requests import on_repeat, send_wrapper
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
-from firsttoken.starts.connections import session_context
 from firsttoken.starts.functions import noting, streaming_function
 from firsttoken.starts.interactions import interaction_hooks
 from firsttoken.starts.lazy import lazy_function, tool_loop_function, within_tool_loop
 from firsttoken.starts.plain_calls import named, plain_hook
+from firsttoken.starts.sockets import session_context
 
 _MODELS, _CHATS = "google.genai.models", "google.genai.chats"
 _CLIENT = "google.genai._api_client"

@@ -20,7 +20,7 @@ from firsttoken.providers.session import Session
 
 _MODULES_WITH_WRAPPERS = tuple(
     f"firsttoken.{name}"
-    for name in ("patching.patches", "tracing.sending", "starts.", "streams.", "http.")
+    for name in ("patching.patches", "tracing.sending", "starts.", "streams.", "http.", "sockets.")
 )
 _active: set["Instrumentor"] = set()
 

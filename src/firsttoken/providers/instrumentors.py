@@ -160,14 +160,16 @@ class WatsonxInstrumentor(Instrumentor):
 
 
 class AiohttpInstrumentor(Instrumentor):
-    """Instruments the streams of models that are requested with `aiohttp`, and no SDK."""
+    """Instruments the streams and sockets of models that are opened with `aiohttp`, and no SDK."""
 
     _module = "aiohttp"
 
     def _hooks(self, session: Session) -> Iterable[Hook]:
         from firsttoken.http.aiohttp import hooks
+        from firsttoken.sockets.aiohttp import hooks as socket_hooks
 
-        return hooks(lambda: session.get_pipeline())
+        yield from hooks(lambda: session.get_pipeline())
+        yield from socket_hooks(session.start_call_until_ended)
 
 
 class HttpxInstrumentor(Instrumentor):
@@ -202,3 +204,14 @@ class Urllib3Instrumentor(Instrumentor):
         from firsttoken.http.urllib3 import hooks
 
         return hooks(lambda: session.get_pipeline())
+
+
+class WebsocketsInstrumentor(Instrumentor):
+    """Instruments the responses of models on sockets that are opened with `websockets`."""
+
+    _module = "websockets"
+
+    def _hooks(self, session: Session) -> Iterable[Hook]:
+        from firsttoken.sockets.websockets import hooks
+
+        return hooks(session.start_call_until_ended)

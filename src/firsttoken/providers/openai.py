@@ -10,7 +10,7 @@ from firsttoken.dialects.openai_responses import RESPONSES
 from firsttoken.dialects.openai_responses_socket import ResponsesConversation
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
-from firsttoken.starts.connections import connection_init
+from firsttoken.starts.sockets import connection_init
 from firsttoken.starts.speech import speech_hooks
 from firsttoken.starts.stainless import stainless_hooks
 

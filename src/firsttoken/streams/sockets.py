@@ -1,34 +1,31 @@
-"""Watches one connection of the `websockets` library, on which each response is a call.
+"""Watches one WebSocket, on which each response is a call. A tap in `sockets/` tells it all.
 
-Its `send`, `recv` and `close` are replaced on that one object, so no other socket pays for it. The
-time is the provider's while the program waits in `recv`, or sends a request.
+The time is the provider's while the program waits for a message, or sends a request.
 """
 
 import contextvars
 import functools
-import inspect
-import json
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from urllib.parse import parse_qsl
 
 from firsttoken import semconv
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import current_call, take_over_from_outer_call
 from firsttoken.calls.event_loops import watch_event_loop
 from firsttoken.calls.options import Options
-from firsttoken.dialects.conversations import Conversation, Moment
-from firsttoken.dialects.fields import Fields, fields
-from firsttoken.facts import Reply, Request
+from firsttoken.dialects.conversations import Address, Conversation, Moment, parse_message
+from firsttoken.dialects.fields import Fields, label
+from firsttoken.dialects.requests import provider_of_host, read_request
+from firsttoken.dialects.socket_recognition import Look
+from firsttoken.facts import Attributes, Reply, Request
 from firsttoken.guard import guarded, report_fault
-from firsttoken.patching import patches
+from firsttoken.patching.patches import Undo
 from firsttoken.timing import clock
 from firsttoken.timing.output import ChunkOutput
 from firsttoken.tracing.call_span import span_of
 
-#: Gives the request for an operation and its settings.
-ReadRequest = Callable[[str, Fields], Request]
 StartCall = Callable[..., Call | None]
 
 # A server that never ends its responses must not make a session grow.
@@ -108,20 +105,20 @@ def _as_read(output: ChunkOutput, reply: Reply) -> ChunkOutput:
 
 
 class WatchedSocket:
-    """Its responses are abandoned when `holder`, the SDK's connection, is collected."""
+    """Its responses are abandoned when `holder`, the socket or an SDK's connection, is collected.
 
-    def __init__(
-        self,
-        dialect: type[Conversation],
-        start_call: StartCall,
-        read_request: ReadRequest,
-        holder: "weakref.ref[Any]",
-        model: str | None,
-    ) -> None:
-        self.model = model
-        self._start_call, self._read_request, self._holder = start_call, read_request, holder
-        self._conversation: Conversation | None = dialect(self)
-        self._operation = dialect.operation
+    Until it is told to `speak` a dialect, it looks for one in the first messages.
+    """
+
+    def __init__(self, start_call: StartCall, address: Address, holder: object) -> None:
+        self._start_call, self._address, self._holder = start_call, address, weakref.ref(holder)
+        self._look: Look | None = Look(address.path)
+        self._conversation: Conversation | None = None
+        self.model: str | None = None
+        self._operation = ""
+        self._provider: str | None = None
+        self._parameters: Attributes = {}
+        self._undo_taps: list[Undo] = []
         self._open: list[_Response] = []
         # One thread may send while another reads.
         self._lock = threading.RLock()
@@ -130,15 +127,26 @@ class WatchedSocket:
         self._unread = 0.0
         #: The time that the program has spent elsewhere since it last found no message waiting.
         self.backlog = 0.0
-        self._is_async = False
+        self._is_on_loop = False
         self._requested: _Response | None = None
 
-    def watch(self, socket: Any) -> None:
-        self._is_async = inspect.iscoroutinefunction(socket.recv)
-        for name, wrap in _ASYNC_WRAPPERS if self._is_async else _WRAPPERS:
-            original = getattr(socket, name)
-            wrapper = functools.partial(wrap, self, original)
-            patches.replace(socket, name, patches.looking_like(original, wrapper))
+    def speak(self, dialect: type[Conversation], known: Request) -> None:
+        """`known` holds for all the requests on the socket."""
+        query = dict(parse_qsl(self._address.query))
+        self.model = known.model or label(query.get("model") or query.get("deployment"))
+        self._provider = provider_of_host(self._address.host) or known.provider
+        self._operation, self._parameters = dialect.operation, known.parameters
+        self._look, self._conversation = None, dialect(self)
+
+    def _look_at(self, look: Look, data: object) -> None:
+        if found := look.dialect_of(data):
+            dialect, message = found
+            self.speak(dialect, dialect.read_opening(message))
+        elif look.messages_left <= 0:
+            self.leave()
+
+    def on_leaving(self, undo_tap: Undo) -> None:
+        self._undo_taps.append(undo_tap)
 
     # For the dialect
 
@@ -170,7 +178,9 @@ class WatchedSocket:
         return response
 
     def _start(self, body: Fields, timed_from: str, since: Moment | None = None) -> _Response:
-        request = self._read_request(self._operation, body)
+        request = read_request(self._operation, self._provider, body)
+        request.host, request.port = self._address.host, self._address.port
+        request.parameters = self._parameters | request.parameters
         request.model = request.model or self.model
         request.parameters[semconv.FIRSTTOKEN_TIMED_FROM] = timed_from
         request.resumed, unread = timed_from == semconv.FROM_UNKNOWN, 0.0
@@ -182,7 +192,7 @@ class WatchedSocket:
             self._open[0].end(semconv.OUTCOME_ABANDONED)
         if (call := response.call) is not None:
             call.hand_over(waiting_since=call.timeline.start + unread)
-            if self._is_async:
+            if self._is_on_loop:
                 watch_event_loop(call)
             if (holder := self._holder()) is not None:
                 call.ends_with(holder)
@@ -213,12 +223,15 @@ class WatchedSocket:
             elif call.timeline.asked is None:
                 call.ask()
 
-    # For the wrappers. None of these raises.
+    # For the tap. None of these raises.
 
-    def before_send(self, data: object) -> _Response | None:
+    def before_send(self, data: object, *, on_loop: bool) -> _Response | None:
         """Gives the response that the message asks for, if any."""
         try:
             with self._lock:
+                self._is_on_loop = on_loop
+                if self._look is not None:
+                    self._look_at(self._look, data)
                 if (conversation := self._conversation) is None:
                     return None
                 if self._waiters:
@@ -226,7 +239,7 @@ class WatchedSocket:
                 if isinstance(data, (bytes, bytearray)):
                     data = data.decode("utf-8", "replace")
                 if isinstance(data, str) and any(w in data for w in conversation.request_words):
-                    conversation.sent(_parse(data))
+                    conversation.sent(parse_message(data))
                 requested, self._requested = self._requested, None
                 return requested
         except Exception:
@@ -243,9 +256,10 @@ class WatchedSocket:
         except Exception:
             self._fault()
 
-    def before_read(self) -> float:
+    def before_read(self, *, on_loop: bool) -> float:
         try:
             with self._lock:
+                self._is_on_loop = on_loop
                 self._begin_wait()
             if current_call.get() is not None:
                 for call in self._calls():
@@ -255,30 +269,38 @@ class WatchedSocket:
             self._fault()
             return 0.0
 
-    def after_read(self, asked: float, data: object, error: BaseException | None = None) -> None:
+    def after_read(self, asked: float, data: object) -> None:
+        """`data` is None if the read has brought no message."""
         try:
             with self._lock:
                 if clock.now() - asked >= _SURE_WAIT_SECONDS:
                     self.backlog = 0.0
-                if (conversation := self._conversation) is not None and error is None:
-                    conversation.received(_parse(data))
+                if self._look is not None and data is not None:
+                    self._look_at(self._look, data)
+                if (conversation := self._conversation) is not None and data is not None:
+                    conversation.received(parse_message(data))
                     conversation.tick()
                 self._end_wait()
-            # After a timeout or a cancelled read, the socket and its responses go on.
-            if (name := type(error).__name__) == "ConnectionClosedOK":
-                self._end_all(Call.exhausted)
-            elif name == "ConnectionClosedError" and error is not None:
-                self._end_all(functools.partial(Call.failed, error=error))
         except Exception:
             self._fault()
 
-    def before_close(self) -> None:
+    def closed_by_program(self) -> None:
         self._end_all(Call.closed)
+
+    def closed_by_server(self) -> None:
+        self._end_all(Call.exhausted)
+
+    def broke(self, cause: BaseException | int) -> None:
+        """`cause` is the close code, if the library has made no exception of it."""
+        if isinstance(cause, BaseException):
+            self._end_all(lambda call: call.failed(cause))
+        else:
+            self._end_all(lambda call: call.end(semconv.OUTCOME_ERROR, f"{cause:d}"))
 
     @guarded("ending a stream")
     def _end_all(self, end: Callable[[Call], None]) -> None:
         # Without the lock, since a finaliser can close a socket from inside any other code.
-        conversation, self._conversation = self._conversation, None
+        conversation = self._stop_watching()
         try:
             if conversation is not None:
                 conversation.closing()
@@ -286,79 +308,21 @@ class WatchedSocket:
             for call in self._calls():
                 end(call)
 
-    def _fault(self) -> None:
-        """After a message is missed, no later one can be matched to its response."""
-        report_fault("watching a socket")
-        self._conversation = None
+    @guarded("leaving a socket")
+    def leave(self) -> None:
+        """No more messages will be seen, so the responses that are open have no figures."""
+        self._stop_watching()
         for call in self._calls():
             call.unwatchable()
 
+    def _stop_watching(self) -> Conversation | None:
+        conversation, self._conversation, self._look = self._conversation, None, None
+        undo_taps, self._undo_taps = self._undo_taps, []
+        for undo in undo_taps:
+            undo()
+        return conversation
 
-def _parse(data: Any) -> Fields:
-    try:
-        message = json.loads(data)
-    except (ValueError, RecursionError):
-        return {}
-    return fields(message)
-
-
-def _send(socket: WatchedSocket, original: Any, message: Any, *args: Any, **kwargs: Any) -> Any:
-    response = socket.before_send(message)
-    try:
-        result = original(message, *args, **kwargs)
-    except BaseException as error:
-        socket.after_send(response, error)
-        raise
-    socket.after_send(response, None)
-    return result
-
-
-async def _send_async(
-    socket: WatchedSocket, original: Any, message: Any, *args: Any, **kwargs: Any
-) -> Any:
-    response = socket.before_send(message)
-    try:
-        result = await original(message, *args, **kwargs)
-    except BaseException as error:
-        socket.after_send(response, error)
-        raise
-    socket.after_send(response, None)
-    return result
-
-
-def _recv(socket: WatchedSocket, original: Any, *args: Any, **kwargs: Any) -> Any:
-    asked = socket.before_read()
-    try:
-        data = original(*args, **kwargs)
-    except BaseException as error:
-        socket.after_read(asked, None, error)
-        raise
-    socket.after_read(asked, data)
-    return data
-
-
-async def _recv_async(socket: WatchedSocket, original: Any, *args: Any, **kwargs: Any) -> Any:
-    asked = socket.before_read()
-    try:
-        data = await original(*args, **kwargs)
-    except GeneratorExit:
-        raise  # The task is being collected, perhaps while another thread holds a lock.
-    except BaseException as error:
-        socket.after_read(asked, None, error)
-        raise
-    socket.after_read(asked, data)
-    return data
-
-
-def _close(socket: WatchedSocket, original: Any, *args: Any, **kwargs: Any) -> Any:
-    socket.before_close()
-    return original(*args, **kwargs)
-
-
-async def _close_async(socket: WatchedSocket, original: Any, *args: Any, **kwargs: Any) -> Any:
-    socket.before_close()
-    return await original(*args, **kwargs)
-
-
-_WRAPPERS = (("send", _send), ("recv", _recv), ("close", _close))
-_ASYNC_WRAPPERS = (("send", _send_async), ("recv", _recv_async), ("close", _close_async))
+    def _fault(self) -> None:
+        """After a message is missed, no later one can be matched to its response."""
+        report_fault("watching a socket")
+        self.leave()

@@ -6,14 +6,13 @@ import inspect
 import weakref
 from collections.abc import AsyncIterator, Callable
 from typing import Any
-from urllib.parse import parse_qsl
 
 from firsttoken.dialects.conversations import Conversation
-from firsttoken.dialects.fields import Fields, label
-from firsttoken.dialects.requests import provider_of_host, read_request
 from firsttoken.facts import Request
 from firsttoken.guard import guarded
 from firsttoken.patching.patches import Wrapper
+from firsttoken.sockets.taps import put_taps
+from firsttoken.sockets.websockets import address_of, taps_for
 from firsttoken.streams.sockets import StartCall, WatchedSocket
 
 #: Gives the socket of a session, and what is known of all its requests.
@@ -28,21 +27,10 @@ def _watch(
     holder: "weakref.ref[Any]",
     socket: Any,
 ) -> None:
-    protocol = getattr(socket, "protocol", None)
-    # Releases of `websockets` before 15 have the second name.
-    address = getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None)
-    if address is None or not isinstance(address.host, str):  # A test's double of a socket
-        return
-
-    def read(operation: str, body: Fields) -> Request:
-        request = read_request(operation, provider_of_host(address.host) or known.provider, body)
-        request.host, request.port = address.host, address.port
-        request.parameters = known.parameters | request.parameters
-        return request
-
-    query = dict(parse_qsl(address.query))
-    model = known.model or label(query.get("model") or query.get("deployment"))
-    WatchedSocket(dialect, start_call, read, holder, model).watch(socket)
+    if (address := address_of(socket)) is not None and (alive := holder()) is not None:
+        watcher = WatchedSocket(start_call, address, alive)
+        watcher.speak(dialect, known)
+        put_taps(socket, taps_for(socket), watcher)
 
 
 def connection_init(dialect: type[Conversation], start_call: StartCall, provider: str) -> Wrapper:
