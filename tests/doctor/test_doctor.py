@@ -117,12 +117,13 @@ def test_it_says_where_turns_are_timed_and_where_they_cannot_be(doctor, install)
     assert "Requests to quart 0.1 cannot be timed" in found.text
 
 
-@pytest.mark.parametrize("library", ["aiohttp", "httpx", "urllib3"])
-def test_it_lists_an_http_library(doctor, library):
+@pytest.mark.parametrize("library", ["aiohttp", "httpx", "urllib3", "websockets"])
+def test_it_lists_an_http_or_socket_library(doctor, library):
     version = need_sdk(library).__version__
     found = doctor(sdk=library)
 
     assert re.search(rf"{library} {version}, supported\. \d hooks? took", found.text)
+    assert ("They also cover WebSockets" in found.text) == (library == "aiohttp")
     # Every installation has urllib3, so that alone does not show that all is well.
     assert found.code == (library == "urllib3")
 
