@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 
@@ -55,7 +56,7 @@ def _write_model(path, layers):
             values = (
                 values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
             )
-        writer.add_tensor(theirs, values.astype("float16" if values.ndim == 2 else "float32"))
+        writer.add_tensor(theirs, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -72,8 +73,12 @@ def serving(folder, layers, slots):
     command = [program, "--model", str(folder / "model.gguf"), "--threads", "1", "--cache-ram", "0"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     command += ["--parallel", str(slots), "--ctx-size", str(4096 * slots)]
+    # conda-forge's build has no instructions for 16-bit numbers. With those, it takes as long over
+    # twenty tokens as over a thousand, for which it calls a library.
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
     with (folder / "llama.log").open("w") as log:
-        server = subprocess.Popen(command, stdout=log, stderr=log)
+        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
     try:
         wait_for(f"http://127.0.0.1:{port}/health")
         yield f"http://127.0.0.1:{port}"

@@ -30,6 +30,7 @@ TURN_FIGURES = (
     *map(Figure, model.TURN_RATES),
 )
 WORSE, BETTER, UNCLEAR, TOO_FEW = "worse", "better", "unclear", "too few"
+_MORE_IS_BETTER = (model.PACE, model.CACHED_SHARE)
 
 Interval = tuple[float, float]
 #: By group and figure, the value and what it rests on.
@@ -57,7 +58,7 @@ class Change:
     @property
     def verdict(self) -> str:
         if self.low > 0 or self.high < 0:
-            return BETTER if (self.low > 0) == (self.figure.kind == model.PACE) else WORSE
+            return BETTER if (self.low > 0) == (self.figure.kind in _MORE_IS_BETTER) else WORSE
         return UNCLEAR if self.enough or math.isfinite(self.high - self.low) else TOO_FEW
 
 

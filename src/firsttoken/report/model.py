@@ -23,7 +23,8 @@ PACE = "tokens_per_second"
 LONGEST_GAP = "longest_gap"
 MEASURES = (TTFT, ANSWER, PACE, LONGEST_GAP)
 WAITS = ("headers", "first_token", "program")
-RATES = ("error_rate", "no_first_token_rate", "stall_rate", "retry_rate")
+CACHED_SHARE = "cached_share"
+RATES = ("error_rate", "no_first_token_rate", "stall_rate", "retry_rate", CACHED_SHARE)
 #: The columns that are positive for a stream that had a first token and stalled.
 STALLED = ("has_wait", "stalls")
 
@@ -47,6 +48,9 @@ MOST_NAMES = 10_000
 TOKENS = ("input_tokens", "output_tokens")
 #: Columns of streams that are summed, and whose known and positive values are counted.
 COUNTED = ("stalls", "retries", *TOKENS)
+
+#: The cached tokens, the input tokens and their square, of a stream that tells both counts.
+_OF_THE_CACHE = ("told_cached", "told_input", "told_input_squared")
 
 
 def _of_any_table(measures: Iterable[str], outcomes: Iterable[str]) -> Iterator[Aggregate]:
@@ -73,6 +77,7 @@ STREAM_AGGREGATES = (
     *(total for part in vocabulary.STREAM_PARTS for total in _totals(f"part_{part}")),
     *(total for column in COUNTED for total in _totals(column)),
     *(Aggregate(f"{column}_hits", "positive", column) for column in COUNTED),
+    *(Aggregate(f"{column}_sum", "sum", column) for column in _OF_THE_CACHE),
 )
 TURN_AGGREGATES = (
     *_of_any_table(TURN_MEASURES, vocabulary.TURN_OUTCOMES),
@@ -110,12 +115,35 @@ class Spread:
 class Rate:
     """`hits` among the streams for which it is `known`."""
 
-    hits: int
-    known: int
+    hits: float
+    known: float
 
     @property
     def value(self) -> float | None:
         return self.hits / self.known if self.known else None
+
+
+@dataclass(frozen=True)
+class CachedShare(Rate):
+    """The cached part of the input tokens, among the streams that tell it.
+
+    A stream's tokens hit or miss together, so `hits` and `known` count streams and not tokens: as
+    many of one size as would weigh the same (Kish's effective sample size).
+    """
+
+    share: float | None = None
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "CachedShare":
+        cached, tokens, squares = (row[f"{column}_sum"] for column in _OF_THE_CACHE)
+        if not squares:
+            return cls(0, 0)
+        share, streams = cached / tokens, tokens**2 / squares
+        return cls(share * streams, streams, share)
+
+    @property
+    def value(self) -> float | None:
+        return self.share
 
 
 @dataclass(frozen=True)
@@ -155,6 +183,7 @@ class Group:
             Rate(markers[vocabulary.NO_FIRST_TOKEN], streams - markers[vocabulary.UNTIMED]),
             Rate(row["stalls_hits"], row["stalls_count"]),
             Rate(row["retries_hits"], row["retries_count"]),
+            CachedShare.of(row),
         )
         return cls(
             name,

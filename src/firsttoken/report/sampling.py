@@ -15,6 +15,8 @@ STREAM_COLUMNS = (
     *(f"part_{part}" for part in vocabulary.STREAM_PARTS),
     *("wait_headers", "wait_program", "retries", "retry_reasons", "load_time", "queue_time"),
     *("input_tokens", "cached_tokens", "buffered", "reused"),
+    *("prefill_time", "prompt_characters", "repeated", "reusable"),
+    *("changed_part", "changed_index", "changed_line", "miss_reason"),
 )
 TURN_COLUMNS = (
     *("start_ns", "trace_id", "span_id", "first_word"),

@@ -28,6 +28,7 @@ from firsttoken.report.model import AnyGroup, Group, Summary
 from firsttoken.report.moments import to_datetime
 
 WAIT_TITLE = "Time to first token"
+_CACHED = Figure(model.CACHED_SHARE)
 _MARKERS = {
     vocabulary.OURS: "firsttoken's event",
     vocabulary.OPENINFERENCE: "OpenInference's event",
@@ -66,6 +67,7 @@ def tables(
             "streams": lambda group: f"{group.streams:,}",
             **percentile_cells(model.TTFT),
             "no token": rate_cell("no_first_token_rate"),
+            **({} if _CACHED.of(total) is None else {"cached ": figure_cell(_CACHED)}),
         },
         True,
     )

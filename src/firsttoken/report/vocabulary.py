@@ -73,12 +73,23 @@ STREAM_PARTS = {
     "provider": semconv.WAIT_PROVIDER,
     "program": semconv.WAIT_PROGRAM,
 }
-#: Numbers and flags that findings read from a stream as they are, by the name of their column.
+#: Numbers, texts and flags that findings read from a stream as they are, by their column.
 CAUSE_NUMBERS = {
     **{f"part_{part}": key for part, key in STREAM_PARTS.items()},
     "load_time": semconv.SERVER_LOAD_TIME,
     "queue_time": semconv.SERVER_QUEUE_TIME,
     "cached_tokens": semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS,
+    "prefill_time": semconv.SERVER_PREFILL_TIME,
+    "prompt_characters": semconv.PROMPT_CHARACTERS,
+    "repeated": semconv.PROMPT_REPEATED,
+    "reusable": semconv.PROMPT_REUSABLE,
+    "changed_index": semconv.PROMPT_CHANGED_INDEX,
+    "changed_line": semconv.PROMPT_CHANGED_LINE,
+}
+CAUSE_TEXTS = {
+    "retry_reasons": semconv.FIRSTTOKEN_RETRY_REASONS,
+    "changed_part": semconv.PROMPT_CHANGED_PART,
+    "miss_reason": semconv.PROMPT_MISS_REASON,
 }
 CAUSE_FLAGS = {
     "buffered": semconv.FIRSTTOKEN_BUFFERED,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.report import vocabulary
+from firsttoken.report import prompt_notes, vocabulary
 from firsttoken.report.figures import duration, part_name, percent, plural
 from firsttoken.report.stalls import locate_stalls
 from firsttoken.report.traces import Event, Span
@@ -223,6 +223,7 @@ def _stream_rows(span: Span, row: Row) -> Iterator[Row]:
         "fallback_from": _items(span, semconv.FIRSTTOKEN_FALLBACK_FROM),
         "stalls": None if stalls is None else round(stalls),
         "longest_gap": gap,
+        **prompt_notes.details(span),
         **{name: span.text(key) or None for name, key in _SERVER_TEXTS.items()},
         "server_times": _known(span, _SERVER_TIMES),
     }
@@ -254,10 +255,12 @@ def _stream_notes(span: Span, details: Mapping[str, Any]) -> Iterator[str]:
         "no first token" if ttft is None else f"first token after {duration(ttft)}",
         outcome if outcome != semconv.OUTCOME_COMPLETE else "",
         plural(round(prompt), "input token") if prompt else "",
+        "" if details["cached_share"] is None else f"{percent(details['cached_share'])} cached",
         "from the SDK's cache" * (span.text(semconv.FIRSTTOKEN_CACHE_HIT) == "true"),
         "came in one burst" * (span.text(semconv.FIRSTTOKEN_BUFFERED) == "true"),
     ]
     yield ", ".join(filter(None, facts))
+    yield from prompt_notes.notes(details["prompt"])
     if reasons := details["retry_reasons"]:
         yield f"{plural(len(reasons), 'failed attempt')}: {', '.join(reasons)}"
     elif details["retries"]:

@@ -76,7 +76,8 @@ def _causes() -> Iterator[str]:
         yield f"{value} AS {column}"
     for column, key in vocabulary.CAUSE_FLAGS.items():
         yield f"nullIf({attribute(key)}, '') = 'true' AS {column}"
-    yield f"{attribute(semconv.FIRSTTOKEN_RETRY_REASONS)} AS retry_reasons"
+    for column, key in vocabulary.CAUSE_TEXTS.items():
+        yield f"{attribute(key)} AS {column}"
 
 
 def _spans(selection: Selection) -> str:
@@ -146,6 +147,7 @@ def _spans(selection: Selection) -> str:
             AS prompt_size,
         if(cached_tokens <= input_tokens, input_tokens, NULL) AS told_input,
         if(cached_tokens <= input_tokens, cached_tokens, NULL) AS told_cached,
+        told_input * told_input AS told_input_squared,
         {sane(f"toFloat64OrNull({_OUTPUT_TOKENS})")} AS output_tokens,
         {sane("pace")} AS tokens_per_second,
         if(ttft < after_headers, 0, ttft - after_headers) AS wait_headers,

@@ -38,7 +38,7 @@ STREAM_SCHEMA: Schema = {
     **dict.fromkeys(_TIMES, pl.Int64),
     **dict.fromkeys(_FLAGS, pl.Boolean),
     **dict.fromkeys(NUMBERS, pl.Float64),
-    **dict.fromkeys((*vocabulary.CAUSE_FLAGS, "retry_reasons"), pl.String),
+    **dict.fromkeys((*vocabulary.CAUSE_FLAGS, *vocabulary.CAUSE_TEXTS), pl.String),
 }
 TURN_NUMBERS = {
     "first_word": semconv.TURN_TIME_TO_FIRST_WORD,
@@ -205,7 +205,7 @@ class RowReader:
 
 
 _CAUSE_NUMBERS = tuple(vocabulary.CAUSE_NUMBERS.values())
-_CAUSE_TEXTS = (*vocabulary.CAUSE_FLAGS.values(), semconv.FIRSTTOKEN_RETRY_REASONS)
+_CAUSE_TEXTS = (*vocabulary.CAUSE_FLAGS.values(), *vocabulary.CAUSE_TEXTS.values())
 _CACHE_HIT = semconv.FIRSTTOKEN_CACHE_HIT
 _INPUT_TOKENS, _THEIR_INPUT_TOKENS = vocabulary.INPUT_TOKENS
 _OUTPUT_TOKENS, _THEIR_OUTPUT_TOKENS = vocabulary.OUTPUT_TOKENS

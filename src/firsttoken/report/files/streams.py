@@ -87,7 +87,8 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
         .select(
             *("trace_id", "span_id", "name", "start_ns", "ttft", "duration", "longest_gap"),
             *("stalls", "retries", "input_tokens", "output_tokens", "cache_hit"),
-            *("load_time", "queue_time", "cached_tokens", "retry_reasons"),
+            *(name for name in vocabulary.CAUSE_NUMBERS if not name.startswith("part_")),
+            *vocabulary.CAUSE_TEXTS,
             *(when(has_parts).then(f"part_{part}") for part in vocabulary.STREAM_PARTS),
             *(when(col(flag) != "").then(col(flag) == "true") for flag in vocabulary.CAUSE_FLAGS),
             id=identity("span_id"),
@@ -112,6 +113,7 @@ def derive(rows: pl.DataFrame) -> pl.DataFrame:
             wait_first_token=after_headers - program,
             wait_program=program,
         )
+        .with_columns(told_input_squared=col("told_input") ** 2)
         .collect()
     )
 

@@ -62,8 +62,9 @@ def _later_headers(waits: Waits) -> Column:
 def _tokens(prompt: Column, cached: Column) -> list[tuple[str, Column]]:
     """The tokens that may explain a wait, by cause. The likelier cause comes first."""
     hit = (cached > 0) & (prompt > 0)
-    if not hit.any():
-        return [(PROMPT_LENGTH, prompt)]
+    # Where most streams miss the cache, a miss is not what sets the slow ones apart.
+    if not hit.any() or hit.sum() < np.count_nonzero(~np.isnan(cached)) / 2:
+        return [(PROMPT_LENGTH, (prompt - np.nan_to_num(cached)).clip(0))]
     usual = np.minimum(prompt * np.median(cached[hit] / prompt[hit]), np.median(cached[hit]))
     missed = (usual - cached).clip(0)
     causes = [(CACHE_MISS, missed), (PROMPT_LENGTH, prompt)]

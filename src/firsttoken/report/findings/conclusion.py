@@ -9,6 +9,7 @@ from firsttoken.report.figures import percent, plural
 from firsttoken.report.findings import leavers, rules, wording
 from firsttoken.report.findings.rules import Finding
 from firsttoken.report.findings.timeouts import Timeout
+from firsttoken.report.findings.unused_cache import UnusedCache
 from firsttoken.report.findings.waits import FEWEST, Waits, read_waits
 from firsttoken.report.model import Source, Summary
 
@@ -72,7 +73,21 @@ def record(finding: Finding) -> dict[str, Any]:
         "evidence": wording.evidence(finding),
         "advice": wording.advice(finding),
         "timeout": finding.timeout and _timeout_record(finding.timeout),
+        "prompt": finding.unused_cache and _prompt_record(finding.unused_cache),
         "example": {"trace_id": trace_id, "span_id": span_id},
+    }
+
+
+def _prompt_record(found: UnusedCache) -> dict[str, Any]:
+    place = found.place
+    return {
+        "repeated": round(found.repeated, _DIGITS),
+        "reusable": round(found.reusable, _DIGITS),
+        "cached_share": found.cached_share and round(found.cached_share, _DIGITS),
+        "changed_part": place and place.part,
+        "changed_index": place and place.index,
+        "changed_line": place and place.line,
+        "miss_reason": found.miss_reason,
     }
 
 

@@ -38,10 +38,13 @@ def findings(verdicts: Sequence[Verdict], conclusion: Conclusion) -> list[Findin
     slow = {(w.of, w.group) for v in failed for w in _waits(v, conclusion) if len(_over(w, v))}
     # A user waits for the streams too.
     users_wait = any(of == TURNS for of, _ in slow)
+    uncached = {v.group.name for v in failed if v.condition.figure.kind == model.CACHED_SHARE}
     return [
         each
         for each in conclusion.findings
-        if (each.waits.of, each.waits.group) in slow or (users_wait and each.waits.of == STREAMS)
+        if (each.waits.of, each.waits.group) in slow
+        or (users_wait and each.waits.of == STREAMS)
+        or (each.unused_cache and uncached & {None, each.waits.group})
         if each.cause != WORK_AFTER_HANG_UP
     ]
 

@@ -11,6 +11,7 @@ from firsttoken.report.figures import STREAMS
 from firsttoken.report.findings import causes
 from firsttoken.report.findings.causes import BUFFERED, PROVIDER, WORK_AFTER_HANG_UP
 from firsttoken.report.findings.timeouts import Timeout, best_timeout
+from firsttoken.report.findings.unused_cache import UnusedCache, find_unused_cache
 from firsttoken.report.findings.waits import FEWEST, Column, Waits, divide
 
 MEDIAN, SLOWEST_TENTH = "median", "slowest_tenth"
@@ -41,6 +42,7 @@ class Finding:
     apart_from: tuple[str, ...] = ()
     #: Where a cause of the median is a larger one of the tail, what it explains there.
     tail_seconds: float | None = None
+    unused_cache: UnusedCache | None = None
 
     @functools.cached_property
     def timeout(self) -> Timeout | None:
@@ -84,6 +86,17 @@ def _in_group(waits: Waits) -> Iterator[Finding]:
         buffered = np.flatnonzero(waits.told[BUFFERED] > 0)
         if (share := len(buffered) / len(waits)) >= LEAST_SHARE:
             yield Finding(waits, BUFFERED, None, None, share, buffered)
+        yield from (_of_cache(waits, each) for each in find_unused_cache(waits))
+
+
+def _of_cache(waits: Waits, found: UnusedCache) -> Finding:
+    """With no seconds to divide, its share is that of the streams that it affects."""
+    seconds, affected = found.seconds, found.affected
+    share = seconds / found.wait if seconds else len(affected) / len(waits)
+    basis = MEDIAN if seconds else None
+    return Finding(
+        waits, found.cause, basis, seconds, share, affected, found.inferred, unused_cache=found
+    )
 
 
 def _is_enough(seconds: float, whole: float) -> bool:

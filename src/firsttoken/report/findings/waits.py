@@ -16,7 +16,7 @@ Column = NDArray[Any]
 #: Fewer waits than this have no finding.
 FEWEST = 10
 
-_TEXTS = ("trace_id", "span_id", "retry_reasons")
+_TEXTS = ("trace_id", "span_id", *vocabulary.CAUSE_TEXTS)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from firsttoken.report.figures import STREAMS, duration, group_name, listed, percent
+from firsttoken.report.findings import cache_wording
 from firsttoken.report.findings.causes import (
     BUFFERED,
     CACHE_MISS,
@@ -73,6 +74,8 @@ _MOST_REASONS = 3
 
 def evidence(finding: Finding) -> str:
     waits = finding.waits
+    if finding.unused_cache:
+        return cache_wording.evidence(finding.unused_cache, waits)
     count = f"{len(finding.affected):,} of {len(waits):,}{' sampled' * (len(waits) < waits.size)}"
     if finding.cause == WORK_AFTER_HANG_UP:
         ran_on = waits.seconds[finding.affected]
@@ -112,6 +115,8 @@ def evidence(finding: Finding) -> str:
 
 
 def advice(finding: Finding) -> str:
+    if finding.unused_cache:
+        return cache_wording.advice(finding.unused_cache)
     if _is_rate_limited(finding):
         return _RATE_LIMITED
     if finding.timeout:
@@ -121,6 +126,8 @@ def advice(finding: Finding) -> str:
 
 def subject(finding: Finding) -> object:
     """Findings of one cause are told together only if this is the same, as their remedy is then."""
+    if finding.unused_cache and (place := finding.unused_cache.place):
+        return place.part, place.index, place.line
     return _is_rate_limited(finding)
 
 
@@ -170,6 +177,8 @@ def _detail(finding: Finding) -> str:
         which = "input" if finding.cause == PROMPT_LENGTH else "cached"
         tokens: Column = told[f"{which}_tokens"]
         theirs, usual = np.nanmedian(tokens[affected]), np.nanmedian(tokens)
+        if round(theirs) == round(usual):
+            return ""
         return f"Their median is {theirs:,.0f} {which} tokens, against {usual:,.0f} over all."
     if finding.cause == "connect" and not np.isnan(reused := told["reused"]).all():
         return f"{percent(float(np.nanmean(reused)))} of the streams reused a connection."
