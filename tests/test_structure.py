@@ -187,3 +187,19 @@ def test_loading_the_core_loads_nothing_of_opentelemetry_or_of_what_listens_to_i
     forbidden = ("opentelemetry", "firsttoken.telemetry", "firsttoken.peers")
     assert [name for name in loaded if name.startswith(forbidden)] == []
     assert [path for path in ours if path.exists() and by_string.search(path.read_text())] == []
+
+
+def imports_through_strings(source):
+    """The lines that import a module of ours by a name that import-linter cannot see."""
+    return [
+        node.lineno
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Call)
+        and re.search(r"(import_module|__import__|resolve_name)$", ast.unparse(node.func))
+        and re.search(r"firsttoken|__package__|\{__name__\}", ast.unparse(node))
+    ]
+
+
+def test_no_module_of_ours_is_imported_through_a_string():
+    assert imports_through_strings('import_module(name)\nimport_module(f"firsttoken.{x}")') == [2]
+    assert {path: at for path in SOURCES if (at := imports_through_strings(path.read_text()))} == {}

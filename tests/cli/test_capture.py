@@ -21,8 +21,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from firsttoken.cli.main import main
 from firsttoken.cli.reading import has_extra
 from firsttoken.cli.receiver import spans
-from firsttoken.cli.receiver.bodies import MOST_BYTES
-from firsttoken.cli.receiver.refusals import Refusal
+from firsttoken.cli.receiver.bodies import MOST_BYTES, Refusal
 from firsttoken.cli.receiver.server import Receiver
 from tests.support.program import FIRSTTOKEN, INSTRUMENT, run, spans_in, write_program
 

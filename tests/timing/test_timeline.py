@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firsttoken.timing.estimate import estimate_tokens
 from firsttoken.timing.measure import measure
-from firsttoken.timing.output import Output, merge_outputs
+from firsttoken.timing.output import Output, estimate_tokens, merge_outputs
 from firsttoken.timing.samples import ChunkSamples
 from firsttoken.timing.timeline import Timeline
 

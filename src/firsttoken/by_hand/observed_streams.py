@@ -3,13 +3,15 @@
 Our span starts only at the first token, dated back, since until then an inner call may take over.
 """
 
+import gc
 import inspect
 from collections.abc import Callable, Iterator
+from types import AsyncGeneratorType, FrameType, GeneratorType
 from typing import Any, Generic, TypeVar
 
-from firsttoken.by_hand.inner_calls import draws_on_open_call
 from firsttoken.calls.call import Call
 from firsttoken.calls.current import give_way
+from firsttoken.calls.open_calls import call_of_holder
 from firsttoken.guard import guarded
 from firsttoken.starts.streamers import is_fed
 from firsttoken.streams.generators import GENERATORS
@@ -53,7 +55,7 @@ class _Observed(Generic[T]):
     @guarded("starting a call")
     def _begin(self) -> None:
         start, self._start = self._start, None
-        if start is not None and not draws_on_open_call(self._source.stream) and (call := start()):
+        if start is not None and not _draws_on_open_call(self._source.stream) and (call := start()):
             self._call, self._awaits_first_token = call, True
             call.hand_over()
             watch_stream(call, self._source)
@@ -154,3 +156,20 @@ def open_source(make: Callable[[], Any], start: StartObserving) -> tuple[Any, An
     if not call.holders:
         give_way(call)
     return source, observed
+
+
+def _draws_on_open_call(stream: object) -> bool:
+    """Looks at the stream, its attributes, and all that the generators among them hold."""
+    parts = [stream, *getattr(stream, "__dict__", {}).values()]
+    opened: set[int] = set()
+    for part in parts:
+        if type(part) in (GeneratorType, AsyncGeneratorType, FrameType) and id(part) not in opened:
+            opened.add(id(part))
+            # What a `for` loop runs over is in no variable.
+            parts.extend(gc.get_referents(part))
+    calls = filter(None, (call_of_holder.get(id(part)) for part in parts))
+    # A `Generation` has no reader, and a plain HTTP stream gives way to `observe`.
+    return any(
+        call.read is not None and (call.options.gives_way or not call.phase.is_tentative)
+        for call in calls
+    )

@@ -10,12 +10,17 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, SpanContext, Status, TraceFlags
 
 from firsttoken import semconv
-from firsttoken.peers import outline_names
+from firsttoken.peers.content import (
+    OUTLINE_ATTRIBUTES,
+    OUTLINE_EVENTS,
+    OUTLINE_REQUEST,
+    OUTLINE_REQUEST_FIELDS,
+)
 from firsttoken.telemetry import own_providers
 
 _OUR_NAMES = {name: value for name, value in vars(semconv).items() if name.isupper()}
-_ATTRIBUTES = outline_names.ATTRIBUTES | {value for value in _OUR_NAMES.values() if "." in value}
-_EVENTS = outline_names.EVENTS | {value for name, value in _OUR_NAMES.items() if "EVENT_" in name}
+_ATTRIBUTES = OUTLINE_ATTRIBUTES | {value for value in _OUR_NAMES.values() if "." in value}
+_EVENTS = OUTLINE_EVENTS | {value for name, value in _OUR_NAMES.items() if "EVENT_" in name}
 _EVENT_ATTRIBUTES = {
     *(semconv.TTFB_MS, semconv.KIND, semconv.CHUNK_INDEX, semconv.CHUNK_SIZE, semconv.OUTCOME),
     *(semconv.TOKENS, semconv.TOKENS_ESTIMATED, semconv.TOTAL_TOKENS),
@@ -52,7 +57,7 @@ def outline_of(span: ReadableSpan, resource: Resource, *, is_sampled: bool) -> R
 def has_our_figures(span: ReadableSpan) -> bool:
     """Whether we have adopted the span, or the program has put our events on it."""
     return semconv.FIRSTTOKEN_OUTCOME in (span.attributes or {}) or any(
-        event.name in _EVENTS and event.name not in outline_names.EVENTS for event in span.events
+        event.name in _EVENTS and event.name not in OUTLINE_EVENTS for event in span.events
     )
 
 
@@ -74,8 +79,8 @@ def _attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
     kept = _only(_ATTRIBUTES, attributes)
     if semconv.FIRSTTOKEN_OUTCOME in attributes:
         kept |= _only(own_providers.label_names, attributes)
-    if fields := _request_fields(attributes.get(outline_names.REQUEST)):
-        kept[outline_names.REQUEST] = json.dumps(fields)
+    if fields := _request_fields(attributes.get(OUTLINE_REQUEST)):
+        kept[OUTLINE_REQUEST] = json.dumps(fields)
     return kept
 
 
@@ -86,5 +91,5 @@ def _request_fields(recorded: object) -> dict[str, object]:
         return {}
     if not isinstance(request, dict):
         return {}
-    fields = outline_names.REQUEST_FIELDS.items()
+    fields = OUTLINE_REQUEST_FIELDS.items()
     return {name: request[name] for name, kind in fields if isinstance(request.get(name), kind)}

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from firsttoken.dialects.chat_variants import GROQ_CHAT
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
-from firsttoken.starts.speech import speech_hooks
-from firsttoken.starts.stainless import stainless_hooks
+from firsttoken.starts.stainless import speech_hooks, stainless_hooks
 
 
 def hooks(session: Session) -> Iterable[Hook]:

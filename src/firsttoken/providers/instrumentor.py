@@ -20,7 +20,10 @@ from firsttoken.providers.session import Session
 
 _MODULES_WITH_WRAPPERS = tuple(
     f"firsttoken.{name}"
-    for name in ("patching.patches", "tracing.sending", "starts.", "streams.", "http.", "sockets.")
+    for name in (
+        *("patching.patches", "tracing.sending", "starts.", "streams.", "http.", "sockets."),
+        *("providers.bedrock", "providers.google_genai"),
+    )
 )
 _active: set["Instrumentor"] = set()
 

@@ -11,8 +11,7 @@ from firsttoken.dialects.openai_responses_socket import ResponsesConversation
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.sockets import connection_init
-from firsttoken.starts.speech import speech_hooks
-from firsttoken.starts.stainless import stainless_hooks
+from firsttoken.starts.stainless import speech_hooks, stainless_hooks
 
 _DIALECTS = (CHAT, COMPLETIONS, RESPONSES, TRANSCRIPTIONS, IMAGES)
 _CLOUD_CLIENTS = (("Azure", "azure.ai.openai"), ("Bedrock", "aws.bedrock"))

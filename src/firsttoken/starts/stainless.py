@@ -20,9 +20,10 @@ from firsttoken.calls.call import Call
 from firsttoken.calls.current import call_sent_by, enclosing_call, inside_a_call
 from firsttoken.calls.listeners import listener_now
 from firsttoken.calls.open_calls import call_of_holder, forget_holders
-from firsttoken.calls.options import sent_by
+from firsttoken.calls.options import Options, sent_by
 from firsttoken.dialects.dialect import Dialect, finder
 from firsttoken.dialects.fields import fields
+from firsttoken.dialects.openai_media import OPERATION, read_audio_piece, read_speech_event
 from firsttoken.dialects.requests import (
     count_prompts,
     plain_operation,
@@ -36,12 +37,15 @@ from firsttoken.http.pools import watch_pools
 from firsttoken.patching.hooks import Hook, RebindingHook
 from firsttoken.patching.patches import Wrapper
 from firsttoken.stack import is_calling
+from firsttoken.starts.functions import start_safely
 from firsttoken.starts.plain_calls import plain_call
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
 from firsttoken.tracing.call_span import span_of
 from firsttoken.tracing.sending import Sending, send, send_async, watched_already
 
 _streams = operator.methodcaller("get", "stream")
+# The `post` inside a method for speech is not another call, one that does not stream.
+_SPEECH_OPTIONS = Options(delegates=lambda: True)
 
 
 def stainless_hooks(
@@ -221,3 +225,39 @@ def _on_close(wrapped: Any, stream: Any, args: Any, kwargs: Any) -> Any:
     if (call := _call_of(stream)) and not call.phase.is_sending:
         call.closed()
     return wrapped(*args, **kwargs)
+
+
+def speech_hooks(
+    package: str, start_call: Callable[..., Call | None], clouds: tuple[tuple[str, str], ...] = ()
+) -> Iterator[Hook]:
+    """For `audio.speech.with_streaming_response`.
+
+    The request does not say that it streams. The program only chooses to read its body as it comes.
+    """
+
+    def start(speech: Any, args: Any, kwargs: Any) -> Call | None:
+        if fields(kwargs.get("extra_headers")).get("X-Stainless-Raw-Response") != "stream":
+            return None
+        client = speech._client
+        request = read_request(OPERATION, package, kwargs, client.base_url)
+        request.provider = provider_of_class(client.__class__, clouds) or request.provider
+        return start_call(request, read_speech_event, None, _SPEECH_OPTIONS)
+
+    for form, run in (("", send), ("Async", send_async)):
+        wrapper = functools.partial(run, functools.partial(start_safely, start), _watch_speech)
+        where = f"{package}.resources.audio.speech", f"{form}Speech.create"
+        yield Hook(*where, wrapper, optional=True, transport="speech")
+
+
+def _watch_speech(call: Call, answer: Any) -> Any:
+    response = getattr(answer, "http_response", None)
+    if response is None or not httpx.is_success(response) or response.is_stream_consumed:
+        call.unwatchable()
+        return answer
+    has_events = "event-stream" in response.headers.get("content-type", "")
+    sdk_bodies.follow(call, response, has_events=has_events)
+    if not has_events:
+        # Audio has no last event. The HTTP client raises if the body is cut short.
+        timeline = call.timeline
+        call.recognise(read_audio_piece, ended_cleanly=lambda: timeline.first_token is not None)
+    return answer

@@ -6,8 +6,8 @@ from opentelemetry.trace import Span
 
 from firsttoken import semconv
 from firsttoken.facts import Attributes
-from firsttoken.timing.estimate import estimate_tokens
 from firsttoken.timing.measure import Result
+from firsttoken.timing.output import estimate_tokens
 
 #: A number of tokens, and whether it is an estimate.
 Tokens = tuple[int | None, bool]

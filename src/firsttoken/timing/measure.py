@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from firsttoken import semconv
 from firsttoken.facts import Failure, Reply, Request
-from firsttoken.timing.estimate import estimate_tokens
+from firsttoken.timing.output import estimate_tokens
 from firsttoken.timing.timeline import Point, RunStart, Timeline
 
 #: The parts of the wait for the first token. Each goes by the name of its attribute.

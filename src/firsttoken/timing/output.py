@@ -1,4 +1,4 @@
-"""What one chunk holds of the model's output."""
+"""What one chunk holds of the model's output, and how many tokens output is likely to be."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -69,3 +69,17 @@ def merge_outputs(parts: Iterable[ChunkOutput]) -> ChunkOutput:
     kind = next((kind for kind in kinds if kind != KIND_REASONING), kinds[0] if kinds else "")
     text = "".join(output.text for output in outputs)
     return Output(kind, text, None, "".join(map(answer_in, outputs)), outputs[-1].runs_tool)
+
+
+# Most servers send one token a chunk, and a token rarely averages more than this many bytes.
+_MOST_BYTES_PER_SINGLE_TOKEN = 6
+_BYTES_PER_BATCHED_TOKEN = 3.5
+# A tool call is framed by tokens that are generated but never sent.
+_TOKENS_AROUND_TOOL_CALL = 8
+
+
+def estimate_tokens(content_chunks: int, size: int, tool_calls: int = 0) -> int:
+    """The likely number of tokens in `size` bytes of output, where the provider gives no count."""
+    batched = size > content_chunks * _MOST_BYTES_PER_SINGLE_TOKEN
+    tokens = round(size / _BYTES_PER_BATCHED_TOKEN) if batched else content_chunks
+    return tokens + tool_calls * _TOKENS_AROUND_TOOL_CALL

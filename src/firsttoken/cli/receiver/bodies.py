@@ -7,12 +7,18 @@ import zlib
 from email.message import Message
 from http import HTTPStatus
 
-from firsttoken.cli.receiver.refusals import Refusal
-
 #: The default of the Collector's own receiver.
 MOST_BYTES = 20 << 20
 _LONGEST_LINE = 1024
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(;[^\n]*)?\r\n")
+
+
+class Refusal(Exception):
+    """Turns a request down. Its message names the cause, for the sender and the terminal."""
+
+    def __init__(self, message: str, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def read(headers: Message, stream: io.BufferedIOBase) -> bytes:

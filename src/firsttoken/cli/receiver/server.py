@@ -15,7 +15,7 @@ from google.protobuf import json_format  # type: ignore[import-untyped]
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
 from firsttoken.cli.receiver import bodies, spans
-from firsttoken.cli.receiver.refusals import Refusal
+from firsttoken.cli.receiver.bodies import Refusal
 from firsttoken.distro.trace_file import append_line
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"

@@ -9,7 +9,7 @@ from google.protobuf import json_format  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from firsttoken.cli.receiver.refusals import Refusal
+from firsttoken.cli.receiver.bodies import Refusal
 from firsttoken.report.files.protobuf import as_line, respell_ids
 
 _SPANS_A_LINE = 100
