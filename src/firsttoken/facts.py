@@ -109,7 +109,7 @@ class Reply:
     def __init__(self, choices: int = 1) -> None:
         self.choices = choices
         self.finish_reasons: dict[int, str] = {}
-        #: The last chunk was plain text, so a reader may try its short cut on the next one.
+        #: The last chunk was only text, so a reader may try its short cut on the next one.
         self.expects_text = False
         self.id: str | None = None
         self.model: str | None = None

@@ -54,8 +54,8 @@ class CallListener(EndListener, Protocol):
         """The parent for a span of ours that would otherwise have none."""
 
 
-class PlainCallListener(Protocol):
-    def plain_call_ended(self, error: BaseException | None) -> None: ...
+class UnstreamedCallListener(Protocol):
+    def unstreamed_call_ended(self, error: BaseException | None) -> None: ...
 
 
 class Listener(Protocol):
@@ -63,7 +63,7 @@ class Listener(Protocol):
 
     def call_started(self, call: "Call") -> CallListener | None: ...
 
-    def plain_call_started(self, request: "Request") -> PlainCallListener | None:
+    def plain_call_started(self, request: "Request") -> UnstreamedCallListener | None:
         """A model call that does not stream starts."""
 
 

@@ -1,4 +1,4 @@
-"""Reads values that may be an SDK's models or plain JSON, and missing, null or wrongly typed."""
+"""Reads values that may be an SDK's models or parsed JSON, and missing, null or wrongly typed."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -46,7 +46,7 @@ def label(value: Any) -> str | None:
     """A name or an id, fit to be an attribute; None for anything else."""
     if not isinstance(value, str) or not value:
         return None
-    # Slicing also turns a member of a string enum into its plain value.
+    # Slicing also turns a member of a string enum into its bare value.
     name = value[:_MOST_LABEL_CHARACTERS]
     return name if name.isascii() else name.encode("utf-8", "replace").decode()
 

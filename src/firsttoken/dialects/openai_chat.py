@@ -29,7 +29,7 @@ from firsttoken.timing.output import (
     of_choice,
 )
 
-# The fields of a delta that can hold output other than plain text.
+# The fields of a delta that can hold output other than text.
 _OTHER_OUTPUT = {
     "reasoning",
     "reasoning_content",

@@ -143,7 +143,7 @@ def provider_of_class(client_class: type, providers: tuple[tuple[str, str], ...]
     return next((provider for word, provider in providers if word in names), None)
 
 
-_PLAIN_OPERATIONS = {
+_UNSTREAMED_OPERATIONS = {
     "/chat/completions": "chat",
     "/completions": "text_completion",
     "/responses": "chat",
@@ -160,6 +160,6 @@ _PLAIN_OPERATIONS = {
 }
 
 
-def plain_operation(path: str) -> str | None:
+def unstreamed_operation(path: str) -> str | None:
     """The operation of a post that does not stream; None if it asks no model."""
-    return next((name for end, name in _PLAIN_OPERATIONS.items() if path.endswith(end)), None)
+    return next((name for end, name in _UNSTREAMED_OPERATIONS.items() if path.endswith(end)), None)

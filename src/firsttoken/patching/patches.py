@@ -61,7 +61,7 @@ class _Method(wrapt.FunctionWrapper):  # type: ignore[type-arg]
 
 
 def looking_like(original: Any, wrapper: Any) -> Any:
-    """Give a plain function the name, the documentation and the signature of the one it wraps."""
+    """Give a bare function the name, the documentation and the signature of the one it wraps."""
     functools.update_wrapper(wrapper, original)
     # `inspect.getfullargspec` does not follow `__wrapped__`, and respx relies on it. A built-in
     # function may have no signature, and from Python 3.14 reading one evaluates its annotations.
@@ -154,7 +154,7 @@ def _as_strict_as(original: Any, wrapper: Wrapper) -> Wrapper:
 
 
 def _gated(original: Any, wrapper: Wrapper, only_if: KeywordTest, switch: list[bool]) -> Any:
-    """Wrap with a plain function. wrapt would make an object for each call, even a skipped one."""
+    """Wrap with a bare function. wrapt would make an object for each call, even a skipped one."""
 
     def method(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         if only_if(kwargs) and switch:

@@ -22,14 +22,14 @@ from firsttoken.patching import on_demand, patches
 from firsttoken.patching.hooks import Hook
 from firsttoken.patching.patches import Undo
 from firsttoken.providers.session import Session
-from firsttoken.starts.plain_calls import plain_hook
+from firsttoken.starts.unstreamed_calls import unstreamed_hook
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
 from firsttoken.tracing.sending import send, send_async, watched_already
 
 #: Starts the call for an operation's parameters, the URL of its endpoint, and the call's options.
 StartOperation = Callable[[Mapping[str, Any], str, Options], Call | None]
 
-_PLAIN_CALLS = {
+_UNSTREAMED_CALLS = {
     "Converse": "chat",
     "InvokeModel": "chat",
     "ApplyGuardrail": "moderation",
@@ -43,12 +43,14 @@ def hooks(session: Session) -> Iterable[Hook]:
         "InvokeModelWithResponseStream": functools.partial(_invoke, session),
     }
     yield from _stream_hooks("bedrock-runtime", operations)
-    yield plain_hook("botocore.client", "BaseClient._make_api_call", _describe_plain)
-    yield plain_hook("aiobotocore.client", "AioBaseClient._make_api_call", _describe_plain)
+    yield unstreamed_hook("botocore.client", "BaseClient._make_api_call", _describe_unstreamed)
+    yield unstreamed_hook(
+        "aiobotocore.client", "AioBaseClient._make_api_call", _describe_unstreamed
+    )
 
 
-def _describe_plain(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
-    operation = _PLAIN_CALLS.get(args[0] if args else kwargs.get("operation_name"))
+def _describe_unstreamed(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+    operation = _UNSTREAMED_CALLS.get(args[0] if args else kwargs.get("operation_name"))
     if operation is None or not client.meta.service_model.service_name.startswith("bedrock"):
         return None
     model = str((args[1] if len(args) > 1 else kwargs["api_params"]).get("modelId", ""))

@@ -10,7 +10,7 @@ from firsttoken.patching.hooks import Hook, LateHook
 from firsttoken.providers.session import Session
 from firsttoken.starts.contexts import streaming_context
 from firsttoken.starts.lazy import lazy_function
-from firsttoken.starts.plain_calls import named, plain_hook
+from firsttoken.starts.unstreamed_calls import named, unstreamed_hook
 from firsttoken.timing.output import Reader
 
 # The module, the class, the method, its operation and its reader
@@ -19,7 +19,7 @@ _STREAMS = (
     ("cohere.{}base_client", "BaseCohere", "chat_stream", "chat", read_v1_event),
     ("cohere.{}base_client", "BaseCohere", "generate_stream", "text_completion", read_v1_event),
 )
-_PLAIN_CALLS = {
+_UNSTREAMED_CALLS = {
     "chat": "chat",
     "generate": "text_completion",
     "embed": "embeddings",
@@ -37,9 +37,11 @@ def hooks(session: Session) -> Iterator[Hook]:
             raw, wrapper = f"{form}Raw{client}.{method}", streaming_context(start, "_data")
             yield Hook(module.format("raw_"), raw, wrapper, optional=True)
     for module, client in (("v2.raw_client", "RawV2Client"), ("raw_base_client", "RawBaseCohere")):
-        for method, operation in _PLAIN_CALLS.items():
+        for method, operation in _UNSTREAMED_CALLS.items():
             for form in ("", "Async"):
-                yield plain_hook(f"cohere.{module}", f"{form}{client}.{method}", named(operation))
+                yield unstreamed_hook(
+                    f"cohere.{module}", f"{form}{client}.{method}", named(operation)
+                )
 
 
 def _start(

@@ -21,8 +21,8 @@ from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.functions import noting, start_safely, streaming_function
 from firsttoken.starts.lazy import lazy_function, tool_loop_function, within_tool_loop
-from firsttoken.starts.plain_calls import named, plain_call, plain_hook
 from firsttoken.starts.sockets import session_context
+from firsttoken.starts.unstreamed_calls import named, unstreamed_call, unstreamed_hook
 from firsttoken.streams.objects import watch_stream
 from firsttoken.tracing.sending import send, send_async
 
@@ -32,7 +32,7 @@ _CONTINUATION = "google.genai._interactions_continuation"
 _INTERACTIONS = "google.genai._gaos.google_genai"
 _MAY_CONTINUE = Options(may_continue=True)
 _CONTINUING = Options(may_continue=True, delegates=lambda: True)
-_PLAIN_CALLS = {
+_UNSTREAMED_CALLS = {
     "_generate_content": "generate_content",
     "_generate_images": "generate_content",
     "_embed_content": "embeddings",
@@ -52,8 +52,8 @@ def hooks(session: Session) -> Iterator[Hook]:
         yield Hook(_MODELS, name, continuing, optional=True)
         yield Hook(_MODELS, f"{form}Models.generate_content_stream", tool_loop_function)
         yield Hook(_CHATS, f"{form}Chat.send_message_stream", tool_loop_function)
-        for method, operation in _PLAIN_CALLS.items():
-            yield plain_hook(_MODELS, f"{form}Models.{method}", named(operation))
+        for method, operation in _UNSTREAMED_CALLS.items():
+            yield unstreamed_hook(_MODELS, f"{form}Models.{method}", named(operation))
     # These are above the choice between httpx, aiohttp and requests.
     yield Hook(_CLIENT, "BaseApiClient._request_once", send_wrapper(is_async=False))
     yield Hook(_CLIENT, "BaseApiClient._async_request_once", send_wrapper(is_async=True))
@@ -102,7 +102,7 @@ def _interaction_hooks(start_call: Callable[..., Call | None]) -> Iterator[Hook]
         run: Any, resumes: bool, wrapped: Any, instance: Any, args: Any, kwargs: Any
     ) -> Any:
         if not resumes and kwargs.get("stream") is not True:
-            wrapped = _timed_if_plain(wrapped, instance)
+            wrapped = _timed_if_unstreamed(wrapped, instance)
         begin = functools.partial(start_safely, functools.partial(start, resumes))
         return run(begin, _watch_interaction, wrapped, instance, args, kwargs)
 
@@ -123,11 +123,11 @@ def _describe_interaction(interactions: Any, args: Any, kwargs: Any) -> tuple[st
     return None if asked.get("stream") is True else ("generate_content", asked.get("model"))
 
 
-_plain = plain_call(_describe_interaction)
+_unstreamed = unstreamed_call(_describe_interaction)
 
 
-def _timed_if_plain(wrapped: Any, instance: Any) -> Any:
-    return lambda *args, **kwargs: _plain(wrapped, instance, args, kwargs)
+def _timed_if_unstreamed(wrapped: Any, instance: Any) -> Any:
+    return lambda *args, **kwargs: _unstreamed(wrapped, instance, args, kwargs)
 
 
 def _watch_interaction(call: Call, answer: Any) -> Any:

@@ -19,7 +19,7 @@ from firsttoken.patching.patches import Wrapper
 from firsttoken.providers.session import Session
 from firsttoken.stack import callers, module_of
 from firsttoken.starts.functions import carry_call, leave_call, noting, streaming_function
-from firsttoken.starts.plain_calls import plain_hook
+from firsttoken.starts.unstreamed_calls import unstreamed_hook
 
 _LOGGING = "litellm.litellm_core_utils.litellm_logging"
 _WHERE_CALLS_RUN = ("firsttoken.tracing.sending", "firsttoken.streams.objects")
@@ -41,7 +41,7 @@ _TRYING_AGAIN = {
     **{f"{name}_with_retries": api for name, api in _API_OF_FUNCTION.items() if api in _RETRIED},
     "completion_with_fallbacks": "completion",
 }
-_PLAIN_CALLS = {
+_UNSTREAMED_CALLS = {
     **dict.fromkeys(("completion", "responses", "anthropic_messages"), "chat"),
     "text_completion": "text_completion",
     "embedding": "embeddings",
@@ -98,12 +98,12 @@ def hooks(session: Session) -> Iterator[Hook]:
     # A Router that is written in Python makes its other APIs' methods as it is built, from this.
     wrapper = streaming_function(functools.partial(_start_routed, session), join=_join)
     yield Hook("litellm.router", "Router._ageneric_api_call_with_fallbacks", wrapper, optional=True)
-    for name, operation in _PLAIN_CALLS.items():
-        describe = functools.partial(_describe_plain, operation)
+    for name, operation in _UNSTREAMED_CALLS.items():
+        describe = functools.partial(_describe_unstreamed, operation)
         for function in (name, f"a{name}"):
-            yield plain_hook("litellm", function, describe)
+            yield unstreamed_hook("litellm", function, describe)
             for module in (*_DEFINING, "litellm.rerank_api.main"):
-                yield plain_hook(module, function, describe, inside="original_function")
+                yield unstreamed_hook(module, function, describe, inside="original_function")
     for module in _BRIDGING_TO_ASYNC:
         yield Hook(module, "run_async_function", carry_call, optional=True)
     for module, name in _MIRRORING:
@@ -148,7 +148,9 @@ def _start(session: Session, api: str, args: Any, kwargs: Any) -> Call | None:
     return session.start_call(request, read, reply, _OPTIONS)
 
 
-def _describe_plain(operation: str, _: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+def _describe_unstreamed(
+    operation: str, _: Any, args: Any, kwargs: Any
+) -> tuple[str, object] | None:
     if kwargs.get("stream") and not kwargs.get("complete_response"):
         return None
     has_model_first = operation != "moderation" and bool(args) and "model" not in kwargs

@@ -10,7 +10,7 @@ from firsttoken.dialects.requests import read_request
 from firsttoken.patching.hooks import Hook, LateHook
 from firsttoken.providers.session import Session
 from firsttoken.starts.functions import streaming_function
-from firsttoken.starts.plain_calls import named, plain_hook
+from firsttoken.starts.unstreamed_calls import named, unstreamed_hook
 
 # Each client's package from release 2, and in release 1.
 _PROVIDER_OF_PACKAGE = {
@@ -19,7 +19,7 @@ _PROVIDER_OF_PACKAGE = {
     **dict.fromkeys(("mistralai.gcp.client", "mistralai_gcp"), "gcp.vertex_ai"),
 }
 _OPERATION_OF_RESOURCE = {"Chat": "chat", "Agents": "chat", "Fim": "text_completion"}
-_PLAIN_CALLS = {
+_UNSTREAMED_CALLS = {
     **{f"{name}.complete": operation for name, operation in _OPERATION_OF_RESOURCE.items()},
     "Embeddings.create": "embeddings",
     "Classifiers.moderate": "moderation",
@@ -37,10 +37,10 @@ def hooks(session: Session) -> Iterator[Hook]:
             )
             yield LateHook(module, f"{resource}.stream", wrapper)
             yield LateHook(module, f"{resource}.stream_async", wrapper)
-        for name, operation in _PLAIN_CALLS.items():
+        for name, operation in _UNSTREAMED_CALLS.items():
             module = f"{package}.{name.partition('.')[0].lower()}"
-            yield plain_hook(module, name, named(operation))
-            yield plain_hook(module, f"{name}_async", named(operation))
+            yield unstreamed_hook(module, name, named(operation))
+            yield unstreamed_hook(module, f"{name}_async", named(operation))
 
 
 def _start(

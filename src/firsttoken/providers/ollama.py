@@ -10,10 +10,10 @@ from firsttoken.dialects.ollama import read_ollama_chunk, read_ollama_request
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.lazy import lazy_function
-from firsttoken.starts.plain_calls import plain_hook
+from firsttoken.starts.unstreamed_calls import unstreamed_hook
 
 _OPERATION_OF_PATH = {"/api/chat": "chat", "/api/generate": "text_completion"}
-_PLAIN_OPERATIONS = _OPERATION_OF_PATH | {
+_UNSTREAMED_OPERATIONS = _OPERATION_OF_PATH | {
     "/api/embed": "embeddings",
     "/api/embeddings": "embeddings",
 }
@@ -24,11 +24,11 @@ def hooks(session: Session) -> Iterator[Hook]:
     wrapper = lazy_function(functools.partial(_start, session), _generates)
     for client in ("Client", "AsyncClient"):
         yield Hook("ollama._client", f"{client}._request", wrapper)
-        yield plain_hook("ollama._client", f"{client}._request", _describe_plain)
+        yield unstreamed_hook("ollama._client", f"{client}._request", _describe_unstreamed)
 
 
-def _describe_plain(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
-    operation = None if kwargs.get("stream") else _PLAIN_OPERATIONS.get(args[-1])
+def _describe_unstreamed(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+    operation = None if kwargs.get("stream") else _UNSTREAMED_OPERATIONS.get(args[-1])
     return (operation, fields(kwargs.get("json")).get("model")) if operation else None
 
 

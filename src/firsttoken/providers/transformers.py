@@ -12,8 +12,8 @@ from firsttoken.facts import Request
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.starts.functions import noting
-from firsttoken.starts.plain_calls import plain_hook
 from firsttoken.starts.streamers import pushing_function, remember_context
+from firsttoken.starts.unstreamed_calls import unstreamed_hook
 
 _STREAMER_POSITION = 7
 _GENERATION = "transformers.generation.utils"
@@ -22,7 +22,7 @@ _GENERATION = "transformers.generation.utils"
 def hooks(session: Session) -> Iterator[Hook]:
     generate = pushing_function(functools.partial(_start, session), _STREAMER_POSITION)
     yield Hook(_GENERATION, "GenerationMixin.generate", generate)
-    yield plain_hook(_GENERATION, "GenerationMixin.generate", _describe_plain)
+    yield unstreamed_hook(_GENERATION, "GenerationMixin.generate", _describe_unstreamed)
     # It runs after the prompt is echoed and before decoding, and is given the final settings.
     configured = noting(_note_settings)
     yield Hook(_GENERATION, "GenerationMixin._get_stopping_criteria", configured)
@@ -37,7 +37,7 @@ def _start(session: Session, model: Any, args: Any, kwargs: Any) -> Call | None:
     return session.start_call(request, read_token_ids, reply)
 
 
-def _describe_plain(model: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+def _describe_unstreamed(model: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
     streams = len(args) > _STREAMER_POSITION or kwargs.get("streamer") is not None
     return None if streams or running_call() else ("text_completion", model.name_or_path)
 

@@ -18,10 +18,10 @@ from firsttoken.patching.patches import Undo
 from firsttoken.providers.session import Session
 from firsttoken.starts.functions import noting
 from firsttoken.starts.lazy import lazy_function
-from firsttoken.starts.plain_calls import plain_hook
+from firsttoken.starts.unstreamed_calls import unstreamed_hook
 
 _INFERENCE = "ibm_watsonx_ai.foundation_models.inference.{}_model_inference"
-_PLAIN_CALLS = {
+_UNSTREAMED_CALLS = {
     ("inference.model_inference", "ModelInference.chat"): "chat",
     ("inference.model_inference", "ModelInference.generate"): "text_completion",
     ("inference.model_inference", "ModelInference.generate_text"): "text_completion",
@@ -46,17 +46,19 @@ def hooks(session: Session) -> Iterator[Hook]:
     gateway = lazy_function(functools.partial(_start_at_gateway, session))
     for name in ("_streaming_create", "_streaming_acreate"):
         yield Hook("ibm_watsonx_ai.gateway.gateway", name, gateway, optional=True)
-    for (module, name), operation in _PLAIN_CALLS.items():
-        describe = functools.partial(_describe_plain, operation)
+    for (module, name), operation in _UNSTREAMED_CALLS.items():
+        describe = functools.partial(_describe_unstreamed, operation)
         for method in (name, name.replace(".", ".a")):
-            yield plain_hook(f"ibm_watsonx_ai.foundation_models.{module}", method, describe)
+            yield unstreamed_hook(f"ibm_watsonx_ai.foundation_models.{module}", method, describe)
 
 
 def _model_of(inference: Any) -> Any:
     return getattr(inference, "model_id", None) or getattr(inference, "deployment_id", None)
 
 
-def _describe_plain(operation: str, inference: Any, args: Any, kwargs: Any) -> tuple[str, object]:
+def _describe_unstreamed(
+    operation: str, inference: Any, args: Any, kwargs: Any
+) -> tuple[str, object]:
     return operation, _model_of(inference)
 
 

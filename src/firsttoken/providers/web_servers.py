@@ -76,7 +76,7 @@ def _on_request(session: Session, serve: Any, wrapped: Any, _: Any, args: Any, k
 
 
 def _always(_: object) -> bool:
-    """As a hook's `only_if`, this makes its wrapper a plain function, which costs less."""
+    """As a hook's `only_if`, this makes its wrapper a bare function, which costs less."""
     return True
 
 

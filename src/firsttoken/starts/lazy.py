@@ -181,7 +181,7 @@ def _run(new: Callable[[], _LazyGenerator], wrapped: Any, args: Any, kwargs: Any
         return _run_async(new, functools.partial(wrapped, *args, **kwargs))
     with (generator := new()):
         result = wrapped(*args, **kwargs)
-    if inspect.iscoroutine(result):  # Another tool's plain wrapper stands around the SDK's method.
+    if inspect.iscoroutine(result):  # Another tool's sync wrapper stands around the SDK's method.
         return _run_async(lambda: generator, lambda: result)
     return generator.watch(result)
 

@@ -26,9 +26,9 @@ from firsttoken.dialects.fields import fields
 from firsttoken.dialects.openai_media import OPERATION, read_audio_piece, read_speech_event
 from firsttoken.dialects.requests import (
     count_prompts,
-    plain_operation,
     provider_of_class,
     read_request,
+    unstreamed_operation,
 )
 from firsttoken.facts import Request
 from firsttoken.guard import guarded, report_fault
@@ -38,7 +38,7 @@ from firsttoken.patching.hooks import Hook, RebindingHook
 from firsttoken.patching.patches import Wrapper
 from firsttoken.stack import is_calling
 from firsttoken.starts.functions import start_safely
-from firsttoken.starts.plain_calls import plain_call
+from firsttoken.starts.unstreamed_calls import unstreamed_call
 from firsttoken.streams.generators import Reading, watch_async_chunks, watch_chunks
 from firsttoken.tracing.call_span import span_of
 from firsttoken.tracing.sending import Sending, send, send_async, watched_already
@@ -89,7 +89,7 @@ def stainless_hooks(
         name = f"{form}APIClient._finalize_middleware_result"
         yield Hook(clients, name, _after_middleware, optional=True)
     yield Hook(clients, "BaseClient._build_request", _on_attempt, only_if=inside_a_call)
-    # `only_if` makes these plain functions. OpenAI's SDK takes wrapt's for a program's own policy.
+    # `only_if` makes these bare functions. OpenAI's SDK takes wrapt's for a program's own policy.
     for name, note in (("_should_retry", _on_refusal), ("_calculate_retry_timeout", _on_back_off)):
         yield Hook(clients, f"BaseClient.{name}", note, optional=True, only_if=inside_a_call)
     for name, watch in (("Stream", watch_chunks), ("AsyncStream", watch_async_chunks)):
@@ -106,16 +106,18 @@ def _is_heard(kwargs: dict[str, Any]) -> object:
     return kwargs.get("stream") or listener_now()
 
 
-def _describe_plain(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
-    operation = plain_operation(_path(args, kwargs))
+def _describe_unstreamed(client: Any, args: Any, kwargs: Any) -> tuple[str, object] | None:
+    operation = unstreamed_operation(_path(args, kwargs))
     return (operation, fields(kwargs.get("body")).get("model")) if operation else None
 
 
-_post_plain = plain_call(_describe_plain)
+_post_unstreamed = unstreamed_call(_describe_unstreamed)
 
 
 def _post(post_stream: Wrapper, wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    return (post_stream if kwargs.get("stream") else _post_plain)(wrapped, client, args, kwargs)
+    return (post_stream if kwargs.get("stream") else _post_unstreamed)(
+        wrapped, client, args, kwargs
+    )
 
 
 def _is_any_open(_: object) -> object:

@@ -1,7 +1,7 @@
 """Watches a stream that is an object with `__next__` or `__anext__`, and leaves it as it is.
 
 The methods of its class are patched, and look up whether the instance is being watched. They are
-plain functions, because they run for every chunk and wrapt's cost more.
+bare functions, because they run for every chunk and wrapt's cost more.
 """
 
 import functools

@@ -28,7 +28,7 @@ class Output(NamedTuple):
 PROGRESS = Output("")
 TOOL_RUNNING = Output("", runs_tool=True)
 
-# A bare string stands for plain text, so that the common chunk costs no allocation. It is never
+# A bare string stands for text, so that the common chunk costs no allocation. It is never
 # empty.
 ChunkOutput: TypeAlias = Output | str | None
 #: Says what output a chunk holds, and notes all else that the chunk tells in the reply.

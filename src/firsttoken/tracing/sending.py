@@ -88,7 +88,7 @@ def send(start: Start, watch: Watcher, wrapped: Any, instance: Any, args: Any, k
     if (call := start(instance, args, kwargs)) is None:
         return wrapped(*args, **kwargs)
     result = while_sending(call, wrapped, args, kwargs)
-    if type(result) is CoroutineType:  # A plain function stands around the SDK's async one.
+    if type(result) is CoroutineType:  # A bare function stands around the SDK's async one.
         rest = send_async(lambda *_: call, watch, lambda: result, None, (), {})
         call.ends_with(rest, even_while_sending=True)  # The program may never await it.
         return rest

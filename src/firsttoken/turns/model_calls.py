@@ -45,7 +45,7 @@ class ModelCall:
         """Whether a stream that starts while this call runs is the same request, seen again."""
         return self.end is None and self.request.model in (None, inner.request.model)
 
-    def plain_call_ended(self, error: BaseException | None) -> None:
+    def unstreamed_call_ended(self, error: BaseException | None) -> None:
         self.end = clock.now()
         if isinstance(error, Exception):
             self.error_type = error_type_of(error)

@@ -9,7 +9,7 @@ from opentelemetry.trace import Span
 
 from firsttoken.facts import Labels
 from firsttoken.guard import guarded, report_fault
-from firsttoken.starts.plain_calls import running_plain_call
+from firsttoken.starts.unstreamed_calls import running_unstreamed_call
 from firsttoken.telemetry import finalizers
 from firsttoken.timing import clock
 from firsttoken.turns import open_turns, reporting
@@ -139,7 +139,7 @@ class Turn(Asker):
         # A framework may forget the route before the answer has been read.
         call.request.route = self.origin.find_route()
         search = self._started_search()
-        for outer in (running_plain_call(), *search.streams[-1:]):
+        for outer in (running_unstreamed_call(), *search.streams[-1:]):
             if isinstance(outer, ModelCall) and outer.stands_for(streamed):
                 outer.is_duplicate = True
         search.add(streamed)

@@ -9,7 +9,7 @@ from typing import Any
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken.calls.current import enclosing_call
-from firsttoken.calls.listeners import PlainCallListener, listener_now
+from firsttoken.calls.listeners import UnstreamedCallListener, listener_now
 from firsttoken.dialects.fields import label
 from firsttoken.facts import Request
 from firsttoken.guard import guarded
@@ -19,17 +19,19 @@ from firsttoken.patching.patches import Wrapper
 #: Gives the operation and the model for an instance and its arguments; None for another request.
 Describe = Callable[[Any, tuple[Any, ...], dict[str, Any]], tuple[str, object] | None]
 
-#: Holds a plain call's listener, and is emptied as it ends: a task that it starts may outlive it.
-_running: ContextVar[Sequence[PlainCallListener]] = ContextVar("firsttoken_plain_call", default=())
+#: Holds the call's listener, and is emptied as it ends: a task that it starts may outlive it.
+_running: ContextVar[Sequence[UnstreamedCallListener]] = ContextVar(
+    "firsttoken_unstreamed_call", default=()
+)
 
 
-def running_plain_call() -> PlainCallListener | None:
+def running_unstreamed_call() -> UnstreamedCallListener | None:
     return next(iter(_running.get()), None)
 
 
-def plain_hook(module: str, name: str, describe: Describe, inside: str = "") -> Hook:
+def unstreamed_hook(module: str, name: str, describe: Describe, inside: str = "") -> Hook:
     """An SDK's streams do not depend on such a hook, so it is never required."""
-    return Hook(module, name, plain_call(describe), optional=True, inside=inside)
+    return Hook(module, name, unstreamed_call(describe), optional=True, inside=inside)
 
 
 def named(operation: str, model: str = "model") -> Describe:
@@ -37,7 +39,7 @@ def named(operation: str, model: str = "model") -> Describe:
     return lambda _, __, kwargs: None if kwargs.get("stream") else (operation, kwargs.get(model))
 
 
-def plain_call(describe: Describe) -> Wrapper:
+def unstreamed_call(describe: Describe) -> Wrapper:
     """A wrapper, sync or async as its target is."""
 
     async def run_async(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
@@ -72,7 +74,7 @@ def _timed(describe: Describe, instance: Any, args: Any, kwargs: Any) -> Iterato
 @guarded("telling a listener of a call")
 def _tell_start(
     describe: Describe, instance: Any, args: Any, kwargs: Any
-) -> PlainCallListener | None:
+) -> UnstreamedCallListener | None:
     listener = listener_now()
     if listener is None or not is_instrumentation_enabled() or enclosing_call():
         return None
@@ -84,5 +86,5 @@ def _tell_start(
 
 
 @guarded("telling a listener of a call's end")
-def _tell_end(listener: PlainCallListener, error: BaseException | None) -> None:
-    listener.plain_call_ended(error)
+def _tell_end(listener: UnstreamedCallListener, error: BaseException | None) -> None:
+    listener.unstreamed_call_ended(error)
