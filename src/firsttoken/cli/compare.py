@@ -151,12 +151,18 @@ def _record(change: "Change") -> dict[str, Any]:
         "more_needed": change.more_needed,
         "part": next(iter(change.parts), None),
         "parts": change.parts,
+        "function": next(iter(_chief_functions(change)), None),
         **{
             f"{key}_{side}": count
             for side, sample in zip(_SIDES, change.samples, strict=False)
             for key, count in sample.record().items()
         },
     }
+
+
+def _json_record(change: "Change") -> dict[str, Any]:
+    steps = [{"function": name, "change": seconds} for name, seconds in change.functions.items()]
+    return _record(change) | {"steps": steps}
 
 
 def _sizes(summary: Summary, noun: str) -> dict[str, int]:
@@ -179,7 +185,7 @@ def _changes_record(
     changes: Sequence["Change"], summaries: Sequence[Summary], noun: str
 ) -> dict[str, Any]:
     return {
-        "changes": [_record(change) for change in changes if _noun(change) == noun],
+        "changes": [_json_record(change) for change in changes if _noun(change) == noun],
         **{f"only_{side}": names for side, names in _unmatched(summaries, noun)},
     }
 
@@ -230,6 +236,17 @@ def _part_notes(changes: Sequence["Change"]) -> Iterator[str]:
             if abs(seconds) >= least
         )
         yield f"What changed in {change.figure}: {moved}."
+        if functions := _chief_functions(change):
+            named = (
+                f"{name} {_signed(change.figure, change.functions[name])}" for name in functions
+            )
+            yield f"In the program's code: {', '.join(named)}."
+
+
+def _chief_functions(change: "Change") -> list[str]:
+    """Those that account for a fifth of the change or more."""
+    whole = change.after - change.before
+    return [name for name, seconds in change.functions.items() if whole and seconds / whole >= 0.2]
 
 
 def _sample_notes(changes: Sequence["Change"]) -> Iterator[str]:

@@ -33,17 +33,21 @@ def show_command(locations: Sequence[str], table: str | None = None) -> str:
 
 def describe(findings: Sequence["Finding"], show: str, most: int | None = MOST_SHOWN) -> str:
     """With `most` None, every finding is shown and every group is named."""
-    from firsttoken.report.findings import topics, wording
+    from firsttoken.report.findings import naming, topics, wording
 
     blocks, told = [], topics.topics(findings)
     for number, topic in enumerate(told[:most], 1):
         finding, evidence = topic.first, topic.evidence(most and topics.MOST_NAMED)
         label = f"{number}. "
         indent = " " * len(label)
-        text = printable(f"{evidence} {wording.advice(finding)}")
-        lines = textwrap.wrap(
-            text, reading.text_width(), initial_indent=label, subsequent_indent=indent
-        )
+        advice = wording.advice(finding)
+        if steps := naming.lines(finding):
+            lines = _wrapped(label, evidence)
+            for time, text in steps:
+                lines += _wrapped(f"{indent}{time:>8}  " if time else indent, text)
+            lines += _wrapped(indent, advice)
+        else:
+            lines = _wrapped(label, f"{evidence} {advice}")
         # An id is the spans' text, and this line is there to be pasted into a shell.
         if re.fullmatch("[0-9a-f]+", trace_id := finding.example[0]):
             lines.append(printable(f"{indent}Example: {show} {trace_id}"))
@@ -51,6 +55,15 @@ def describe(findings: Sequence["Finding"], show: str, most: int | None = MOST_S
     if hidden := len(told) - len(blocks):
         blocks.append(f"`firsttoken report --all` has {plural(hidden, 'more finding')}.")
     return "\n\n".join(blocks)
+
+
+def _wrapped(label: str, text: str) -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        reading.text_width(),
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+    )
 
 
 def conclusion_text(conclusion: "Conclusion", show: str, most: int | None = MOST_SHOWN) -> str:

@@ -56,6 +56,7 @@ def register(subparsers: Any) -> None:
 
 
 def _handle(arguments: argparse.Namespace) -> int:
+    from firsttoken.report import step_tables
     from firsttoken.report.findings import conclusion
 
     if not 0 <= arguments.slowest <= 10_000:
@@ -86,11 +87,13 @@ def _handle(arguments: argparse.Namespace) -> int:
         if not arguments.csv or arguments.html:
             summary = prompt_sizes.with_prompt_sizes(source, summary)
         if arguments.json:
-            record = {
+            record: dict[str, Any] = {
                 "findings": list(map(conclusion.record, concluded.findings)),
                 "limits": concluded.limits,
                 **records.summary_record(summary, selection.by, source.skipped),
             }
+            if record["turns"]:
+                step_tables.add_to_records(record["turns"]["groups"], concluded.waits)
             emit(formats.as_json(record))
         elif arguments.csv:
             emit(formats.as_csv(records.group_records(summary, selection.by)))
@@ -122,8 +125,13 @@ def _text(
     everything: bool = False,
     slowest: bool = False,
 ) -> str:
+    from firsttoken.report import step_tables
+
     causes = [each.cause for each in concluded.findings if each.waits.of == STREAMS]
     made = list(tables.tables(summary, selection.by, causes, slowest=slowest))
+    # The steps follow the tables of the users' wait and its parts.
+    place = sum(each.title in (turn_tables.WAIT_TITLE, *turn_tables.PART_TITLES) for each in made)
+    made[place:place] = step_tables.tables(concluded.waits)
     shown = [each for each in made if everything or each.matters]
     notes = list(tables.notes(summary))
     if hidden := len(made) - len(shown):
@@ -175,4 +183,4 @@ def _short(whole: Table) -> Table:
 
 
 def _drawn(shown: Table) -> str:
-    return f"{shown.title}\n{table(shown.rows, shown.numeric, reading.columns())}"
+    return f"{printable(shown.title)}\n{table(shown.rows, shown.numeric, reading.columns())}"

@@ -22,7 +22,13 @@ from firsttoken.report.waterfall import Row, Waterfall
 _WIDEST_NAME = 36
 _DEEPEST = 8
 _TIMES = "{:>9}{:>9}  "
-_MARKS = {waterfall.PART: "#", waterfall.OUTPUT: "-", waterfall.STALL: "!"}
+_MARKS = {
+    waterfall.PART: "#",
+    waterfall.OUTPUT: "-",
+    waterfall.STALL: "!",
+    waterfall.STEP: "+",
+    waterfall.UNNAMED: "?",
+}
 
 
 def register(subparsers: Any) -> None:
@@ -125,18 +131,20 @@ def _indent(row: Row) -> str:
 
 def _lines(title: str, drawn: Waterfall) -> Iterator[str]:
     columns = max(reading.columns(), 60)
-    longest = max(len(_indent(row)) + width(printable(row.name)) for row in drawn.rows)
+    rows = drawn.folded_rows
+    longest = max(len(_indent(row)) + width(printable(row.name)) for row in rows)
     names = max(min(longest, _WIDEST_NAME, columns // 3), len(title))
     heading = title.ljust(names) + _TIMES.format("start", "took")
     room = columns - len(heading)
     yield heading + "0" + duration(drawn.seconds).rjust(room - 1)
-    for row in drawn.rows:
+    for row in rows:
         indent = _indent(row)
         name = indent + shorten(row.name, names - len(indent))
         took = "" if row.kind == waterfall.FIRST_WORD else duration(row.duration)
         times = _TIMES.format(duration(row.start), took)
         yield f"{name}{' ' * (names - width(name))}{times}{_bar(row, drawn, room)}".rstrip()
-        for note in row.notes:
+        is_cut_function = row.kind == waterfall.STEP and name != indent + printable(row.name)
+        for note in [row.name] * is_cut_function + [*row.notes]:
             # A request id stays whole, to be copied.
             yield from textwrap.wrap(
                 printable(note),

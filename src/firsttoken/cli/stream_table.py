@@ -8,14 +8,15 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.cli.terminal import printable, table
-from firsttoken.report.figures import duration, largest_parts
+from firsttoken.report import steps, unseen
+from firsttoken.report.figures import ABSENT, duration, largest_parts
 from firsttoken.report.vocabulary import TURN_PARTS
 
 # Of turns and streams together, so that the figures and the findings fit on the screen too.
 _MOST_ROWS = 10
 _MOST_NAME_CHARACTERS = 40
 _HEADER = ("model", "first token", "chunks", "tokens", "outcome")
-_TURN_HEADER = ("route", "first word", "first token", "outcome", "largest parts")
+_TURN_HEADER = ("route", "first word", "first token", "outcome", "largest parts", "largest step")
 _CACHE_HIT = "cache hit"
 _END_EVENTS = (semconv.EVENT_STREAM_COMPLETE, semconv.PLAIN_EVENT_STREAM_COMPLETE)
 _FIRST_EVENTS = (semconv.EVENT_FIRST_TOKEN, semconv.PLAIN_EVENT_FIRST_TOKEN)
@@ -44,7 +45,7 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
     while len(turns) + len(rows) > _MOST_ROWS:
         max(rows, turns, key=len).popleft()
     name = printable(str(shown_as or path))
-    lines = [table([_TURN_HEADER, *turns], right_aligned=(1, 2)), ""] if turns else []
+    lines = [_turn_table([*turns]), ""] if turns else []
     lines += [table([_HEADER, *rows], right_aligned=(1, 2, 3)), ""] if rows else []
     if any(row[3].startswith("~") for row in rows):
         lines.append("~ is an estimate: the provider sent no token count.")
@@ -59,6 +60,21 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
         shown = f" (the last {last} are shown)" * (row_count + turn_count > _MOST_ROWS)
         lines.append(f"{added} added to {name}{shown}.")
     return "\n".join(lines)
+
+
+def _turn_table(turns: list[Row]) -> str:
+    has_steps = any(row[-1] != ABSENT for row in turns)
+    rows = [row if has_steps else row[:-1] for row in (_TURN_HEADER, *turns)]
+    reasons = [
+        f"{_unseen(reason)}: {words}."
+        for reason, words in unseen.REASONS.items()
+        if any(_unseen(reason) in row for row in turns)
+    ]
+    return "\n".join([table(rows, right_aligned=(1, 2)), *reasons])
+
+
+def _unseen(reason: object) -> str:
+    return f"{semconv.TURN_UNSEEN} ({_name(reason)})"
 
 
 def _rows(line: bytes) -> tuple[list[Row], list[Row]]:
@@ -98,13 +114,25 @@ def _turn_row(span: dict[str, Any], attributes: dict[str, Any]) -> Row:
         if (waited := seconds(semconv.TURN_TIME_TO_LEAVE)) is None:
             waited = (int(span["endTimeUnixNano"]) - int(span["startTimeUnixNano"])) / 1e9
         outcome += f" after {duration(waited)}"
+    elif reason := attributes.get(semconv.TURN_UNSEEN_REASON):
+        outcome = _unseen(reason)
+    elif outcome == semconv.OUTCOME_ERROR and seconds(semconv.TURN_CALLS) == 0:
+        outcome += " before any model call"
     return (
         _name(attributes.get(semconv.HTTP_ROUTE, "-")),
         duration(seconds(semconv.TURN_TIME_TO_FIRST_WORD)),
         duration(seconds(semconv.TURN_WAIT_FIRST_TOKEN)),
         outcome,
         largest_parts({part: seconds(key) for part, key in TURN_PARTS.items()}, most=2),
+        _largest_step(span),
     )
+
+
+def _largest_step(span: dict[str, Any]) -> str:
+    events = (each for each in span.get("events", ()) if each["name"] == semconv.EVENT_TURN_STEP)
+    texts = ({key: str(value) for key, value in _attributes(each).items()} for each in events)
+    largest = steps.largest_function(filter(None, (steps.step_of(0, each) for each in texts)))
+    return f"{_name(largest[0])} {duration(largest[1])}" if largest else ABSENT
 
 
 def _row(span: dict[str, Any], attributes: dict[str, Any]) -> Row | None:

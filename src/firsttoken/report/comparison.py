@@ -52,6 +52,8 @@ class Change:
     enough: bool = False
     #: For a clear change in a wait, that of each of its parts, the most to blame first.
     parts: Mapping[str, float] = field(default_factory=dict)
+    #: The same for the functions that a turn's steps name.
+    functions: Mapping[str, float] = field(default_factory=dict)
     #: For an unclear change, about how many more streams or turns on each side would settle it.
     more_needed: int | None = None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from firsttoken import semconv
-from firsttoken.report import hang_ups, vocabulary
+from firsttoken.report import hang_ups, unseen, vocabulary
 from firsttoken.report.hang_ups import HangUps
 from firsttoken.report.selection import Selection as Selection
 from firsttoken.report.span_table import PERCENTILES as PERCENTILES
@@ -82,6 +82,7 @@ STREAM_AGGREGATES = (
 TURN_AGGREGATES = (
     *_of_any_table(TURN_MEASURES, vocabulary.TURN_OUTCOMES),
     *(Aggregate(f"{column}_mean", "mean", column) for column in TURN_AVERAGED),
+    *(Aggregate(f"reason_{each}", "equal", "unseen_reason", each) for each in unseen.REASONS),
     *hang_ups.AGGREGATES,
 )
 
@@ -224,6 +225,8 @@ class TurnGroup:
     #: Means of the answered turns that have their parts, and of the unseen ones that do.
     waits: Mapping[str, float | None]
     unseen_waits: Mapping[str, float | None]
+    #: How many unseen turns give each reason.
+    unseen_reasons: Mapping[str, int]
     hang_ups: HangUps
 
     @classmethod
@@ -243,6 +246,7 @@ class TurnGroup:
             outcomes,
             {part: row[f"wait_{part}_mean"] for part in vocabulary.TURN_PARTS},
             {part: row[f"unseen_{part}_mean"] for part in vocabulary.UNSEEN_PARTS},
+            {reason: row[f"reason_{reason}"] for reason in unseen.REASONS},
             HangUps.of(row),
         )
 

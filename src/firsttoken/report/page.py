@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import plotly.io
 import plotly.offline
 
-from firsttoken.report import charts, examples, model, tables, waterfall_page
+from firsttoken.report import charts, examples, model, step_tables, tables, waterfall_page
 from firsttoken.report.document import document
 from firsttoken.report.figures import STREAMS, Figure, duration, group_name, plural
-from firsttoken.report.findings import topics, wording
+from firsttoken.report.findings import naming, topics, wording
 from firsttoken.report.findings.conclusion import Conclusion
 from firsttoken.report.findings.rules import Finding
 from firsttoken.report.grids import FLAG, Table
@@ -85,6 +85,7 @@ def _users_wait(source: Source, turns: TurnSummary, conclusion: Conclusion, esca
     sections = [
         *_over_time(source.turns, model.FIRST_WORD, answered, title, "turns-over-time", escape),
         *_parts(conclusion, TURNS, "Where the users' wait went", escape),
+        *(_table(table, escape) for table in step_tables.tables(conclusion.waits)),
     ]
     return f'{_tiles(_TURN_TILES, turns.total, escape)}<div class="grid">{"".join(sections)}</div>'
 
@@ -105,13 +106,22 @@ def _findings(source: Source, conclusion: Conclusion, show: str, escape: Escape)
     told = topics.topics(conclusion.findings)
     drawn = examples.waterfalls(source, [topic.first.example for topic in told])
     items = "".join(
-        f"<li>{prose(topic.evidence(_MOST_NAMED))} <b>{prose(wording.advice(topic.first))}</b>"
+        f"<li>{prose(topic.evidence(_MOST_NAMED))} {_steps(topic.first, escape)}"
+        f"<b>{prose(wording.advice(topic.first))}</b>"
         f"{example(topic.first, is_open=number < _OPEN_EXAMPLES)}</li>"
         for number, topic in enumerate(told)
     )
     found = f"<ol>{items}</ol>" if items else f"<div>{conclusion.no_finding}</div>"
     limits = "".join(f"<p>{escape(limit)}</p>" for limit in conclusion.limits)
     return f'<section class="findings"><h2>Findings</h2>{found}{limits}</section>'
+
+
+def _steps(finding: Finding, escape: Escape) -> str:
+    rows = "".join(
+        f'<tr><td class="number">{time}</td><td>{escape(text)}</td></tr>'
+        for time, text in naming.lines(finding)
+    )
+    return f'<table class="steps">{rows}</table>' if rows else ""
 
 
 def _tiles(figures: Mapping[str, Figure], total: AnyGroup, escape: Escape) -> str:
@@ -227,6 +237,6 @@ def _table(table: Table, escape: Escape) -> str:
     header, *body = table.rows
     rows = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in body)
     return (
-        f"<section><h2>{table.title}</h2><table><thead><tr>{row(header, 'th')}</tr></thead>"
+        f"<section><h2>{escape(table.title)}</h2><table><thead><tr>{row(header, 'th')}</tr></thead>"
         f"<tbody>{rows}</tbody></table></section>"
     )

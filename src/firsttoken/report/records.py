@@ -92,6 +92,7 @@ def _turn_group_record(group: TurnGroup) -> dict[str, Any]:
         "mean_wait_unseen": group.unseen_waits,
         **{name: rate.value for name, rate in group.rates.items()},
         "outcomes": group.outcomes,
+        "unseen_reasons": group.unseen_reasons,
         "hang_ups": dataclasses.asdict(group.hang_ups),
     }
 

@@ -14,12 +14,12 @@ STREAM_COLUMNS = (
     *("start_ns", "trace_id", "span_id", "ttft"),
     *(f"part_{part}" for part in vocabulary.STREAM_PARTS),
     *("wait_headers", "wait_program", "retries", "retry_reasons", "load_time", "queue_time"),
-    *("input_tokens", "cached_tokens", "buffered", "reused"),
+    *("input_tokens", "cached_tokens", "buffered", "reused", "loop_blocked_by"),
     *("prefill_time", "prompt_characters", "repeated", "reusable"),
     *("changed_part", "changed_index", "changed_line", "miss_reason"),
 )
 TURN_COLUMNS = (
-    *("start_ns", "trace_id", "span_id", "first_word"),
+    *("start_ns", "trace_id", "span_id", "first_word", "steps"),
     *(f"wait_{part}" for part in vocabulary.TURN_PARTS),
     *(f"unseen_{part}" for part in vocabulary.UNSEEN_PARTS),
 )

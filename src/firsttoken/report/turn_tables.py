@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from firsttoken import semconv
-from firsttoken.report import model, vocabulary
+from firsttoken.report import model, unseen, vocabulary
 from firsttoken.report.figures import duration, group_name, largest_parts, part_name, plural
 from firsttoken.report.grids import (
     MOST_GROUPS,
@@ -16,6 +16,10 @@ from firsttoken.report.grids import (
 from firsttoken.report.model import TurnGroup, TurnSummary
 
 WAIT_TITLE = "The users' wait for the first word"
+PART_TITLES = (
+    "Where the users' wait went, on average",
+    "Where it went until the first text, in turns whose first word was not seen",
+)
 
 Waits = Callable[[TurnGroup], Mapping[str, float | None]]
 
@@ -33,13 +37,8 @@ def tables(turns: TurnSummary, *, slowest: bool = False) -> Iterator[Table]:
             "failed": rate_cell(model.TURN_ERROR_RATE),
         },
     )
-    means: dict[str, Waits] = {
-        "Where the users' wait went, on average": lambda group: group.waits,
-        "Where it went until the first text, in turns whose first word was not seen": (
-            lambda group: group.unseen_waits
-        ),
-    }
-    for title, waits in means.items():
+    means: list[Waits] = [lambda group: group.waits, lambda group: group.unseen_waits]
+    for title, waits in zip(PART_TITLES, means, strict=True):
         columns = {part_name(part): _part(waits, part) for part in waits(total)}
         yield from group_table(title, turns.by, groups, columns)
     if total.hang_ups.turns:
@@ -93,5 +92,8 @@ def notes(turns: TurnSummary) -> Iterator[str]:
         yield f"Users who left had waited a median of {duration(patience)}."
     if untimed := total.hang_ups.untimed:
         yield f"How long the models ran on is not known for {plural(untimed, 'hang-up')}."
+    for reason, count in total.unseen_reasons.items():
+        if count:
+            yield f"Not seen to leave in {plural(count, 'turn')}: {unseen.REASONS[reason]}."
     if outcomes[semconv.TURN_UNSEEN]:
         yield "Where text is not seen to leave, call firsttoken.record_first_word() as it does."

@@ -87,6 +87,7 @@ CAUSE_NUMBERS = {
     "changed_line": semconv.PROMPT_CHANGED_LINE,
 }
 CAUSE_TEXTS = {
+    "loop_blocked_by": semconv.FIRSTTOKEN_LOOP_BLOCKED_BY,
     "retry_reasons": semconv.FIRSTTOKEN_RETRY_REASONS,
     "changed_part": semconv.PROMPT_CHANGED_PART,
     "miss_reason": semconv.PROMPT_MISS_REASON,

@@ -1,23 +1,29 @@
 """One request's spans as the rows of a waterfall, which the terminal and the page both draw."""
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.report import prompt_notes, vocabulary
+from firsttoken.report import prompt_notes, unseen, vocabulary, waterfall_steps
 from firsttoken.report.figures import duration, part_name, percent, plural
 from firsttoken.report.stalls import locate_stalls
+from firsttoken.report.steps import SHORTEST
 from firsttoken.report.traces import Event, Span
 
 TURN, STREAM, CALL, SPAN = "turn", "stream", "call", "span"
 PART, OUTPUT, STALL, FIRST_WORD = "part", "output", "stall", "first_word"
+STEP, UNNAMED = "step", "unnamed"
 
 # A shorter part is left out of the drawing.
 _SHORTEST = 0.0005
 _MOST_TURNS = 20
+_FEWEST_FOLDED = 4
+# A span that takes this share of the drawing keeps a row of its own.
+_TOO_LONG_TO_FOLD = 0.1
 _SERVER_TEXTS = {
     "request_id": semconv.SERVER_REQUEST_ID,
     "region": semconv.SERVER_REGION,
@@ -63,6 +69,44 @@ class Waterfall:
     @property
     def first_word(self) -> float | None:
         return next((row.start for row in self.rows if row.kind == FIRST_WORD), None)
+
+    @property
+    def folded_rows(self) -> list[Row]:
+        """For people: in a run of short spans side by side in the tree, one row for each name."""
+        longest = self.seconds * _TOO_LONG_TO_FOLD
+
+        def run_of(pair: tuple[Row, Row | None]) -> int | None:
+            row, below = pair
+            has_children = below is not None and below.depth > row.depth
+            is_plain = row.kind == SPAN and not row.notes and row.duration < longest
+            return row.depth if is_plain and not has_children else None
+
+        rows: list[Row] = []
+        for depth, pairs in itertools.groupby(
+            itertools.zip_longest(self.rows, self.rows[1:]), run_of
+        ):
+            run = [row for row, _ in pairs]
+            rows += run if depth is None else _folded(run)
+        return rows
+
+
+def _folded(run: Sequence[Row]) -> list[Row]:
+    by_name = defaultdict(list)
+    for row in run:
+        by_name[row.name].append(row)
+    rows = []
+    for name, alike in by_name.items():
+        if len(alike) < _FEWEST_FOLDED:
+            rows += alike
+            continue
+        start, end = alike[0].start, max(row.start + row.duration for row in alike)
+        times = [row.duration for row in alike]
+        in_all, longest = duration(sum(times)), duration(max(times))
+        note = f"{len(alike):,} spans, {in_all} in all, the longest {longest}"
+        rows.append(
+            Row(SPAN, f"{name} x{len(alike)}", start, end - start, alike[0].depth, notes=[note])
+        )
+    return sorted(rows, key=lambda row: row.start)
 
 
 def waterfalls(spans: Sequence[Span], only: str | None = None) -> tuple[list[Waterfall], int]:
@@ -113,11 +157,24 @@ def _waterfall(spans: Sequence[Span]) -> Waterfall:
         if event.text(semconv.SPAN_ID) not in ids
     ]
     rows: list[Row] = []
+    steps: list[Row] = []
     for depth, span in _as_tree(sorted([*spans, *calls], key=lambda span: span.start_ns)):
         start = (span.start_ns - origin) / 1e9
-        rows += [replace(r, start=r.start + start, depth=r.depth + depth) for r in _rows(span)]
+        # A turn's steps go among its children, in order of time.
+        while steps and (
+            depth < steps[0].depth or (depth == steps[0].depth and steps[0].start <= start)
+        ):
+            rows.append(steps.pop(0))
+        rows += _moved(_rows(span), start, depth)
+        if span.is_turn:
+            steps += _moved(_step_rows(span), start, depth)
+    rows += steps
     # The first word closes the story, so it goes below the calls that led to it.
     return Waterfall(origin, sorted(rows, key=lambda row: row.kind == FIRST_WORD))
+
+
+def _moved(rows: Iterable[Row], later: float, deeper: int) -> list[Row]:
+    return [replace(row, start=row.start + later, depth=row.depth + deeper) for row in rows]
 
 
 def _as_span(turn: Span, call: Event) -> Span:
@@ -177,13 +234,36 @@ def _turn_rows(turn: Span, row: Row) -> Iterator[Row]:
         told = f"first word after {duration(first_word)}"
     elif left is not None:
         told = f"the user left after {duration(left)}"
+    elif outcome == semconv.OUTCOME_ERROR:
+        told = f"no first word: it failed after {duration(row.duration)}"
+        told += ", before any model call" * (turn.number(semconv.TURN_CALLS) == 0)
     else:
         told = f"no first word ({part_name(outcome)})"
+    reason = turn.text(semconv.TURN_UNSEEN_REASON)
+    unnamed = waterfall_steps.unnamed_seconds(turn, waterfall_steps.steps_of(turn))
     details = {"outcome": outcome, "first_word": first_word, "time_to_leave": left, "wait": parts}
+    details |= {"unseen_reason": reason or None, "unnamed": unnamed}
     notes = [": ".join(filter(None, (told, _listed(parts)))), *row.notes]
+    if reason:
+        notes.append(f"not seen to leave: {unseen.REASONS.get(reason, reason)}")
+    if unnamed is not None and unnamed >= SHORTEST:
+        notes.append(f"{duration(unnamed)} of the program's time is in no step")
     yield replace(row, kind=TURN, notes=notes, details=details)
     if first_word is not None:
         yield Row(FIRST_WORD, "first word", first_word, 0)
+
+
+def _step_rows(turn: Span) -> list[Row]:
+    steps, rows = waterfall_steps.steps_of(turn), []
+    for step in steps:
+        place = step.place
+        facts = (place.source, place.doing, "holds the event loop" * place.holds_up_others)
+        note = ", ".join(filter(None, facts))
+        row = Row(STEP, place.function, step.start, step.seconds, 1, details=place.record())
+        rows.append(replace(row, notes=[note] if note else []))
+    for start, end in waterfall_steps.unnamed_stretches(turn, steps):
+        rows.append(Row(UNNAMED, "(unnamed)", start, end - start, 1))
+    return sorted(rows, key=lambda row: row.start)
 
 
 def _times(span: Span, *names: str) -> list[float]:

@@ -25,10 +25,11 @@ def render(
 
 def table(drawn: Waterfall, escape: Callable[[str], str]) -> str:
     """To go inside an element of the class `waterfall`."""
+    rows = "".join(_row(row, drawn, escape) for row in drawn.folded_rows)
     return (
         '<table><thead><tr><th></th><th class="number">start</th><th class="number">took</th>'
         f'<th class="number">{duration(drawn.seconds)}</th></tr></thead>'
-        f"<tbody>{''.join(_row(row, drawn, escape) for row in drawn.rows)}</tbody></table>"
+        f"<tbody>{rows}</tbody></table>"
     )
 
 

@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 
 from firsttoken import semconv
-from firsttoken.report import hang_ups, model, vocabulary
+from firsttoken.report import hang_ups, model, steps, vocabulary
 from firsttoken.report.clickhouse import sql
 from firsttoken.report.clickhouse.selecting import key_columns, selected
 from firsttoken.report.clickhouse.sql import attribute, number, sane
 
 _OUTCOME = attribute(semconv.TURN_OUTCOME)
+_STEP_ATTRIBUTES = ", ".join(f"told['{key}']" for key in steps.ATTRIBUTES)
+_STEPS = f"""toJSONString(arrayFilter(
+    (step, event) -> event = '{semconv.EVENT_TURN_STEP}',
+    arrayMap((at, told) -> (toUnixTimestamp64Nano(at) - start_ns, {_STEP_ATTRIBUTES}),
+        Events.Timestamp, Events.Attributes),
+    Events.Name))"""
 
 ANY = f"SELECT 1 {sql.TURN_SPANS} LIMIT 1"
 
@@ -40,6 +46,9 @@ def turns(selection: model.Selection) -> str:
             hung_up AND has_wait AS mid_answer,
             if(hung_up, {number(semconv.TURN_TIME_AFTER_HANG_UP)}, NULL) AS {hang_ups.TIME},
             {hang_ups.TIME} >= {hang_ups.RAN_ON_SECONDS} AS ran_on,
+            if(outcome = '{semconv.TURN_UNSEEN}', {attribute(semconv.TURN_UNSEEN_REASON)}, '')
+                AS unseen_reason,
+            {_STEPS} AS steps,
             {", ".join(_parts())}
         {sql.TURN_SPANS}
         LIMIT 1 BY id"""

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from firsttoken import semconv
-from firsttoken.report import vocabulary
+from firsttoken.report import steps, vocabulary
 from firsttoken.report.files import otlp, selecting
 from firsttoken.report.files.otlp import Attributes, Document, Span, number, text
 from firsttoken.report.model import MOST_NAMES
@@ -48,6 +48,7 @@ TURN_NUMBERS = {
 }
 TURN_SCHEMA: Schema = {
     **dict.fromkeys(("trace_id", "span_id", "name", "model", "outcome"), pl.String),
+    **dict.fromkeys(("unseen_reason", "steps"), pl.String),
     **dict.fromkeys(("start_ns", "end_ns"), pl.Int64),
     "hung_up": pl.Boolean,
     **dict.fromkeys(TURN_NUMBERS, pl.Float64),
@@ -125,6 +126,8 @@ class RowReader:
             name,
             model,
             text(get(semconv.TURN_OUTCOME)),
+            text(get(semconv.TURN_UNSEEN_REASON)),
+            _steps(span),
             span.start_time_unix_nano,
             span.end_time_unix_nano,
             text(get(semconv.TURN_HUNG_UP)) == "true",
@@ -210,6 +213,15 @@ _CACHE_HIT = semconv.FIRSTTOKEN_CACHE_HIT
 _INPUT_TOKENS, _THEIR_INPUT_TOKENS = vocabulary.INPUT_TOKENS
 _OUTPUT_TOKENS, _THEIR_OUTPUT_TOKENS = vocabulary.OUTPUT_TOKENS
 _REASONING_TOKENS, _THEIR_REASONING_TOKENS = vocabulary.REASONING_TOKENS
+
+
+def _steps(turn: Span) -> str:
+    found = []
+    for event in turn.events:
+        if event.name == semconv.EVENT_TURN_STEP:
+            told = map(otlp.event_attributes(event).get, steps.ATTRIBUTES)
+            found.append([event.time_unix_nano - turn.start_time_unix_nano, *map(text, told)])
+    return msgspec.json.encode(found).decode() if found else ""
 
 
 class _Request(msgspec.Struct):

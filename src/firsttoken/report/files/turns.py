@@ -32,7 +32,8 @@ def derive_turns(rows: pl.DataFrame) -> pl.DataFrame:
                 when(to_text).then(f"wait_{part}").alias(f"unseen_{part}")
                 for part in vocabulary.UNSEEN_PARTS
             ),
-            "hung_up",
+            *("hung_up", "steps"),
+            when(unseen).then("unseen_reason"),
             id=identity("span_id"),
             mid_answer=col("hung_up") & (answered | unseen),
             time_after_hang_up=when("hung_up").then(hang_ups.TIME),

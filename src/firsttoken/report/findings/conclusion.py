@@ -6,7 +6,7 @@ from typing import Any
 
 from firsttoken.report import model, sampling
 from firsttoken.report.figures import percent, plural
-from firsttoken.report.findings import leavers, rules, wording
+from firsttoken.report.findings import leavers, naming, rules, wording
 from firsttoken.report.findings.rules import Finding
 from firsttoken.report.findings.timeouts import Timeout
 from firsttoken.report.findings.unused_cache import UnusedCache
@@ -70,10 +70,11 @@ def record(finding: Finding) -> dict[str, Any]:
         "apart_from": list(finding.apart_from),
         "affected": len(finding.affected),
         "examined": len(waits),
-        "evidence": wording.evidence(finding),
+        "evidence": f"{wording.evidence(finding)} {naming.sentences(finding)}".rstrip(),
         "advice": wording.advice(finding),
         "timeout": finding.timeout and _timeout_record(finding.timeout),
         "prompt": finding.unused_cache and _prompt_record(finding.unused_cache),
+        **naming.record(finding),
         "example": {"trace_id": trace_id, "span_id": span_id},
     }
 

@@ -43,6 +43,8 @@ class Finding:
     #: Where a cause of the median is a larger one of the tail, what it explains there.
     tail_seconds: float | None = None
     unused_cache: UnusedCache | None = None
+    #: Where it is a cause of the tail, the positions of the slowest tenth.
+    slowest: Column | None = None
 
     @functools.cached_property
     def timeout(self) -> Timeout | None:
@@ -79,8 +81,8 @@ def _in_group(waits: Waits) -> Iterator[Finding]:
         for of_tail in _Tail(waits, parts, typical, inferred).findings():
             # A cause of both is told once, as one of the median, since most requests feel that.
             told = found.setdefault(of_tail.cause, of_tail)
-            if (of_tail.seconds or 0) > (told.seconds or 0):
-                found[told.cause] = replace(told, tail_seconds=of_tail.seconds)
+            more = of_tail.seconds if (of_tail.seconds or 0) > (told.seconds or 0) else None
+            found[told.cause] = replace(told, tail_seconds=more, slowest=of_tail.slowest)
     yield from found.values()
     if waits.of == STREAMS:
         buffered = np.flatnonzero(waits.told[BUFFERED] > 0)
@@ -160,5 +162,7 @@ class _Tail:
             is_ordinary = cause == PROVIDER and median + excess <= _HEAVY_TAIL * median
             if not is_ordinary and not (cause in _PAID_ONCE and len(affected) == 1):
                 figures = explained, explained / excess, affected, cause in self.inferred
-                found[cause] = Finding(self.waits, cause, SLOWEST_TENTH, *figures, apart_from)
+                found[cause] = Finding(
+                    self.waits, cause, SLOWEST_TENTH, *figures, apart_from, slowest=slowest
+                )
         return found

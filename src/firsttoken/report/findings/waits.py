@@ -1,5 +1,6 @@
 """The waits of each group's streams or turns, as columns, and how a wait divides into parts."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,14 @@ from numpy.typing import NDArray
 from firsttoken import semconv
 from firsttoken.report import model, sampling, vocabulary
 from firsttoken.report.figures import STREAMS
+from firsttoken.report.findings.step_times import StepTimes
 from firsttoken.report.model import TURNS, Source, Summary
 
 Column = NDArray[Any]
 #: Fewer waits than this have no finding.
 FEWEST = 10
 
-_TEXTS = ("trace_id", "span_id", *vocabulary.CAUSE_TEXTS)
+_TEXTS = ("trace_id", "span_id", "steps", *vocabulary.CAUSE_TEXTS)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,13 @@ class Waits:
         found: Column = ~np.isnan(sum(self.parts.values()))
         return found
 
+    @functools.cached_property
+    def steps(self) -> StepTimes:
+        if "steps" not in self.told:
+            return StepTimes(())
+        first_texts = self.seconds - np.nan_to_num(self.parts.get("delivery", 0))
+        return StepTimes(zip(self.told["steps"], first_texts, strict=True))
+
     def parts_at(self, level: int) -> dict[str, float]:
         """The parts of this percentile, or none if most of the waits lack theirs."""
         known = self.has_parts
@@ -52,13 +61,21 @@ class Waits:
 
 def divide(seconds: Column, parts: Mapping[str, Column], level: int) -> dict[str, float]:
     """A percentile, divided as the waits around it divide: for the median, the middle fifth."""
+    weights = weights_at(seconds, level)
+    around = np.flatnonzero(weights)
+    return {name: float(part[around] @ weights[around]) for name, part in parts.items()}
+
+
+def weights_at(seconds: Column, level: int) -> Column:
+    """One for each wait. Those around a percentile have the same, and add up to it."""
     reach = min(10, level / 2, (100 - level) / 2)
     first = int(len(seconds) * (level - reach) // 100)
     last = -int(-len(seconds) * (level + reach) // 100)
     around = np.argsort(seconds, kind="stable")[first:last]
-    whole = seconds[around].sum()
-    scale = np.percentile(seconds, level) / whole if whole else 0
-    return {name: float(part[around].sum() * scale) for name, part in parts.items()}
+    weights = np.zeros(len(seconds))
+    if whole := seconds[around].sum():
+        weights[around] = np.percentile(seconds, level) / whole
+    return weights
 
 
 def read_waits(source: Source, summary: Summary) -> list[Waits]:

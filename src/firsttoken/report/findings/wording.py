@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from firsttoken.report.figures import STREAMS, duration, group_name, listed, percent
-from firsttoken.report.findings import cache_wording
+from firsttoken.report.findings import cache_wording, naming
 from firsttoken.report.findings.causes import (
     BUFFERED,
     CACHE_MISS,
@@ -59,10 +59,10 @@ _ADVICE = {
     "such as nginx's `proxy_buffering`, or make its content filter asynchronous.",
     WORK_AFTER_HANG_UP: "When the user hangs up, close the stream and cancel the task or thread "
     "that reads it, so that you do not pay for output that nobody reads.",
-    "turn_program": "Run searches and tools side by side, or cache them. With a span around each, "
-    "the example shows which is slow.",
-    "earlier_calls": "Run them side by side or beside the answer, give them a smaller model, or "
-    "drop one. The example lists them.",
+    "turn_program": "No step names the code behind it, and `firsttoken doctor` says whether steps "
+    "are on. With a span around a piece of work, the example shows its time.",
+    "earlier_calls": "Give such a call a smaller model, drop it, or start the answer beside it if "
+    "that does not need its result. The example lists the calls.",
     "reasoning": "Lower the reasoning effort or the thinking budget, or show the reasoning as it "
     "comes.",
     "delivery": "Send text as it comes. Look for sentence buffering, a guardrail that holds the "
@@ -109,6 +109,7 @@ def evidence(finding: Finding) -> str:
         f"In the slowest tenth it adds {duration(finding.tail_seconds)} more."
         * (finding.tail_seconds is not None),
         _detail(finding),
+        naming.blocker_sentence(finding),
         "This is a correlation, not a measurement." * finding.inferred,
     ]
     return " ".join(filter(None, sentences))
@@ -121,14 +122,14 @@ def advice(finding: Finding) -> str:
         return _RATE_LIMITED
     if finding.timeout:
         return f"{_timeout_advice(finding.timeout, len(finding.waits))} {_ADVICE[PROVIDER]}"
-    return _ADVICE[finding.cause]
+    return naming.advice(finding) or _ADVICE[finding.cause]
 
 
 def subject(finding: Finding) -> object:
     """Findings of one cause are told together only if this is the same, as their remedy is then."""
     if finding.unused_cache and (place := finding.unused_cache.place):
         return place.part, place.index, place.line
-    return _is_rate_limited(finding)
+    return _is_rate_limited(finding), naming.chief_function(finding)
 
 
 def _is_rate_limited(finding: Finding) -> bool:
