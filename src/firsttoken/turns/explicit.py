@@ -19,6 +19,7 @@ from firsttoken.turns.asking.work import follow_work
 from firsttoken.turns.origins import GetPipeline, Origin
 from firsttoken.turns.servers import asgi, wsgi
 from firsttoken.turns.servers.served import watch_server_spans
+from firsttoken.turns.steps import recordings
 from firsttoken.turns.turn import Turn
 
 _LONGEST_ROUTE = 256
@@ -74,7 +75,9 @@ def _begin(
     else:
         warn_once("firsttoken ignores a route: expected 1 to %s characters.", _LONGEST_ROUTE)
     follow_work()
-    return _TurnByHand(origin)
+    turn = _TurnByHand(origin)
+    recordings.begin(turn)
+    return turn
 
 
 @guarded("recording a first word")

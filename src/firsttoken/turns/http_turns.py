@@ -10,6 +10,7 @@ from firsttoken.turns import open_turns
 from firsttoken.turns.asking import questions
 from firsttoken.turns.origins import Origin
 from firsttoken.turns.search import elsewhere
+from firsttoken.turns.steps import recordings
 from firsttoken.turns.turn import Turn
 
 
@@ -21,6 +22,7 @@ class HttpTurn(Turn):
         self.origin, self.arrival = origin, clock.now()
         self._entry: weakref.ref[Turn] = weakref.ref(self, open_turns.requests.discard)
         open_turns.requests.add(self._entry)
+        recordings.begin(self)
         if query := origin.address[1]:
             self.read(query, is_query=True)
 

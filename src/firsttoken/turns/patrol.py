@@ -37,7 +37,7 @@ class _Patrol:
         # Both are looked up now, because gevent may have replaced them since the import.
         alarm = self._alarm = _thread.allocate_lock()
         try:
-            _without_signals(_thread.start_new_thread, self._run, (alarm,))
+            without_signals(_thread.start_new_thread, self._run, (alarm,))
         except RuntimeError:  # No thread is to be had. The exit ends the turns that are left.
             self._alarm, self.due = None, math.inf
 
@@ -56,7 +56,7 @@ class _Patrol:
                 guarded("looking after turns")(chore)()
 
 
-def _without_signals(start: Callable[..., object], *args: object) -> None:
+def without_signals(start: Callable[..., object], *args: object) -> None:
     """A signal that went to our thread would not interrupt the program's sleep."""
     if not hasattr(signal, "pthread_sigmask"):
         start(*args)

@@ -19,12 +19,14 @@ from firsttoken.telemetry.pipeline import Pipeline
 from firsttoken.turns.gauges import TurnGauges
 from firsttoken.turns.model_calls import ModelCall, StreamedCall
 from firsttoken.turns.result import TurnResult
+from firsttoken.turns.steps.division import MOST_STEPS, Step, longest
 
 if TYPE_CHECKING:
     from firsttoken.turns.turn import Turn
 
 _PART_PREFIX = semconv.TURN_WAIT_PROGRAM.removesuffix("program")
 _MOST_LINKS = 128
+_MOST_FUNCTIONS_OF_A_ROUTE = 20
 
 
 class _Instruments:
@@ -32,7 +34,7 @@ class _Instruments:
 
     def __init__(self, meter: metrics.Meter) -> None:
         self.routes = CappedValues()
-        self.gauges = TurnGauges(meter, self._series_of)
+        self.gauges = TurnGauges(meter, self._series_of, self.admit_function)
         self.own_labels = CappedLabels()
         self.first_word = histogram(
             meter,
@@ -44,6 +46,17 @@ class _Instruments:
         self.wait = Sums(
             meter, semconv.METRIC_TURN_WAIT_TIME, "s", "The wait for the first word, in its parts"
         )
+        self.steps = Sums(
+            meter, semconv.METRIC_TURN_STEP_TIME, "s", "The wait for the first word, by function"
+        )
+        self._functions: dict[object, set[str]] = {}
+
+    def admit_function(self, route: object, function: str) -> str:
+        known = self._functions.setdefault(route, set())
+        if function not in known and len(known) >= _MOST_FUNCTIONS_OF_A_ROUTE:
+            return semconv.OTHER
+        known.add(function)
+        return function
 
     def attributes(self, route: str | None, own: Labels) -> dict[str, str]:
         found = {semconv.HTTP_ROUTE: self.routes.admit(route)} if route else {}
@@ -56,8 +69,10 @@ class _Instruments:
 
     def forget_counts(self) -> None:
         self.gauges.known.clear()
+        self.gauges.known_with_function.clear()
         self.turns.forget()
         self.wait.forget()
+        self.steps.forget()
 
 
 class _LeanInstruments(_Instruments):
@@ -97,6 +112,18 @@ def record_metrics(pipeline: Pipeline, result: TurnResult, own: Labels, span: Sp
         instruments.first_word.record(result.time_to_first_word, labels, exemplar)
         for part, seconds in result.parts.items():
             instruments.wait.add(seconds, (*labels.items(), (semconv.PART, part)))
+        _count_steps(instruments, result.steps, labels.get(semconv.HTTP_ROUTE))
+
+
+def _count_steps(instruments: _Instruments, steps: Sequence[Step], route: str | None) -> None:
+    # The longest come first, so that they get the names that a route has room for.
+    for step in sorted(steps, key=lambda step: -step.duration):
+        pairs = (
+            (semconv.HTTP_ROUTE, route),
+            (semconv.CODE_FUNCTION_NAME, instruments.admit_function(route, step.place.function)),
+            (semconv.STATE, step.state),
+        )
+        instruments.steps.add(step.duration, tuple(pair for pair in pairs if pair[1]))
 
 
 def finish_span(
@@ -118,6 +145,12 @@ def finish_span(
                 span.set_status(StatusCode.ERROR)
             if result.time_to_first_word is not None:
                 span.add_event(semconv.EVENT_FIRST_WORD, None, timestamp(result.time_to_first_word))
+            # Where the events do not all fit, steps and calls each get half of the room.
+            room = max(0, free_event_slots(span)) if result.steps else 0
+            for step in longest(result.steps, min(MOST_STEPS, max(room - len(calls), room // 2))):
+                span.add_event(
+                    semconv.EVENT_TURN_STEP, _step_attributes(step), timestamp(step.start - arrival)
+                )
             for call in calls[: max(0, free_event_slots(span))]:
                 span.add_event(
                     semconv.EVENT_TURN_CALL, _call_attributes(call), timestamp(call.start - arrival)
@@ -147,6 +180,20 @@ def _attributes(result: TurnResult) -> Attributes:
             semconv.TURN_CALLS: result.calls,
             semconv.TURN_MODEL: result.model,
             **{_PART_PREFIX + part: seconds for part, seconds in result.parts.items()},
+        }
+    )
+
+
+def _step_attributes(step: Step) -> Attributes:
+    return known_attributes(
+        {
+            semconv.DURATION: step.duration,
+            semconv.CODE_FUNCTION_NAME: step.place.function,
+            semconv.CODE_FILE_PATH: step.place.file,
+            semconv.CODE_LINE_NUMBER: step.place.line,
+            semconv.LIBRARY: step.place.library,
+            semconv.STATE: step.state,
+            semconv.BLOCKS_LOOP: step.blocks_loop or None,
         }
     )
 

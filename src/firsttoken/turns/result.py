@@ -8,6 +8,9 @@ from firsttoken.facts import Labels
 from firsttoken.turns.model_calls import ModelCall
 from firsttoken.turns.search.first_word import Sighting
 from firsttoken.turns.search.word_search import WordSearch
+from firsttoken.turns.steps.division import Step
+from firsttoken.turns.steps.recordings import Recording
+from firsttoken.turns.steps.summary import divide_wait
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,7 @@ class Ending:
     error_type: str | None
     #: From then on, its calls may have been another question's.
     doubted_at: float
+    recording: Recording | None
 
 
 @dataclass
@@ -51,6 +55,8 @@ class TurnResult:
     hung_up: bool | None = None
     time_after_hang_up: float | None = None
     parts: dict[str, float] = field(default_factory=dict)
+    #: Their starts are readings of the clock.
+    steps: Sequence[Step] = ()
 
 
 def measure(ending: Ending, search: WordSearch) -> TurnResult:
@@ -87,7 +93,7 @@ def measure(ending: Ending, search: WordSearch) -> TurnResult:
             result.model = speaker.request.model
             if not time_in_calls(ending.unclaimed_calls, ending.arrival, speaker.start):
                 at = None if word is None else word.at
-                result.parts = parts_of_wait(ending.arrival, calls, speaker, at)
+                _add_parts(result, ending, speaker, at)
     _add_hang_up(result, ending)
     return result
 
@@ -127,13 +133,30 @@ def time_in_calls(calls: Sequence[ModelCall], since: float, until: float) -> flo
     return busy
 
 
+def _add_parts(
+    result: TurnResult, ending: Ending, answering: ModelCall, first_word: float | None
+) -> None:
+    arrival = ending.arrival
+    if wait := divide_wait(ending.recording, arrival, ending.calls, answering, first_word):
+        busy = wait.earlier_calls
+    else:
+        # Without the path, a call that ran on beside the answer is taken not to have been awaited.
+        ended = [c for c in ending.calls if c.end is not None and c.end <= answering.start]
+        busy = time_in_calls(ended, arrival, answering.start)
+    result.parts = parts_of_wait(arrival, busy, answering, first_word)
+    if wait and result.parts:
+        result.steps = wait.steps
+
+
 def parts_of_wait(
-    arrival: float, calls: Sequence[ModelCall], answering: ModelCall, first_word: float | None
+    arrival: float, busy: float, answering: ModelCall, first_word: float | None
 ) -> dict[str, float]:
-    """The stretches from the arrival to the answering call's first text, and on to the word."""
+    """The stretches from the arrival to the answering call's first text, and on to the word.
+
+    `busy` is the time in earlier calls.
+    """
     if answering.first_token is None or answering.first_text is None:
         return {}
-    busy = time_in_calls(calls, arrival, answering.start)
     parts = {
         "earlier_calls": busy,
         "program": max(0.0, answering.start - arrival - busy),

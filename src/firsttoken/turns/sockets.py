@@ -14,6 +14,7 @@ from firsttoken.turns.asking.askers import Asker, Prompt
 from firsttoken.turns.origins import MOST_FIRST_WRITES, Origin
 from firsttoken.turns.search import elsewhere
 from firsttoken.turns.search.delivery import is_keep_alive
+from firsttoken.turns.steps import recordings
 from firsttoken.turns.turn import Turn
 
 #: Once a turn's calls have ended, a longer silence than this is the end of its answer.
@@ -44,6 +45,8 @@ class Socket(Asker):
         self._pins_new_work = self._is_reading = False
         self._has_written = True
         self._note_reader()
+        #: The task that the server runs for the socket. It may act on what other tasks read.
+        self._handler = self._reader
 
     def _new_turn(self) -> Turn:
         turn = Turn(self.origin)
@@ -121,6 +124,7 @@ class Socket(Asker):
         self._latest.is_being_handled = False
         turn = self._latest = self._new_turn()
         self.origin.last_message_at, self._has_written = turn.arrival, False
+        recordings.begin(turn, None if self._handler is None else self._handler())
         if message and isinstance(message, (bytes, str)):
             questions.hold(turn, message)
 

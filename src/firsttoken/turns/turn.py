@@ -19,11 +19,13 @@ from firsttoken.turns.model_calls import ModelCall, StreamedCall
 from firsttoken.turns.origins import Origin
 from firsttoken.turns.result import Ending, TurnResult, measure
 from firsttoken.turns.search.word_search import WordSearch
+from firsttoken.turns.steps import routes
 
 if TYPE_CHECKING:
     from firsttoken.calls.call import Call
     from firsttoken.turns.asking.questions import Question
     from firsttoken.turns.asking.work import Work
+    from firsttoken.turns.steps.recordings import Recording
 
 _MOST_CALLS = 10_000
 _MOST_WORK = 256
@@ -55,6 +57,8 @@ class Turn(Asker):
     work: "Sequence[Work]" = ()
     #: The search for the first word, from the first stream on.
     search: WordSearch | None = None
+    #: The samples of its work, if it is sampled.
+    recording: "Recording | None" = None
     _calls: Sequence[ModelCall] = ()
     _responded_at = 0.0
     _left_at: float | None = None
@@ -128,6 +132,8 @@ class Turn(Asker):
                 self._has_lost_calls = True
                 return False
             vars(self).setdefault("_calls", []).append(call)
+        if self.recording is not None:
+            self.recording.call_started(self, call)
         if self._left_at is None:
             self._left_at = self.origin.closed_at
         return True
@@ -171,6 +177,8 @@ class Turn(Asker):
         try:
             if (search := self.search) is not None and not search.is_settled:
                 self.ask_if_user_is_gone()
+                if self.recording is not None:
+                    self.recording.is_about_to_write()
             return clock.now()
         except Exception:
             self._fault()
@@ -251,6 +259,8 @@ class Turn(Asker):
 
     def response_ended(self) -> None:
         self.has_responded, self._early_writes = True, b""
+        if self.recording is not None:
+            self.recording.response_ended(self)
         if self.search is not None or self._left_at is not None or self._error_type is not None:
             self._end_unless_streams_go_on()
 
@@ -304,6 +314,7 @@ class Turn(Asker):
         is_marked = self.search is not None and self.search.is_marked
         if has_streamed:
             open_turns.note_asking_route(self.origin)
+            routes.note_turn(self.origin.method, route, was_handed_over=self.is_handed_over)
         has_failed = self._error_type is not None and not self._is_refused
         counts = (has_failed or self._left_at is not None) and open_turns.asks(self.origin)
         # A span that has started is the parent of another, and so has to end.
@@ -312,6 +323,8 @@ class Turn(Asker):
             finalizers.run_clear_of_locks(self._report, result, calls)
         # The calls refer back to the turn, which would then wait for the garbage collector.
         self._calls, self.work = (), ()
+        if self.recording is not None:
+            self.recording.release()
         if self.search is not None:
             self.search.let_go()
 
@@ -329,6 +342,7 @@ class Turn(Asker):
             left_at=self._left_at,
             error_type=self._error_type,
             doubted_at=self._doubted_at,
+            recording=self.recording,
         )
 
     def _first_byte(self) -> float | None:

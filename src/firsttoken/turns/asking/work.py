@@ -1,7 +1,8 @@
 """Pins each task, thread and pool job to the question that it is created for.
 
 A task inherits its creator's context, so it needs pinning only on a socket, where the question
-changes. A thread and a job inherit nothing, and get our one variable as they begin.
+changes. A thread and a job inherit nothing, and get our one variable as they begin. The sampler
+is told of the work of the turns that it samples.
 """
 
 import contextlib
@@ -20,6 +21,9 @@ from firsttoken.calls.listeners import current_listener
 from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import on_demand, patches
 from firsttoken.turns.asking.askers import Asker
+from firsttoken.turns.steps import recordings
+from firsttoken.turns.steps.tracks import Kind
+from firsttoken.turns.steps.workers import awaited_by
 
 if TYPE_CHECKING:
     from firsttoken.turns.turn import Turn
@@ -55,14 +59,19 @@ def _patch_all(thread_class: type) -> Iterator[patches.Undo]:
 
     def patch_class(name: str, method: str, wrap: Callable[[Any], Any], module: ModuleType) -> None:
         if is_on and (original := getattr(owner := getattr(module, name, None), method, None)):
+            is_of_class = isinstance(vars(owner).get(method), classmethod)
+            original = original.__func__ if is_of_class else original
             wrapper = patches.looking_like(original, wrap(original))
-            undone.append(patches.replace(owner, method, wrapper))
+            undone.append(
+                patches.replace(owner, method, classmethod(wrapper) if is_of_class else wrapper)
+            )
 
     for module, name, method, wrap in (
         ("threading", "Thread", "start", _pinning_threads),
         ("concurrent.futures.thread", "ThreadPoolExecutor", "submit", _pinning_jobs),
         ("asyncio.base_events", "BaseEventLoop", "create_task", _pinning_tasks),
         ("uvloop", "Loop", "create_task", _pinning_tasks),
+        ("anyio._backends._asyncio", "AsyncIOBackend", "run_sync_in_worker_thread", _sampling_jobs),
     ):
         hook = guarded("following work")(functools.partial(patch_class, name, method, wrap))
         wrapt.register_post_import_hook(hook, module)
@@ -92,13 +101,25 @@ def _note(turn: "Turn", runner: object) -> None:
             turn.add_work(Work(runner))
 
 
+def _may_be_sampled(turn: "Turn | None") -> bool:
+    recording = None if turn is None else turn.recording
+    return bool(awaited_by) or (recording is not None and recording.closed_at is None)
+
+
+def _sampled(kind: Kind, turn: "Turn | None", function: Any) -> Any:
+    return (_may_be_sampled(turn) and recordings.tracked(kind, turn, function)) or function
+
+
 def _pinning_tasks(original: Any) -> Any:
     def create_task(loop: Any, /, *args: Any, **kwargs: Any) -> Any:
         listener = current_listener.get()
         turn = None if listener is None else _turn_of_new_work(listener)
         token = None if turn is None or turn is listener else current_listener.set(turn)
         try:
+            track = recordings.track_for_task(turn) if _may_be_sampled(turn) else None
             task = original(loop, *args, **kwargs)
+            if track is not None:
+                recordings.task_created(track, task)
             if turn is not None:
                 _note(turn, task)
             # In debug mode a task tells where it was created, and that is not here.
@@ -124,10 +145,13 @@ def _run_for(listener: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _pinning_jobs(original: Any) -> Any:
     def submit(executor: Any, /, *args: Any, **kwargs: Any) -> Any:
         listener = current_listener.get()
-        if listener is None or not args or _pickles_jobs(executor):
+        if (listener is None and not awaited_by) or not args or _pickles_jobs(executor):
             return original(executor, *args, **kwargs)
-        turn = _turn_of_new_work(listener)
-        job = functools.partial(_run_for, turn or listener, args[0])
+        turn = None if listener is None else _turn_of_new_work(listener)
+        job = _sampled(Kind.JOB, turn, args[0])
+        if listener is None:
+            return original(executor, job, *args[1:], **kwargs)
+        job = functools.partial(_run_for, turn or listener, job)
         # The pool may start a thread now, which will serve everybody.
         future = _run_for(None, original, executor, job, *args[1:], **kwargs)
         if turn is not None:
@@ -137,18 +161,40 @@ def _pinning_jobs(original: Any) -> Any:
     return submit
 
 
+def _sampling_jobs(original: Any) -> Any:
+    """AnyIO runs a job in a copy of its sender's context, so it needs no pinning."""
+
+    def run_sync_in_worker_thread(backend: Any, /, *args: Any, **kwargs: Any) -> Any:
+        listener = current_listener.get()
+        turn = None if listener is None else _turn_of_new_work(listener)
+        if args and _may_be_sampled(turn):
+            args = _sampled(Kind.JOB, turn, args[0]), *args[1:]
+        return original(backend, *args, **kwargs)
+
+    return run_sync_in_worker_thread
+
+
 def _pickles_jobs(executor: object) -> bool:
     module = sys.modules.get("concurrent.futures.interpreter")
     return isinstance(executor, getattr(module, "InterpreterPoolExecutor", ()))
 
 
+def _is_of_a_pool(thread: object) -> bool:
+    """Such a thread serves everybody, and each of its jobs is followed by itself."""
+    module = getattr(vars(thread).get("_target"), "__module__", None)
+    return type(thread).__module__.startswith("anyio.") or module == "concurrent.futures.thread"
+
+
+def _call(function: Any) -> Any:
+    return function()
+
+
 def _pinning_threads(original: Any) -> Any:
     def start(thread: Any, /) -> Any:
         listener = current_listener.get()
-        # AnyIO's workers serve everybody, and run each job in a copy of its sender's context.
-        if listener is None or type(thread).__module__.startswith("anyio.") or thread.ident:
+        if (listener is None and not awaited_by) or _is_of_a_pool(thread) or thread.ident:
             return original(thread)
-        turn = _turn_of_new_work(listener)
+        turn = None if listener is None else _turn_of_new_work(listener)
         fields = vars(thread)
         own_run = fields.get("run", _NO_OWN_RUN)
 
@@ -158,9 +204,13 @@ def _pinning_threads(original: Any) -> Any:
                 if own_run is not _NO_OWN_RUN:
                     fields["run"] = own_run
 
+        call = _sampled(Kind.THREAD, turn, _call)
+
         def run() -> Any:
             restore()
-            return _run_for(turn or listener, thread.run)
+            if listener is None:
+                return call(thread.run)
+            return _run_for(turn or listener, call, thread.run)
 
         fields["run"] = run
         try:

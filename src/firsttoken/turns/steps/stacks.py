@@ -1,0 +1,114 @@
+"""Reads the frames of other threads and of suspended tasks, innermost first."""
+
+import gc
+import operator
+import platform
+import sys
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
+from typing import Any
+
+_DEEPEST = 400
+#: The objects through which `async for` and `anext` await a generator. They have no attributes.
+_STEPS_OF_GENERATORS = frozenset(
+    ("async_generator_asend", "async_generator_athrow", "anext_awaitable", "coroutine_wrapper")
+)
+#: Frames from here outwards are not the work's own: they are what runs it.
+_RUNNERS = frozenset(
+    (
+        ("firsttoken.turns.steps.recordings", "run_on_track"),
+        ("firsttoken.turns.servers.wsgi", "run"),
+    )
+)
+_LOOPS = frozenset(
+    (
+        *(("asyncio.events", "_run"), ("asyncio.base_events", "_run_once")),
+        *(("asyncio.runners", "run"), ("uvloop", "run")),
+    )
+)
+_NAMES_OF_BOUNDS = frozenset(name for _, name in _RUNNERS | _LOOPS)
+
+
+def why_frames_cannot_be_read() -> str | None:
+    """What holds for this whole process."""
+    if platform.python_implementation() != "CPython":
+        return "only CPython's frames can be read from another thread"
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return "without the GIL, reading another thread's frames can crash Python"
+    gevent, eventlet = sys.modules.get("gevent.monkey"), sys.modules.get("eventlet.patcher")
+    if (gevent and gevent.is_anything_patched()) or (eventlet and eventlet.already_patched):
+        return "under gevent or eventlet, a thread's frames are those of any request"
+    return None
+
+
+def innermost_frames() -> dict[int, FrameType]:
+    """By the id of the thread."""
+    if sys.version_info[:2] == (3, 11) and gc.isenabled():
+        # Python 3.11 can deadlock if it collects garbage in there. No bytecode runs between these
+        # three calls, so no other thread can see that the collector is off.
+        calls: Any = gc.disable, sys._current_frames, gc.enable
+        results: list[dict[int, FrameType]] = list(map(operator.methodcaller("__call__"), calls))
+        return results[1]
+    return sys._current_frames()
+
+
+def frames_of_thread(frame: FrameType | None) -> list[FrameType]:
+    return _up_to(frame, _RUNNERS, None)[0]
+
+
+def frames_on_loop(frame: FrameType | None, task: Any, greenlet: Any) -> list[FrameType]:
+    """Those of the running task, or of the callback if there is no task."""
+    coroutine = None if task is None else task.get_coro()
+    first = coroutine.cr_frame if type(coroutine) is CoroutineType else None
+    frames, is_whole = _up_to(frame, _LOOPS, first)
+    if not is_whole and greenlet is not None:
+        # SQLAlchemy runs its sync code in a greenlet, whose frames do not lead to their caller.
+        frames += _up_to(greenlet.gr_frame, _LOOPS, first)[0]
+    return frames
+
+
+def _up_to(
+    frame: FrameType | None, bounds: frozenset[tuple[str, str]], last: FrameType | None
+) -> tuple[list[FrameType], bool]:
+    frames: list[FrameType] = []
+    while frame is not None and len(frames) < _DEEPEST:
+        name = frame.f_code.co_name
+        if name in _NAMES_OF_BOUNDS and (frame.f_globals.get("__name__"), name) in bounds:
+            return frames, True
+        frames.append(frame)
+        if frame is last:
+            return frames, True
+        frame = frame.f_back
+    return frames, False
+
+
+def frames_of_suspended(task: Any) -> list[FrameType]:
+    frames: list[FrameType] = []
+    link = task.get_coro()
+    for _ in range(_DEEPEST):
+        kind = type(link)
+        if kind is CoroutineType:
+            frame, link = link.cr_frame, link.cr_await
+        elif kind is AsyncGeneratorType:
+            frame, link = link.ag_frame, link.ag_await
+        elif kind is GeneratorType:
+            frame, link = link.gi_frame, link.gi_yieldfrom
+        elif kind.__name__ in _STEPS_OF_GENERATORS:
+            frame, link = None, next(iter(gc.get_referents(link)), None)
+        else:
+            break
+        if frame is not None:
+            frames.append(frame)
+    frames.reverse()
+    return frames
+
+
+def root_greenlet() -> Any:
+    """That of this thread, if greenlets are in use and their frames are safe to read."""
+    module = sys.modules.get("greenlet")
+    version = getattr(module, "__version__", None)
+    if module is None or version is None or version.startswith("3.0."):
+        return None
+    greenlet = module.getcurrent()
+    while greenlet.parent is not None:
+        greenlet = greenlet.parent
+    return greenlet
