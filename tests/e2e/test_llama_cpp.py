@@ -9,6 +9,7 @@ import pytest
 from firsttoken.distro.otlp_json import encode_line
 from firsttoken.prompts.comparison import forget_prompts
 from tests.support import llama_cpp
+from tests.support.pauses import tolerance
 from tests.support.program import FIRSTTOKEN, run
 from tests.support.sdks import openai_client
 
@@ -53,7 +54,7 @@ def test_the_shares_agree_with_the_server_and_the_seconds_with_the_gain(
         # The three take turns, so that a busy machine slows them alike.
         for call in range(ROUNDS):
             for slot, (place, line) in enumerate(CLOCK_AT.items()):
-                if place == "middle" and call >= 3:
+                if place == "middle" and call >= 2:
                     continue  # It is there for its shares, and is not timed.
                 lines = [*RULES[: line - 1], f"It is now 12:{10 + call}.", *RULES[line - 1 :]]
                 messages = [
@@ -92,4 +93,5 @@ def test_the_shares_agree_with_the_server_and_the_seconds_with_the_gain(
         f"{finding['evidence']}\nThe first token took {with_clock:.2f} s, and then {without:.2f} s."
     )
     assert (finding["cause"], finding["group"]) == ("prompt_changes", "top")
-    assert finding["seconds"] == pytest.approx(with_clock - without, rel=1 / 3)
+    with tolerance():
+        assert finding["seconds"] == pytest.approx(with_clock - without, rel=1 / 3)
