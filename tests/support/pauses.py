@@ -39,10 +39,6 @@ def at_best(check, tries=6):
     raise _misses.pop()
 
 
-def uses_real_pauses(test):
-    return test
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     result = yield

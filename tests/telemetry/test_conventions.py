@@ -16,7 +16,11 @@ handler = pytest.importorskip("opentelemetry.util.genai.handler", reason="run `t
 # The conventions have no events for a stream's progress.
 OUR_EVENTS = {"gen_ai.first_token", "gen_ai.chunk_received", "gen_ai.stream_complete"}
 # Newer than the conventions package, whose GenAI constants are frozen.
-ONLY_IN_UTIL_GENAI = {"gen_ai.usage.cache_write.input_tokens"}
+ONLY_IN_UTIL_GENAI = {
+    "gen_ai.request.previous_response.id",
+    "gen_ai.request.reasoning.level",
+    "gen_ai.usage.cache_write.input_tokens",
+}
 
 UTIL_GENAI = Path(handler.__file__).parent
 SOURCE = Path(firsttoken.__file__).parent
