@@ -30,6 +30,9 @@ _TURNS_TO_DELIVER = 3
 #: Has a loop run a function after one tick.
 CallLater = Callable[[Any, Callable[[], None]], None]
 
+#: Given a loop's monitor, has another thread note there which functions block the loop.
+find_blockers: "Callable[[LoopMonitor], object] | None" = None
+
 _monitors: "weakref.WeakKeyDictionary[Any, LoopMonitor]" = weakref.WeakKeyDictionary()
 
 
@@ -39,6 +42,20 @@ class LoopMonitor:
         #: When the loop should next be heard from; None while nothing is expected of it.
         self._due: float | None = None
         self._blocks: deque[tuple[float, float]] = deque(maxlen=_TURNS_TO_DELIVER)
+        #: Samples of the loop while it was late: when, which function, and for how long.
+        self.blockers: deque[tuple[float, str, float]] = deque(maxlen=256)
+
+    def lateness(self, now: float) -> float:
+        due = self._due
+        return 0.0 if due is None or now - due < _SHORTEST_BLOCK_SECONDS / 5 else now - due
+
+    def was_blocked_since(self, since: float, now: float) -> bool:
+        return self.is_blocked(now) or any(end > since for _, end in tuple(self._blocks))
+
+    def blockers_within(self, seconds: float, now: float) -> list[tuple[str, float]]:
+        """The functions that held it in so long a time of blocks that have only just ended."""
+        since = now - seconds - _TICK_SECONDS - _DELIVERY_SECONDS
+        return [(name, held) for at, name, held in tuple(self.blockers) if at > since]
 
     def is_blocked(self, now: float) -> bool:
         due = self._due
@@ -126,6 +143,8 @@ def move_to_loop(timeline: Timeline, loop: LoopMonitor | None) -> None:
         before.timelines.discard(timeline)
     if loop is not None:
         loop.timelines.add(timeline)
+        if find_blockers is not None and timeline.blockers is not None:
+            find_blockers(loop)
     timeline.loop = loop
 
 

@@ -2,13 +2,16 @@
 
 from concurrent.futures import Executor
 
+from firsttoken.config import OPTIONS
 from firsttoken.doctor import installed
 from firsttoken.doctor.findings import Section
 from firsttoken.doctor.installed import DISABLED_VARIABLE
 from firsttoken.doctor.isolation import run_probe
+from firsttoken.turns.steps.stacks import why_frames_cannot_be_read
 
 ENTRY_NAME = "firsttoken_turns"
 _HOOKED = ("uvicorn", "gunicorn", "starlette", "flask", "django", "litestar", "quart")
+_WITHOUT_STEPS = ("gevent", "eventlet", "trio")
 
 
 def check(pool: Executor) -> Section:
@@ -29,4 +32,20 @@ def check(pool: Executor) -> Section:
                 f"{probed.failure or 'no hook found its place'}.",
                 "Wrap the application in firsttoken's middleware, as docs/turns.md shows.",
             )
+    if not {ENTRY_NAME, "*"} & installed.disabled_names():
+        section.show("steps", _steps())
     return section
+
+
+def _steps() -> str:
+    if not (option := OPTIONS["steps"]).read():
+        return f"off, by {option.variables[0]}"
+    if reason := why_frames_cannot_be_read():
+        return f"none: {reason}"
+    # Whether the program runs on one of these cannot be told from here.
+    if others := [name for name in _WITHOUT_STEPS if installed.version_of(name)]:
+        return (
+            f"on, but none under {' or '.join(others)}, where many requests share a thread "
+            "and their frames cannot be told apart"
+        )
+    return "on"

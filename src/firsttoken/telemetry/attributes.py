@@ -89,6 +89,8 @@ def stream_attributes(result: Result, *, for_langfuse: bool) -> Attributes:
         known[semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN] = times.app_time_before_first_token
     if times.loop_blocked is not None:
         known[semconv.FIRSTTOKEN_LOOP_BLOCKED] = times.loop_blocked
+        if times.loop_blocked_by is not None:
+            known[semconv.FIRSTTOKEN_LOOP_BLOCKED_BY] = times.loop_blocked_by
     if times.buffered and not result.request.cache_hit:
         known[semconv.FIRSTTOKEN_BUFFERED] = True
     if result.request.cache_hit:

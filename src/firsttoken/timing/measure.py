@@ -46,6 +46,7 @@ class Measurements:
     app_time: float | None = None
     app_time_before_first_token: float | None = None
     loop_blocked: float | None = None
+    loop_blocked_by: str | None = None
     buffered: bool | None = None
     #: The time to the first token, or else to the end, that was the program's, and that was not.
     wait: tuple[float, float] | None = None
@@ -146,6 +147,8 @@ def _measure_waits(line: Timeline, duration: float, found: Measurements) -> None
     provider_time = line.wait_for_first_token + line.gap_total + line.work_time + line.open_gap
     found.app_time = max(0.0, duration - provider_time)
     found.loop_blocked = line.loop_blocked or None
+    if line.blockers:
+        found.loop_blocked_by = max(line.blockers, key=line.blockers.__getitem__)
     if found.time_to_first_token is None:
         found.wait = found.app_time, provider_time
         return

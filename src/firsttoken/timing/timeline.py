@@ -42,6 +42,8 @@ class EventLoop(Protocol):
 
     def time_blocked(self, since: float, now: float) -> float: ...
 
+    def blockers_within(self, seconds: float, now: float) -> list[tuple[str, float]]: ...
+
 
 class Timeline:
     __slots__ = (
@@ -57,6 +59,7 @@ class Timeline:
         "_tags",
         "answer_start",
         "asked",
+        "blockers",
         "chunks",
         "counted_chunks",
         "counted_tokens",
@@ -137,6 +140,8 @@ class Timeline:
         self.loop: EventLoop | None = None
         #: The time in which a blocked loop kept a chunk from being seen.
         self.loop_blocked = 0.0
+        #: How long each function was seen to block the loop. None unless that is asked for.
+        self.blockers: dict[str, float] | None = None
         self.samples: ChunkSamples | None = None
         self.on_gap: Callable[[float], object] | None = None
         #: Is given the time, kind and text of each output, for as long as it returns true. Text
@@ -383,7 +388,13 @@ class Timeline:
             return wait
         blocked = self.loop.time_blocked(now - wait, now)
         self.loop_blocked += blocked
+        if blocked and (blockers := self.blockers) is not None:
+            for function, seconds in self.loop.blockers_within(blocked, now):
+                blockers[function] = blockers.get(function, 0.0) + seconds
         return wait - blocked
+
+    def ask_who_blocks(self) -> None:
+        self.blockers = {}
 
     def look_closely_at_next_chunk(self) -> None:
         self._routine_gap = _NO_ROUTINE

@@ -55,6 +55,8 @@ def new_call(
         call.add_listeners((GapMetrics(pipeline, span),), ())
     if (listener := listener_now()) is not None:
         _tell_of_start(listener, call, span)
+    if settings.steps:
+        call.timeline.ask_who_blocks()
     if settings.compare_prompts:
         compare_prompt(request)
     request.prompt = None

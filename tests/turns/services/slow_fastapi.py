@@ -35,6 +35,18 @@ def in_a_thread(scene: str):
     return stream(slow_places.answer_in_a_thread(scene))
 
 
+@app.get("/crowd/one")
+async def one_of_a_crowd():
+    await asyncio.gather(search(), slow_places.beside(slow_places.SHORT))
+    return stream(answer())
+
+
+@app.get("/crowd/other")
+async def other_of_a_crowd():
+    await asyncio.gather(load_history(), slow_places.beside(slow_places.SHORT))
+    return stream(answer())
+
+
 @app.get("/body")
 async def in_the_body():
     async def body():
@@ -72,7 +84,7 @@ async def guarded():
 
 @app.get("/slow-model")
 async def slow_model():
-    return stream(answer(slow_places.DELAY, *slow_places.WORDS))
+    return stream(answer(slow_places.LONG, *slow_places.WORDS))
 
 
 @app.get("/hog")

@@ -177,12 +177,6 @@ class OnALoop:
     async def waits_long():
         await search(LONG)
 
-    async def one():
-        await asyncio.gather(search(), beside(SHORT))
-
-    async def other():
-        await asyncio.gather(load_history(LONG), beside(SHORT))
-
     async def database():
         import sqlalchemy
 

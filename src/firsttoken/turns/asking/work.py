@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
-from firsttoken.calls import listeners
+from firsttoken.calls import event_loops, listeners
 from firsttoken.calls.listeners import current_listener
 from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import on_demand, patches
 from firsttoken.turns.asking.askers import Asker
-from firsttoken.turns.steps import recordings
+from firsttoken.turns.steps import blocked_loops, recordings
 from firsttoken.turns.steps.tracks import Kind
 from firsttoken.turns.steps.workers import awaited_by
 
@@ -83,6 +83,7 @@ def _patch_all(thread_class: type) -> Iterator[patches.Undo]:
 
     yield undo
     yield patches.replace(listeners, "of_unowned_work", Asker())
+    yield patches.replace(event_loops, "find_blockers", blocked_loops.watch)
 
 
 def _turn_of_new_work(listener: Any) -> "Turn | None":

@@ -28,7 +28,7 @@ def track_of(task: Any) -> Track | None:
 
 
 class Group:
-    is_for_nobody = counts_as_a_turn = True
+    is_for_nobody = True
     has_calls = False
     closed_at: float | None = None
 

@@ -116,7 +116,7 @@ class PathFinder:
             return _Cursor(track, begin, stretch.first_seen)
 
         self._followed.add(stretch)
-        if stretch.awaits is Awaits.END:
+        if stretch.awaits.is_an_end:
             self._awaited_at[waker] = self._place_of(track, stretch)
         if waker.ended_by is not None and waker.ended_by < until:
             self._add_holds(track, holds, max(waker.ended_by, floor), until)
@@ -164,17 +164,19 @@ class PathFinder:
                 not track.was_cancelled,
                 last is None or last.awaits is not Awaits.MESSAGE,
                 track in holders,
-                wait.awaits is Awaits.END and track.parent is waiter,
+                wait.awaits.is_an_end and track.parent is waiter,
                 track.was_cancelled is False,
                 at,
             )
 
         others = [track for track in self._tracks if track is not waiter]
-        if wait.awaits is Awaits.END:
-            found = _that_ended(others, since, cursor.horizon)
-            found = (each for each in found if _could_be_awaited(each[0], waiter))
+        if wait.awaits is Awaits.MESSAGE:
+            found = list(self._that_moved(others, since, cursor.horizon))
         else:
-            found = self._that_moved(others, since, cursor.horizon)
+            others = [track for track in others if _could_be_awaited(track, waiter)]
+            found = list(_that_ended(others, since, cursor.horizon))
+            if not found and wait.awaits is Awaits.END:
+                found = _last_to_end(others, cursor, wait)
         best = max(found, key=likelihood, default=None)
         return None if best is None else best[0]
 
@@ -185,14 +187,16 @@ class PathFinder:
         for track in tracks:
             if (last := _stretch_before(track, horizon)) is None or last in self._followed:
                 continue
-            if last.last_seen >= horizon:
+            if last.first_seen >= since and (left := _stretch_before(track, last.first_seen)):
+                yield track, left, last.first_seen
+            elif last.last_seen >= horizon:
                 # A stream that is read beside the path moves all the time, and so proves nothing.
                 if last.keeps_moving and last.reads_stream and self._reader is not None:
                     yield track, last, since
-                continue
-            later = (each.first_seen for each in track.stretches if each.first_seen >= horizon)
-            if (at := next(later, track.ended_by)) is not None and at >= since:
-                yield track, last, min(at, horizon)
+            else:
+                later = (each.first_seen for each in track.stretches if each.first_seen >= horizon)
+                if (at := next(later, track.ended_by)) is not None and at >= since:
+                    yield track, last, min(at, horizon)
 
     # Before a track
 
@@ -262,6 +266,17 @@ def _that_ended(
         alive, ended_by = track.last_alive, track.ended_by
         if alive is not None and ended_by is not None and alive < horizon and ended_by >= since:
             yield track, next(reversed(track.stretches), None), min(ended_by, horizon)
+
+
+def _last_to_end(
+    tracks: Sequence[Track], cursor: _Cursor, wait: Stretch
+) -> list[tuple[Track, Stretch | None, float]]:
+    """A crowded loop can be slow to wake a task. With none of its work left, it was no timeout."""
+    children = [t for t in tracks if t.parent is cursor.track and t.began < wait.last_seen]
+    if any(t.last_alive is None or t.last_alive >= cursor.horizon for t in children):
+        return []
+    ended = _that_ended(children, wait.first_seen, cursor.horizon)
+    return sorted(ended, key=lambda found: found[2])[-1:]
 
 
 def _could_be_awaited(track: Track, waiter: Track) -> bool:

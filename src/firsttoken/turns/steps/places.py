@@ -133,8 +133,8 @@ def _kind_of_wait(
             continue
         if source.role is not Role.PRIMITIVE:
             if found is None and is_suspended:
-                # A bare future. A library's is a driver's or a job's; the program's can be any.
-                return Awaits.MESSAGE if source.role is Role.PROGRAM else Awaits.END
+                # Any of its work may set a bare future of the program's.
+                return Awaits.MESSAGE if source.role is Role.PROGRAM else Awaits.FUTURE
             break
         name, module = frame.f_code.co_name, source.module
         is_a_socket = name in ("receive", "send") and module.startswith("anyio._backends")

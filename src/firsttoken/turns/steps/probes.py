@@ -31,7 +31,6 @@ class Round:
 
     #: Some work was in a place for only one sample, so there is more to see by looking sooner.
     saw_brief_stay = False
-    saw_blocked_loop = False
 
     def __init__(self, now: float, due: float, previous: float, process_cpu: float) -> None:
         """`process_cpu` is what the other threads have used since the `previous` round."""
@@ -163,7 +162,7 @@ class LoopProbe:
         if self._greenlet is None and (greenlet := stacks.root_greenlet()) is not None:
             self._greenlet = weakref.ref(greenlet)
 
-    def _task(self) -> Any:
+    def running_task(self) -> Any:
         loop = self._loop()
         return None if loop is None else sys.modules["asyncio"].current_task(loop)
 
@@ -181,7 +180,7 @@ class LoopProbe:
         except OSError:  # The thread has ended.
             raise_if_interruption()
             return
-        if (task := self._task()) is None:
+        if (task := self.running_task()) is None:
             self._holder_id = None
             return
         goes_on = was_sampled and self._holder_id == id(task)
@@ -190,7 +189,7 @@ class LoopProbe:
             self.running = id(task), self.holds[-1].stretches[-1]
             return
         place, _, reads_stream = places.look_at(self.frames(task, this))
-        if self._task() is not task:  # The frames may be those of what ran next.
+        if self.running_task() is not task:  # The frames may be those of what ran next.
             self._holder_id = None
             return
         now, cpu = this.now, min(cpu, this.now - this.previous)
@@ -274,7 +273,7 @@ class TaskProbe:
         self._is_held_by, start = None, this.start_for(track)
         _add(track, Stretch(sight.place, start, this.now, this.now, *sight[1:]), frames, this)
         self._future = None if future is None else weakref.ref(future)
-        for each in tuple(track.group.live) if sight.awaits is Awaits.END else (track,):
+        for each in tuple(track.group.live) if sight.awaits.is_an_end else (track,):
             if not each.is_awaited and isinstance(probe := each.probe, TaskProbe):
                 each.is_awaited = _is_awaited(probe.task)
 

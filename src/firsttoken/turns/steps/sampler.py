@@ -12,12 +12,10 @@ from firsttoken.turns.steps.probes import Round
 
 _LONGEST_IDLE_SECONDS = 5.0
 #: Where no turn waits, a look is only to catch a blocked event loop in the act.
-_PAUSE_WITHOUT_TURNS = 0.04
+_WATCH_SECONDS, _CLOSE_WATCH_SECONDS = 0.125, 0.035
 
 
 class Subject(Protocol):
-    counts_as_a_turn: bool
-
     @property
     def has_something_to_show(self) -> bool: ...
 
@@ -26,10 +24,20 @@ class Subject(Protocol):
     def close(self) -> None: ...
 
 
+class Watch(Protocol):
+    @property
+    def is_needed(self) -> bool: ...
+
+    def is_suspect(self, now: float) -> bool: ...
+
+    def look(self, this: Round) -> None: ...
+
+
 class _Sampler:
     def __init__(self) -> None:
         self.subjects: set[Subject] = set()
         self.pace = Pace()
+        self._watches: set[Watch] = set()
         self._lock = _thread.RLock()
         #: Releasing it wakes the thread. None while there is no thread.
         self._alarm: _thread.LockType | None = None
@@ -40,39 +48,37 @@ class _Sampler:
         if not self._is_awake:
             self._wake()
 
+    def keep_watch(self, watch: Watch) -> None:
+        if watch not in self._watches:
+            self._watches.add(watch)
+            self._wake()
+
     def _wake(self) -> None:
         with self._lock:
             if self._is_awake:
                 return
             self._is_awake = True
             if self._alarm is not None:
-                self._alarm.release()
+                if self._alarm.locked():
+                    self._alarm.release()
                 return
-            alarm = self._alarm = _thread.allocate_lock()
+            alarm = _thread.allocate_lock()
             alarm.acquire()
             try:
                 patrol.without_signals(_thread.start_new_thread, self._run, (alarm,))
+                self._alarm = alarm
             except RuntimeError:  # No thread is to be had.
-                self._alarm, self._is_awake = None, False
-                for subject in self.subjects.copy():
-                    subject.close()
-                self.subjects.clear()
+                self._is_awake = False
+                while self.subjects:
+                    self.subjects.pop().close()
 
     def _run(self, alarm: _thread.LockType) -> None:
         while True:
             self._sample_while_needed()
             with self._lock:
-                self._is_awake = False
-                if self.subjects:
-                    self._is_awake = True
-                    continue
-            slept_at = clock.now()
-            if not alarm.acquire(timeout=_LONGEST_IDLE_SECONDS):
-                with self._lock:
-                    if not alarm.acquire(blocking=False):
-                        self._alarm = None
-                        return
-            self.pace.earn(clock.now() - slept_at, 0)
+                self._is_awake = bool(self.subjects)
+            if not self._is_awake and not self._sleep(alarm):
+                return
 
     def _sample_while_needed(self) -> None:
         pace, pause, previous = self.pace, USUAL_SECONDS / 2, clock.now()
@@ -84,31 +90,56 @@ class _Sampler:
             own_cpu, process_cpu = time.thread_time(), time.process_time()
             used = own_cpu - own_before
             this = Round(now, due, previous, max(0.0, process_cpu - process_before - used))
-            turns = self._sample(this)
-            pace.earn(now - previous, turns)
+            pace.earn(now - previous, len(self.subjects))
             pace.spend(used)
+            self._sample(this)
+            self._look_at_loops(this)
             pause, previous = pace.pause(is_eventful=this.saw_brief_stay), now
-            if not turns and not this.saw_blocked_loop:
-                pause = max(pause, _PAUSE_WITHOUT_TURNS)
             del this  # It holds frames.
 
-    def _sample(self, this: Round) -> int:
-        turns = 0
+    def _sleep(self, alarm: _thread.LockType) -> bool:
+        """Returns whether it was woken. Otherwise the thread is to end."""
+        while True:
+            previous, watches = clock.now(), tuple(self._watches)
+            pause = _WATCH_SECONDS if watches else _LONGEST_IDLE_SECONDS
+            if any(watch.is_suspect(previous) for watch in watches):
+                pause = _CLOSE_WATCH_SECONDS
+            was_woken = alarm.acquire(timeout=pause)
+            self.pace.earn((now := clock.now()) - previous, 0)
+            if was_woken:
+                return True
+            self._look_at_loops(Round(now, now, previous, 0.0))
+            with self._lock:
+                if not watches and not self._is_awake:
+                    self._alarm = None
+                    return False
+
+    def _sample(self, this: Round) -> None:
         for subject in tuple(self.subjects):
             try:
                 subject.sample(this)
-                if subject.has_something_to_show:
-                    turns += subject.counts_as_a_turn
-                    continue
-                # Work that is added meanwhile either sees that it is gone, or is seen here.
-                self.subjects.discard(subject)
-                if subject.has_something_to_show:
-                    self.subjects.add(subject)
+                if not subject.has_something_to_show:
+                    # Work that is added meanwhile either finds it gone, or is found here.
+                    self.subjects.discard(subject)
+                    if subject.has_something_to_show:
+                        self.subjects.add(subject)
             except Exception:
                 report_fault("sampling a turn's work")
                 self.subjects.discard(subject)
                 subject.close()
-        return turns
+
+    def _look_at_loops(self, this: Round) -> None:
+        for watch in tuple(self._watches):
+            try:
+                if not watch.is_needed:
+                    self._watches.discard(watch)
+                    if not watch.is_needed:
+                        continue
+                    self._watches.add(watch)
+                watch.look(this)
+            except Exception:
+                report_fault("watching an event loop")
+                self._watches.discard(watch)
 
 
 sampler = _Sampler()

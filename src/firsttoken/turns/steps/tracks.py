@@ -33,8 +33,14 @@ class Awaits(enum.Enum):
     OUTSIDE = enum.auto()
     #: The end of a task, a thread or a job.
     END = enum.auto()
+    #: A library's bare future, which may be a driver's, or stand for a task or a job.
+    FUTURE = enum.auto()
     #: Something that other work puts in a queue, or an event that it sets.
     MESSAGE = enum.auto()
+
+    @property
+    def is_an_end(self) -> bool:
+        return self is Awaits.END or self is Awaits.FUTURE
 
 
 class Kind(enum.Enum):
