@@ -11,7 +11,7 @@ from tests.support.pauses import at_best
 from tests.turns.running import running
 from tests.turns.steps.scenes import D, check_steps, steps_of
 
-pytestmark = pytest.mark.only_in("turns-gradio")
+pytestmark = pytest.mark.only_in("turns-apps")
 ROUTE = "/ui/gradio_api/queue/join"
 
 

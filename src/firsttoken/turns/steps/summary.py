@@ -1,5 +1,6 @@
 """What a recording says of its turn: the steps of its wait, and where it is stuck now."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ def divide_wait(
         path += _finder(recording, arrival).find(writer or caller, first_text, first_word, caller)
     steps = division.steps_of(path, in_calls)
     sampler.pace.spend(min(clock.now() - began, 0.001))
-    return Wait(sum(end - start for start, end in in_calls), steps)
+    return Wait(math.fsum(end - start for start, end in in_calls), steps)
 
 
 def _finder(recording: Recording, arrival: float) -> PathFinder:
