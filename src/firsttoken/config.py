@@ -1,5 +1,6 @@
 """Settings. An argument beats the variable, which beats its alias, which beats the default."""
 
+import functools
 import math
 import os
 import re
@@ -166,8 +167,12 @@ EXIT_FLUSH_SECONDS = Option(_seconds_to_wait, 2.0, "FIRSTTOKEN_EXIT_FLUSH_SECOND
 CONVENTIONS_VARIABLE = "OTEL_SEMCONV_STABILITY_OPT_IN"
 
 
+# Each call that is timed by hand loads the settings, and a frozen record is slow to make.
+_settings = functools.lru_cache(maxsize=16)(Settings)
+
+
 def load_settings(arguments: Mapping[str, object]) -> Settings:
-    return Settings(**{name: op.read(name, arguments.get(name)) for name, op in OPTIONS.items()})
+    return _settings(**{name: op.read(name, arguments.get(name)) for name, op in OPTIONS.items()})
 
 
 def wants_latest_conventions() -> bool:

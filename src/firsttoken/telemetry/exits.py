@@ -43,7 +43,7 @@ def report_before_shutdown_of(
         tracer_provider or trace.get_tracer_provider(),
         meter_provider or metrics.get_meter_provider(),
     )
-    if not all(id(provider) in _providers_met for provider in providers):
+    if id(providers[0]) not in _providers_met or id(providers[1]) not in _providers_met:
         atexit.unregister(report_what_is_open)
         atexit.register(report_what_is_open)
         _providers_met.update({id(provider): provider for provider in providers})

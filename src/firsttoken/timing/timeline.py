@@ -290,7 +290,7 @@ class Timeline:
             self.on_gap(gap)
 
     def _point(self, time: float, gap: float) -> Point:
-        chunks = max(self.chunks - self.silent_chunks - 1, 0)
+        chunks = (self.chunks - self.silent_chunks or 1) - 1
         return time, gap, self.gap_total, chunks, self.size, self.counted_tokens
 
     def _start_of_run(self, now: float, gap: float) -> RunStart:

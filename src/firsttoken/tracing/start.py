@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+from opentelemetry import context
 from opentelemetry.instrumentation.utils import is_instrumentation_enabled
 
 from firsttoken.calls.call import Call
@@ -30,7 +31,9 @@ def start_call(
 ) -> Call | None:
     """Start the clock on a call to an SDK; None if it is to have no span of its own."""
     try:
-        if is_instrumentation_enabled() and not (current_call.get() and enclosing_call()):
+        # Only a context can suppress instrumentation, and most calls are made in none.
+        is_wanted = not context.get_current() or is_instrumentation_enabled()
+        if is_wanted and not (current_call.get() and enclosing_call()):
             return new_call(get_pipeline(), sdk, request, read, reply, options)
     except Exception:
         report_fault("starting a call")
