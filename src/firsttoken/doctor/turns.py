@@ -33,11 +33,11 @@ def check(pool: Executor) -> Section:
                 "Wrap the application in firsttoken's middleware, as docs/turns.md shows.",
             )
     if not {ENTRY_NAME, "*"} & installed.disabled_names():
-        section.show("steps", _steps())
+        section.show("steps", describe_steps())
     return section
 
 
-def _steps() -> str:
+def describe_steps() -> str:
     if not (option := OPTIONS["steps"]).read():
         return f"off, by {option.variables[0]}"
     if reason := why_frames_cannot_be_read():

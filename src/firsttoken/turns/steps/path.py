@@ -159,6 +159,8 @@ class PathFinder:
 
         def likelihood(found: tuple[Track, Stretch | None, float]) -> tuple[object, ...]:
             track, last, at = found
+            if last is not None and last.waits_for_its_loop:
+                last = _stretch_before(track, last.first_seen)
             return (
                 track is self._reader,
                 not track.was_cancelled,
@@ -291,10 +293,11 @@ def _could_be_awaited(track: Track, waiter: Track) -> bool:
 def _holds_before(cursor: _Cursor, wait: Stretch) -> list[Hold]:
     """The holds, latest first, that kept the track's loop without a break until it went on."""
     found: list[Hold] = []
+    is_any_to_blame = wait.waits_for_its_loop
     reaches = min(cursor.until, wait.last_seen) - _WAKING_SECONDS / 2
     for hold in reversed(tuple(cursor.track.holds)):
         first, last = hold.stretches[0], hold.stretches[-1]
-        if last.last_seen < reaches or last.last_seen < wait.start:
+        if last.last_seen < wait.start or (last.last_seen < reaches and not is_any_to_blame):
             break
         is_before = first.first_seen < cursor.horizon and first.start < cursor.until
         if is_before and hold.holder is not cursor.track and is_long(hold):

@@ -88,6 +88,18 @@ def _stay(stretch: Stretch, now: float) -> None:
     stretch.samples += 1
 
 
+def _stays_in_its_call(track: Track, now: float) -> bool:
+    """Time in a model call is no step, so there is no need to follow the SDK from line to line."""
+    call = track.call and track.call()
+    if call is None or call.end is not None or call.first_text is not None or not track.stretches:
+        return False
+    last = track.stretches[-1]
+    if last.first_seen < call.start or last.blocks_loop or last.place is None:
+        return False
+    last.last_seen, last.awaits = now, Awaits.OUTSIDE
+    return True
+
+
 def _add(track: Track, stretch: Stretch, frames: list[FrameType], this: Round) -> None:
     stretches = track.stretches
     if stretches and stretches[-1].keeps_moving and stretches[-1].place != stretch.place:
@@ -119,6 +131,8 @@ class ThreadProbe:
             return
         if not cpu and not may_have_run and track.stretches:
             _stay(track.stretches[-1], this.now)
+            return
+        if _stays_in_its_call(track, this.now):
             return
         frames = stacks.frames_of_thread(this.frames.get(self.key))
         sight = places.look_at(frames)
@@ -240,16 +254,20 @@ class TaskProbe:
         loop, task = self._loop, self._task()
         loop.sample(this)
         future = getattr(task, "_fut_waiter", None)
-        if future is not None and self._future is not None and self._future() is future:
+        is_waiting = future is not None and not future.done()
+        if is_waiting and self._future is not None and self._future() is future:
             _stay(track.stretches[-1], this.now)
-        elif self.note_end(track, this.now):
+        elif self.note_end(track, this.now) or _stays_in_its_call(track, this.now):
             return
         elif loop.running is not None and loop.running[0] == self.key:
             self._sample_running(track, loop.running[1], task, this)
-        elif future is None and self._future is not None:
-            _stay(track.stretches[-1], this.now)  # It has been woken, and waits for its loop.
-        else:
+        elif is_waiting:
             self._sample_suspended(track, task, future, this)
+        elif track.stretches and track.stretches[-1].waits_for_its_loop:
+            _stay(track.stretches[-1], this.now)
+        else:
+            self._future = self._is_held_by = None
+            _add(track, Stretch(None, this.start_for(track), this.now, this.now), [], this)
 
     def _sample_running(self, track: Track, seen: Stretch, task: Any, this: Round) -> None:
         self._future = None
@@ -266,20 +284,21 @@ class TaskProbe:
     def _sample_suspended(self, track: Track, task: Any, future: Any, this: Round) -> None:
         frames = stacks.frames_of_suspended(task)
         awaits_a_task = hasattr(future, "get_coro") or hasattr(future, "_children")
-        sight = places.look_at(frames, awaits_a_task=None if future is None else awaits_a_task)
-        is_running = getattr(task.get_coro(), "cr_running", False)
-        if is_running or getattr(task, "_fut_waiter", None) is not future:
+        sight = places.look_at(frames, awaits_a_task=awaits_a_task)
+        if future.done():
             return  # It has gone on while we looked.
         self._is_held_by, start = None, this.start_for(track)
         _add(track, Stretch(sight.place, start, this.now, this.now, *sight[1:]), frames, this)
-        self._future = None if future is None else weakref.ref(future)
+        self._future = weakref.ref(future)
         for each in tuple(track.group.live) if sight.awaits.is_an_end else (track,):
             if not each.is_awaited and isinstance(probe := each.probe, TaskProbe):
                 each.is_awaited = _is_awaited(probe.task)
 
     def has_moved(self) -> bool:
         future = getattr(self._task(), "_fut_waiter", None)
-        return future is None or self._future is None or self._future() is not future
+        if future is None or future.done():
+            return True
+        return self._future is None or self._future() is not future
 
     def let_go(self, track: Track) -> None:
         if of_task.get(self.key) is track:

@@ -117,7 +117,7 @@ class Recording(Group):
             track = self._track_of_other_work(turn, task, call)
         elif not self.workers:
             workers.awaited_by.discard(self)
-        self.callers[id(call)] = track
+        self.callers[id(call)], track.call = track, weakref.ref(call)
 
     def _track_of_other_work(self, turn: "Turn", task: Any, call: "ModelCall") -> Track:
         if not turn.is_handed_over:  # An eager task, or one that was made without `create_task`.

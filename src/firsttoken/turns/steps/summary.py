@@ -92,10 +92,10 @@ def stuck_in(recording: Recording | None, since: float) -> str | None:
 def _waits_in(track: Track, live: Sequence[Track], depth: int) -> tuple[Stretch, float]:
     """The stretch of the innermost work that this track waits for, and since when it is there."""
     stretches = track.stretches
-    last = first = stretches[-1]
+    last = first = next((each for each in reversed(stretches) if each.place), stretches[-1])
     function = last.place and last.place.function
     for each in reversed(stretches):
-        if (each.place and each.place.function) != function:
+        if (each.place and each.place.function) != function and not each.waits_for_its_loop:
             break
         first = each
     own = last, first.start

@@ -70,6 +70,11 @@ class Stretch:
     #: The system has no clock for one thread, and some thread of the process was running.
     may_have_run: bool = False
 
+    @property
+    def waits_for_its_loop(self) -> bool:
+        """The task could have gone on, so no code of its own is to blame."""
+        return self.place is None and self.cpu is None
+
     def absorb(self, later: "Stretch") -> None:
         self.last_seen = later.last_seen
         self.samples += later.samples
@@ -101,6 +106,8 @@ class Track:
     was_cancelled: bool | None = None
     #: On a task: something of asyncio's, such as a `gather`, waits for its end.
     is_awaited = False
+    #: A weak reference to the latest model call that it has made.
+    call: Any = None
     #: The outermost function that was seen in it, and the package that called that.
     entry: Place | None = None
 
