@@ -1,6 +1,5 @@
 """Divides a path into model calls and steps. This is arithmetic only."""
 
-import collections
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -90,13 +89,13 @@ def steps_of(path: Sequence[Piece], in_calls: Sequence[Interval]) -> list[Step]:
     for _, run in itertools.groupby(pieces, _function_and_role):
         steps += _steps_of_one_function(list(run))
     # A function that one sample found may have taken no time at all.
-    seconds: collections.Counter[str] = collections.Counter()
-    samples: collections.Counter[str] = collections.Counter()
+    seconds: dict[str, float] = {}
+    samples: dict[str, int] = {}
     for piece in pieces:
         function, length = _function_and_role(piece)[0], piece.end - piece.start
-        seconds[function] += length  # type: ignore[assignment]
-        is_sure = piece.stretch is None or length > _SAMPLING_ERROR_SECONDS
-        samples[function] += 2 if is_sure or piece.stretch is None else piece.stretch.samples
+        seconds[function] = seconds.get(function, 0.0) + length
+        stretch = None if length > _SAMPLING_ERROR_SECONDS else piece.stretch
+        samples[function] = samples.get(function, 0) + (2 if stretch is None else stretch.samples)
     return [
         step
         for step in steps

@@ -11,6 +11,7 @@ from firsttoken.turns.steps.tracks import Kind, Stretch, Track
 
 _MOST_LIVE_TRACKS = 512
 _MOST_TRACKS = 1_024
+_MOST_LOOPS = 8
 
 
 def running_task() -> Any:
@@ -31,6 +32,7 @@ class Group:
     is_for_nobody = True
     has_calls = False
     closed_at: float | None = None
+    _loops: tuple[LoopProbe, ...] = ()
 
     def __init__(self) -> None:
         self.live: set[Track] = set()
@@ -64,6 +66,8 @@ class Group:
             self.adopt(track, probe(track, *arguments))
 
     def adopt(self, track: Track, probe: Any) -> None:
+        if type(probe) is TaskProbe and probe.loop not in self._loops:
+            self._loops = (*self._loops[-_MOST_LOOPS:], probe.loop)
         track.probe = probe
         self.live.add(track)
         sampler.look_at(self)
@@ -79,19 +83,34 @@ class Group:
             self.live.discard(track)
             probe.let_go(track)
 
-    def note_ended_tasks(self, _: object = None) -> None:
-        """Also runs as a task is freed, which is the last chance to ask who else has ended.
+    def task_was_freed(self, track: Track, _: object) -> None:
+        """This is the last chance to tell the winner of a race from those that were cancelled."""
+        if track.stretches:
+            self.note_ended_tasks()
+        else:
+            self.end_track(track, track.began, clock.now())
 
-        Of two tasks in a race, only this tells the winner from the loser that was cancelled.
-        """
+    def note_ended_tasks(self) -> None:
         now = clock.now()
         for track in tuple(self.live):
             if type(probe := track.probe) is TaskProbe:
                 probe.note_end(track, now)
 
     def sample(self, this: Round) -> None:
+        now = this.now
+        for loop in self._loops:
+            if loop.sampled_at != now:
+                loop.sample(this)
         for track in tuple(self.live):
-            if (probe := track.probe) is not None and track.began <= this.now:
+            if (probe := track.probe) is None:
+                continue
+            # Most samples find a task waiting for the same future, so that case is written out.
+            if (future := probe.future and probe.future()) is not None and not future.done():
+                stretch = track.stretches[-1]
+                stretch.last_seen = now
+                if stretch.keeps_moving:
+                    stretch.keeps_moving, stretch.samples = False, 2
+            elif track.began <= now:
                 probe.sample(track, this)
 
     def close(self) -> None:

@@ -95,8 +95,8 @@ class PathFinder:
                 cursor = self._before_the_stretch(cursor, stretch, floor, depth)
 
     def _add(self, piece: Piece, floor: float) -> None:
-        if piece.end > (start := max(piece.start, floor)):
-            self._pieces.append(piece._replace(start=start))
+        if piece.end > piece.start and piece.end > floor:
+            self._pieces.append(piece if piece.start >= floor else piece._replace(start=floor))
 
     # Within a track
 

@@ -31,6 +31,7 @@ class Round:
 
     #: Some work was in a place for only one sample, so there is more to see by looking sooner.
     saw_brief_stay = False
+    _frames: dict[int, FrameType] | None = None
 
     def __init__(self, now: float, due: float, previous: float, process_cpu: float) -> None:
         """`process_cpu` is what the other threads have used since the `previous` round."""
@@ -41,9 +42,11 @@ class Round:
         if not was_kept_out:
             self.boundary = max((previous + now) / 2, now - REACH_OF_A_SAMPLE)
 
-    @functools.cached_property
+    @property
     def frames(self) -> dict[int, FrameType]:
-        return stacks.innermost_frames()
+        if self._frames is None:
+            self._frames = stacks.innermost_frames()
+        return self._frames
 
     def start_for(self, track: Track) -> float:
         """When the track is taken to have reached the place in which this round has found it."""
@@ -114,6 +117,8 @@ def _add(track: Track, stretch: Stretch, frames: list[FrameType], this: Round) -
 
 
 class ThreadProbe:
+    future = None
+
     def __init__(self, track: Track, clock: _ThreadClock | None = None) -> None:
         self._clock = clock or _ThreadClock()
         self.key = self._clock.thread
@@ -159,7 +164,7 @@ class LoopProbe:
         self._greenlet: Any = None
         self.holds: list[Hold] = []
         self._holder_id: int | None = None
-        self._sampled_at = 0.0
+        self.sampled_at = 0.0
         #: What the latest round found running: a task's `id`, and where it was.
         self.running: tuple[int, Stretch] | None = None
 
@@ -185,10 +190,10 @@ class LoopProbe:
         return stacks.frames_on_loop(this.frames.get(self._clock.thread), task, greenlet)
 
     def sample(self, this: Round) -> None:
-        if self._sampled_at == this.now:
+        if self.sampled_at == this.now:
             return
-        was_sampled = self._sampled_at == this.previous
-        self._sampled_at, self.running = this.now, None
+        was_sampled = self.sampled_at == this.previous
+        self.sampled_at, self.running = this.now, None
         try:
             cpu, may_have_run = self._clock.used(this)
         except OSError:  # The thread has ended.
@@ -223,17 +228,17 @@ class LoopProbe:
 
 class TaskProbe:
     def __init__(self, track: Track, task: Any, loop: LoopProbe) -> None:
-        self._task = weakref.ref(task, track.group.note_ended_tasks)
-        self._loop, self.key = loop, id(task)
+        self._task = weakref.ref(task, functools.partial(track.group.task_was_freed, track))
+        self.loop, self.key = loop, id(task)
         #: The future that it was waiting for at the last sample.
-        self._future: weakref.ref[Any] | None = None
+        self.future: weakref.ref[Any] | None = None
         self._is_held_by: Stretch | None = None
         track.holds = loop.holds
         of_task[self.key] = track
 
     def again_for(self, track: Track) -> "TaskProbe | None":
         task = self._task()
-        return None if task is None or self.key in of_task else TaskProbe(track, task, self._loop)
+        return None if task is None or self.key in of_task else TaskProbe(track, task, self.loop)
 
     @property
     def task(self) -> Any:
@@ -251,26 +256,23 @@ class TaskProbe:
         return True
 
     def sample(self, track: Track, this: Round) -> None:
-        loop, task = self._loop, self._task()
+        loop, task = self.loop, self._task()
         loop.sample(this)
         future = getattr(task, "_fut_waiter", None)
-        is_waiting = future is not None and not future.done()
-        if is_waiting and self._future is not None and self._future() is future:
-            _stay(track.stretches[-1], this.now)
-        elif self.note_end(track, this.now) or _stays_in_its_call(track, this.now):
+        self.future, is_waiting = None, future is not None and not future.done()
+        if self.note_end(track, this.now) or _stays_in_its_call(track, this.now):
             return
-        elif loop.running is not None and loop.running[0] == self.key:
+        if loop.running is not None and loop.running[0] == self.key:
             self._sample_running(track, loop.running[1], task, this)
         elif is_waiting:
             self._sample_suspended(track, task, future, this)
         elif track.stretches and track.stretches[-1].waits_for_its_loop:
             _stay(track.stretches[-1], this.now)
         else:
-            self._future = self._is_held_by = None
+            self._is_held_by = None
             _add(track, Stretch(None, this.start_for(track), this.now, this.now), [], this)
 
     def _sample_running(self, track: Track, seen: Stretch, task: Any, this: Round) -> None:
-        self._future = None
         if seen is self._is_held_by:
             _stay(track.stretches[-1], this.now)
             return
@@ -279,7 +281,7 @@ class TaskProbe:
         stretch.blocks_loop, stretch.cpu, stretch.may_have_run = True, seen.cpu, seen.may_have_run
         is_named = track.entry is not None and track.entry.whose is Whose.PROGRAM
         needs_frames = track.group.is_for_nobody and not is_named
-        _add(track, stretch, self._loop.frames(task, this) if needs_frames else [], this)
+        _add(track, stretch, self.loop.frames(task, this) if needs_frames else [], this)
 
     def _sample_suspended(self, track: Track, task: Any, future: Any, this: Round) -> None:
         frames = stacks.frames_of_suspended(task)
@@ -289,16 +291,14 @@ class TaskProbe:
             return  # It has gone on while we looked.
         self._is_held_by, start = None, this.start_for(track)
         _add(track, Stretch(sight.place, start, this.now, this.now, *sight[1:]), frames, this)
-        self._future = weakref.ref(future)
+        self.future = weakref.ref(future)
         for each in tuple(track.group.live) if sight.awaits.is_an_end else (track,):
             if not each.is_awaited and isinstance(probe := each.probe, TaskProbe):
                 each.is_awaited = _is_awaited(probe.task)
 
     def has_moved(self) -> bool:
-        future = getattr(self._task(), "_fut_waiter", None)
-        if future is None or future.done():
-            return True
-        return self._future is None or self._future() is not future
+        future = None if self.future is None else self.future()
+        return future is None or future.done()
 
     def let_go(self, track: Track) -> None:
         if of_task.get(self.key) is track:

@@ -11,6 +11,8 @@ from firsttoken.turns.steps.pace import USUAL_SECONDS, Pace
 from firsttoken.turns.steps.probes import Round
 
 _LONGEST_IDLE_SECONDS = 5.0
+#: More than this is a collection of the program's garbage that has fallen to our thread.
+_LONGEST_ROUND_SECONDS = 0.005
 #: Where no turn waits, a look is only to catch a blocked event loop in the act.
 _WATCH_SECONDS, _CLOSE_WATCH_SECONDS = 0.125, 0.035
 
@@ -81,7 +83,7 @@ class _Sampler:
                 return
 
     def _sample_while_needed(self) -> None:
-        pace, pause, previous = self.pace, USUAL_SECONDS / 2, clock.now()
+        pace, pause, previous = self.pace, USUAL_SECONDS, clock.now()
         own_cpu, process_cpu = time.thread_time(), time.process_time()
         while self.subjects or not pace.has_room:
             due = clock.now() + pause
@@ -91,7 +93,7 @@ class _Sampler:
             used = own_cpu - own_before
             this = Round(now, due, previous, max(0.0, process_cpu - process_before - used))
             pace.earn(now - previous, len(self.subjects))
-            pace.spend(used)
+            pace.spend(min(used, _LONGEST_ROUND_SECONDS))
             self._sample(this)
             self._look_at_loops(this)
             pause, previous = pace.pause(is_eventful=this.saw_brief_stay), now

@@ -2,7 +2,6 @@
 
 import gc
 import operator
-import platform
 import sys
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any
@@ -30,7 +29,7 @@ _NAMES_OF_BOUNDS = frozenset(name for _, name in _RUNNERS | _LOOPS)
 
 def why_frames_cannot_be_read() -> str | None:
     """What holds for this whole process."""
-    if platform.python_implementation() != "CPython":
+    if sys.implementation.name != "cpython":
         return "only CPython's frames can be read from another thread"
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         return "without the GIL, reading another thread's frames can crash Python"

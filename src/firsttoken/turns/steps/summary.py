@@ -1,11 +1,11 @@
 """What a recording says of its turn: the steps of its wait, and where it is stuck now."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from firsttoken.guard import guarded
-from firsttoken.timing import clock
 from firsttoken.turns.model_calls import ModelCall
 from firsttoken.turns.steps import division
 from firsttoken.turns.steps.division import SHORTEST_STEP_SECONDS, CallOnTrack, Interval, Step
@@ -35,7 +35,7 @@ def divide_wait(
     """None if the work that made the answering call was not sampled."""
     if recording is None or (caller := recording.callers.get(id(answering))) is None:
         return None
-    began = clock.now()
+    began = time.thread_time()
     for group in {track.group for track in recording.workers}:
         group.note_ended_tasks()
     recording.close()
@@ -49,7 +49,7 @@ def divide_wait(
         writer = next((who for at, who in reversed(recording.writers) if at <= first_word), None)
         path += _finder(recording, arrival).find(writer or caller, first_text, first_word, caller)
     steps = division.steps_of(path, in_calls)
-    sampler.pace.spend(min(clock.now() - began, 0.001))
+    sampler.pace.spend(min(time.thread_time() - began, 0.001))
     return Wait(math.fsum(end - start for start, end in in_calls), steps)
 
 
