@@ -37,13 +37,13 @@ def in_a_thread(scene: str):
 
 @app.get("/crowd/one")
 async def one_of_a_crowd():
-    await asyncio.gather(search(), slow_places.beside(slow_places.SHORT))
+    await asyncio.gather(search(1.5), slow_places.beside(slow_places.SHORT))
     return stream(answer())
 
 
 @app.get("/crowd/other")
 async def other_of_a_crowd():
-    await asyncio.gather(load_history(), slow_places.beside(slow_places.SHORT))
+    await asyncio.gather(load_history(1.5), slow_places.beside(slow_places.SHORT))
     return stream(answer())
 
 

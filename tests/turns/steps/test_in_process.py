@@ -75,6 +75,8 @@ async def test_past_twenty_functions_of_a_route_the_rest_are_other(telemetry):
             await made[f"f{number}"]()
             answer(telemetry)
 
+    with turn(telemetry):
+        answer(telemetry)
     await asyncio.gather(*map(ask, range(23)))
 
     names = {name for name, _ in series(telemetry, "firsttoken.turn.step.time")}

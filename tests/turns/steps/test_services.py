@@ -153,6 +153,7 @@ def test_fifty_turns_at_once_are_not_mixed_up(service):
             names = [step["code.function.name"].rpartition(".")[2] for step in steps]
             assert own in names
             assert not {others, "beside"} & set(names)
+            assert sum(s["duration"] for s in steps) <= figures(turn)["time_to_first_word"]
 
 
 def test_the_wait_for_a_shared_worker_is_queued_and_its_work_is_named(service):

@@ -132,7 +132,11 @@ class PathFinder:
     def _place_of(self, track: Track, stretch: Stretch) -> Place | None:
         """Work with no code of the program's, as `to_thread(time.sleep)`, goes to who awaits it."""
         place, outer = stretch.place, self._awaited_at.get(track)
-        if outer is None or (place is not None and place.whose >= outer.whose):
+        if (
+            outer is None
+            or stretch.waits_for_its_loop
+            or (place is not None and place.whose >= outer.whose)
+        ):
             return place
         if outer.whose is Whose.LIBRARY:
             return outer
@@ -169,6 +173,7 @@ class PathFinder:
                 wait.awaits.is_an_end and track.parent is waiter,
                 track.was_cancelled is False,
                 at,
+                at if last is None else last.last_seen,
             )
 
         others = [track for track in self._tracks if track is not waiter]
