@@ -21,8 +21,8 @@ pytestmark = [
     ),
 ]
 
-#: Of the model's 30. It then talks nonsense, but its cache works alike and the test is quick.
-LAYERS = 2
+#: The model has 30. With so few it talks nonsense, but its cache works alike and it is quick.
+LAYERS = 1
 ROUNDS = 11
 SUBJECTS = ["an order", "a refund", "a late parcel", "a lost password", "a broken lamp", "a bill"]
 RULES = [

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.dialects.fields import Fields, fields, items
+from firsttoken.dialects.fields import Fields, fields, items, label
 
 MOST_CHARACTERS = 1_000_000
 MOST_BLOCKS = 4_000
@@ -160,20 +160,20 @@ def _described(value: Any) -> object:
 
 
 def _add_messages(blocks: Blocks, messages: Sequence[Any]) -> None:
-    add_content, add_role = blocks.contents.append, blocks.roles.append
+    contents, roles = blocks.contents, blocks.roles
     for message in messages:
         found = message if type(message) is dict else fields(message)
-        role = found.get("role")
-        add_role(role if isinstance(role, str) else None)
+        role, content = found.get("role"), None
+        if type(role) is not str:
+            role = label(role)
         # Most messages are a role and one text, which need no search.
-        if role and (len(found) == 2 or (len(found) == 3 and "type" in found)):
+        elif len(found) == 2 or (len(found) == 3 and "type" in found):
             content = found.get("content") or found.get("parts")
             if type(content) is list and len(content) == 1:
-                content = fields(content[0]).get("text")
-            if type(content) is str:
-                add_content(content)
-                continue
-        add_content(_text_of(message))
+                part = content[0]
+                content = (part if type(part) is dict else fields(part)).get("text")
+        roles.append(role)
+        contents.append(content if type(content) is str else _text_of(message))
 
 
 def _text_of(message: object) -> str:

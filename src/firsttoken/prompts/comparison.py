@@ -66,7 +66,9 @@ def _compare_and_keep(blocks: Blocks, model: str | None, memory: Memory) -> Attr
     if not characters or len(prompt) > (MOST_PIECES + 2 * len(row)) * FINGERPRINT_BYTES:
         raise NotComparable
 
-    common = older.longest_start(prompt, newer.longest_start(prompt, 0))
+    common = newer.longest_start(prompt, 0)
+    if older.prompts:
+        common = older.longest_start(prompt, common)
     # The rest is what follows the common start. It is mostly short, so it is walked backwards.
     pieces_left = len(prompt) // FINGERPRINT_BYTES - common
     block, offset, rest, repeated_in_rest = len(row), 0, 0, 0
@@ -107,6 +109,9 @@ def _compare_and_keep(blocks: Blocks, model: str | None, memory: Memory) -> Attr
 def _repeated_characters(pieces: Pieces, first_piece: int, newer: Sent, older: Sent) -> int:
     """How much of a new block, from this piece on, some recent prompt held."""
     hashes = pieces.hashes()
+    # New text is the common case, and is told by one look. The two ends stand for no text.
+    if newer.hashes.isdisjoint(inner := hashes[1:-1]) and older.hashes.isdisjoint(inner):
+        return 0
     seen = bytes(map(newer.hashes.__contains__, hashes))
     if older.hashes:
         seen = bytes(map(operator.or_, seen, map(older.hashes.__contains__, hashes)))

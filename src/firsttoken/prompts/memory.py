@@ -47,12 +47,14 @@ def _common_start(prompt: bytes, other: bytes, at_least: int) -> int:
     if not prompt.startswith(other[: (at_least + 1) * size]):
         return at_least
     low, high = at_least, min(len(prompt), len(other)) // size
+    # Most prompts differ only in their last few pieces, so the search starts there.
+    middle = max(high - 8, low + 1)
     while low < high:
-        middle = (low + high + 1) // 2
         if prompt.startswith(other[low * size : middle * size], low * size):
             low = middle
         else:
             high = middle - 1
+        middle = (low + high + 1) // 2
     return low
 
 
