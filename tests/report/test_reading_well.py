@@ -70,6 +70,7 @@ def test_the_two_kinds_of_program_time_have_different_headings(cli, tmp_path):
     assert "route earlier calls program first token" in shown
     assert "model sdk retries pool connect provider not reading m" in shown
     assert "not reading 200 ms" in words(cli("check", path, "ttft.p50<100ms").out)
+    assert "not reading 300 ms 200 ms" in words(cli("show", path, made[1]["traceId"]).out)
 
 
 @pytest.mark.parametrize(
@@ -106,8 +107,10 @@ def test_a_long_run_ends_with_short_tables_and_then_the_findings(tmp_path):
 
     rows, report = describe_streams(path, 0).splitlines(), report_of_run(path, 0)
 
-    assert len(rows) == 15
-    assert rows[-1].endswith("(the last 5 and 5 are shown).")
+    assert len(rows) == 16
+    shown = ["model-0", "model-1", "model-2", "...", "model-18", "model-19"]
+    assert [row.split()[0] for row in rows[8:14]] == shown
+    assert rows[-1].endswith("(10 are shown).")
     figures, findings = report.split("\n\n1. ")
     assert len(figures.splitlines()) <= 14
     assert "(all) 200 500 ms" in words(figures)

@@ -149,6 +149,16 @@ def test_a_split_by_model_is_not_grouped_by_model(cli, store):
     assert (found["by"], found["changes"][0]["change"]) == (None, 2)
 
 
+def test_a_split_by_route_compares_the_turns_too(cli, store):
+    turns = [turn(2.0, "/old"), turn(5.0, "/new")]
+    source = store([*turns, *(ours(1.0, parent=each) for each in turns)])
+
+    found = cli("compare", source, "--split", "http.route=/old,/new", "--json").json
+
+    assert (found["turns"]["by"], found["turns"]["changes"][0]["change"]) == (None, 3)
+    assert (found["changes"][0]["name"], found["changes"][0]["change"]) == ("m", 0)
+
+
 def test_what_selects_nothing_is_refused_with_the_cause(cli, store):
     source = store(shop())
 

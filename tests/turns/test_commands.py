@@ -56,3 +56,25 @@ def test_report_check_and_compare_tell_the_users_wait(model, tmp_path):
     with tolerance():
         assert change["change"] == pytest.approx(after - before, abs=0.025)
         assert change["parts"]["program"] == pytest.approx(-0.6, abs=0.1)
+
+
+def test_the_report_tells_of_a_model_that_runs_on_for_users_who_have_gone(model, tmp_path):
+    for package in ("openai", "fastapi", "uvicorn", "polars"):
+        need_sdk(package)
+    with running("uvicorn", "fastapi_service", model, tmp_path) as service:
+        service.stopwatch("/collected", "river")
+        service.turns("/collected")
+        with ThreadPoolExecutor(10) as users:
+            list(users.map(lambda _: service.hang_up("/collected", after=0.1), range(10)))
+        service.turns("/collected", 10)
+
+    line = ["report", "traces.jsonl", "--json", "--by", "http.route"]
+    report = json.loads(run([*FIRSTTOKEN, *line], tmp_path).stdout)
+
+    assert [(each["name"], each["streams"]) for each in report["groups"]] == [("/collected", 11)]
+    hang_ups = report["turns"]["total"]["hang_ups"]
+    assert (hang_ups["turns"], hang_ups["mid_answer"]) == (10, 0)
+    assert report["findings"][-1]["cause"] == "work_after_hang_up"
+    with tolerance():
+        # The model takes 0.6 s, and each user leaves after 0.1.
+        assert hang_ups["seconds"] / 10 == pytest.approx(0.55, abs=0.2)

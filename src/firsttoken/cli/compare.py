@@ -67,9 +67,11 @@ def _sides(arguments: argparse.Namespace) -> list[tuple[str, Selection]]:
         before = after = dataclasses.replace(before, by="")
     if matches := _split_values(arguments):
         # Grouped by the name that tells the sides apart, they would have no group in common.
-        by = ",".join(name for name in before.stream_names if name != matches[0].name)
+        split_by = matches[0].name
+        by = ",".join(name for name in before.stream_names if name != split_by)
         before, after = (
-            dataclasses.replace(before, by=by, where=(*before.where, match)) for match in matches
+            dataclasses.replace(before, by=by, split_by=split_by, where=(*before.where, match))
+            for match in matches
         )
     elif arguments.split:
         other_form = " For two values, write NAME=A,B."
@@ -134,7 +136,7 @@ def _handle(arguments: argparse.Namespace) -> int:
             for a, b in itertools.pairwise(_split_values(arguments))
         ]
         notes = map(reading.paragraph, [*sides, *_notes(summaries, arguments.confidence, worse)])
-        emit("\n\n".join([*_tables(changes, summaries, before.by), "\n".join(notes)]))
+        emit("\n\n".join([*_tables(changes, summaries, before), "\n".join(notes)]))
     return 1 if worse and arguments.fail_if_worse else 0
 
 
@@ -206,12 +208,15 @@ def _row(change: "Change") -> list[str]:
     ]
 
 
-def _tables(changes: Sequence["Change"], summaries: Sequence[Summary], by: str) -> Iterator[str]:
+def _tables(
+    changes: Sequence["Change"], summaries: Sequence[Summary], selection: Selection
+) -> Iterator[str]:
+    by = {"stream": selection.by, "turn": selection.turns_by}
     sizes = {noun: [_sizes(summary, noun) for summary in summaries] for noun in _NOUNS}
     for (noun, name), found in itertools.groupby(changes, lambda each: (_noun(each), each.name)):
         group = list(found)
         before, after = (side[name] for side in sizes[noun])
-        title = printable(group_name(name if by else None))
+        title = printable(group_name(name if by[noun] else None))
         counts = f"{plural(before, noun)} before, {after:,} after"
         rows = [["", *_SIDES, "change", "interval", ""], *map(_row, group)]
         notes = map(

@@ -132,14 +132,14 @@ def _indent(row: Row) -> str:
 def _lines(title: str, drawn: Waterfall) -> Iterator[str]:
     columns = max(reading.columns(), 60)
     rows = drawn.folded_rows
-    longest = max(len(_indent(row)) + width(printable(row.name)) for row in rows)
+    longest = max(len(_indent(row)) + width(printable(row.label)) for row in rows)
     names = max(min(longest, _WIDEST_NAME, columns // 3), len(title))
     heading = title.ljust(names) + _TIMES.format("start", "took")
     room = columns - len(heading)
     yield heading + "0" + duration(drawn.seconds).rjust(room - 1)
     for row in rows:
         indent = _indent(row)
-        name = indent + shorten(row.name, names - len(indent))
+        name = indent + shorten(row.label, names - len(indent))
         took = "" if row.kind == waterfall.FIRST_WORD else duration(row.duration)
         times = _TIMES.format(duration(row.start), took)
         yield f"{name}{' ' * (names - width(name))}{times}{_bar(row, drawn, room)}".rstrip()

@@ -14,9 +14,12 @@ from firsttoken.report.vocabulary import TURN_PARTS
 
 # Of turns and streams together, so that the figures and the findings fit on the screen too.
 _MOST_ROWS = 10
+# A program's first calls are shown whatever follows, since they pay for its start.
+_FIRST_ROWS = 3
 _MOST_NAME_CHARACTERS = 40
 _HEADER = ("model", "first token", "chunks", "tokens", "outcome")
 _TURN_HEADER = ("route", "first word", "first token", "outcome", "largest parts", "largest step")
+_GAP = ("...", "", "", "", "")
 _CACHE_HIT = "cache hit"
 _END_EVENTS = (semconv.EVENT_STREAM_COMPLETE, semconv.PLAIN_EVENT_STREAM_COMPLETE)
 _FIRST_EVENTS = (semconv.EVENT_FIRST_TOKEN, semconv.PLAIN_EVENT_FIRST_TOKEN)
@@ -28,6 +31,7 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
     """The turns and streams that were appended to `path` from byte `offset` on."""
     turns: deque[Row] = deque(maxlen=_MOST_ROWS)
     rows: deque[Row] = deque(maxlen=_MOST_ROWS)
+    first_rows: list[Row] = []
     turn_count = row_count = cache_hits = damaged = 0
     with path.open("rb") as file:
         file.seek(offset)
@@ -39,11 +43,14 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
             else:
                 turns.extend(found_turns)
                 rows.extend(found)
+                first_rows += found[: _FIRST_ROWS - len(first_rows)]
                 turn_count += len(found_turns)
                 row_count += len(found)
                 cache_hits += sum(row[1] == _CACHE_HIT for row in found)
     while len(turns) + len(rows) > _MOST_ROWS:
         max(rows, turns, key=len).popleft()
+    if len(rows) < row_count:
+        rows = deque([*first_rows, _GAP, *[*rows][_FIRST_ROWS:]])
     name = printable(str(shown_as or path))
     lines = [_turn_table([*turns]), ""] if turns else []
     lines += [table([_HEADER, *rows], right_aligned=(1, 2, 3)), ""] if rows else []
@@ -56,8 +63,7 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
     else:
         counts = {"turn": turn_count, "stream": row_count - cache_hits, _CACHE_HIT: cache_hits}
         added = " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
-        last = " and ".join(str(len(each)) for each in (turns, rows) if each)
-        shown = f" (the last {last} are shown)" * (row_count + turn_count > _MOST_ROWS)
+        shown = f" ({_MOST_ROWS} are shown)" * (row_count + turn_count > _MOST_ROWS)
         lines.append(f"{added} added to {name}{shown}.")
     return "\n".join(lines)
 

@@ -37,6 +37,8 @@ class Selection:
     since_ns: int = 0
     until_ns: int = 2**63 - 1
     where: tuple[Match, ...] = ()
+    #: A name that tells the two sides of a comparison apart, and so must not group them.
+    split_by: str | None = None
 
     @property
     def stream_names(self) -> list[str]:
@@ -46,12 +48,12 @@ class Selection:
     def turn_names(self) -> list[str]:
         """A turn may call several models and providers, so its route stands in for those."""
         names = (semconv.HTTP_ROUTE if x in (MODEL, PROVIDER) else x for x in self.stream_names)
-        return list(dict.fromkeys(names))
+        return [name for name in dict.fromkeys(names) if name != self.split_by] or [""]
 
     @property
     def turns_by(self) -> str:
         asked = self.stream_names
-        return ",".join(name if name in asked else ROUTE for name in self.turn_names)
+        return ",".join(name if name in ("", *asked) else ROUTE for name in self.turn_names)
 
     @property
     def attributes(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.report import prompt_notes, unseen, vocabulary, waterfall_steps
-from firsttoken.report.figures import duration, part_name, percent, plural
+from firsttoken.report.figures import STREAMS, duration, part_name, percent, plural
 from firsttoken.report.stalls import locate_stalls
 from firsttoken.report.steps import SHORTEST
 from firsttoken.report.traces import Event, Span
@@ -55,6 +55,11 @@ class Row:
     notes: Sequence[str] = ()
     #: For programs.
     details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        """The name, for people."""
+        return part_name(self.name, STREAMS) if self.kind == PART else self.name
 
 
 @dataclass(frozen=True)

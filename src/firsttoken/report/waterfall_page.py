@@ -43,7 +43,7 @@ def _row(row: Row, waterfall: Waterfall, escape: Callable[[str], str]) -> str:
     return (
         f'<tr class="{row.kind}{" failed" * row.failed}">'
         f'<td style="padding-left:{6 + 16 * min(row.depth, _DEEPEST)}px">'
-        f"{escape(row.name)}{notes}</td>"
+        f"{escape(row.label)}{notes}</td>"
         f'<td class="number">{duration(row.start)}</td>'
         f'<td class="number">{"" if row.kind == FIRST_WORD else duration(row.duration)}</td>'
         f'<td class="track"><i style="left:{share(row.start)};width:{share(row.duration)}"></i>'
