@@ -1,10 +1,12 @@
 """What timing turns adds to a request and to a write, beside OpenTelemetry's ASGI middleware.
 
 The applications are called in this process, with no server, so that microseconds can be seen. Each
-figure is CPU time, the least of several rounds that take turns.
+figure is the CPU time of the process, which includes our own threads. It is the least of several
+rounds that take turns.
 """
 
 import asyncio
+import contextlib
 import json
 import time
 
@@ -36,7 +38,7 @@ def event(**data):
 
 
 async def receive():
-    return {"type": "http.request"}
+    return {"type": "http.request", "body": b'{"setting": "dark"}'}
 
 
 async def send(message):
@@ -48,12 +50,17 @@ async def health(scope, receive, send):
     await send(body(b"ok", more=False))
 
 
-def answering(before=(), after=()):
+async def posted(scope, receive, send):
+    await receive()
+    await health(scope, receive, send)
+
+
+def answering(before=(), after=(), content_type=b"text/event-stream"):
     """It writes `before` once the model has text, then the answer, and then `after`."""
     frames = [event(delta=word) for word in WORDS]
 
     async def application(scope, receive, send):
-        await send(START)
+        await send({**START, "headers": [(b"content-type", content_type)]})
         for number, _ in enumerate(firsttoken.observe(WORDS, **PROVIDERS)):
             for message in () if number else before:
                 await send(message)
@@ -73,35 +80,75 @@ async def least(applications, requests):
     found = [[] for _ in applications]
     for _ in range(ROUNDS):
         for times, application in zip(found, applications, strict=True):
-            began = time.thread_time()
+            began = time.process_time()
             for _ in range(requests):
                 await application(dict(SCOPE), receive, send)
-            times.append((time.thread_time() - began) / requests * 1e6)
+            times.append((time.process_time() - began) / requests * 1e6)
     return map(min, found)
 
 
-async def added_by_each(writes, where):
-    applications = [answering(), answering(**{where: writes})]
+async def added_by(writes, where, content_type=b"text/event-stream"):
+    """What the writes cost us in all."""
+    applications = [answering(), answering(content_type=content_type, **{where: writes})]
     bare, bare_with, timed, timed_with = await least([*applications, *map(ours, applications)], 2)
-    return f"{(timed_with - timed - (bare_with - bare)) / len(writes):.1f}"
+    return timed_with - timed - (bare_with - bare)
+
+
+@contextlib.asynccontextmanager
+async def waiting_turns(count):
+    """Each has outlived its response and has text, and so looks at all other connections."""
+    released, tasks = asyncio.Event(), []
+
+    async def run():
+        with firsttoken.start_generation(**PROVIDERS) as generation:
+            generation.record_chunk("The")
+            await released.wait()
+
+    async def application(scope, receive, send):
+        tasks.append(asyncio.create_task(run()))
+        await health(scope, receive, send)
+
+    for _ in range(count):
+        await ours(application)(dict(SCOPE, method="POST"), receive, send)
+    await asyncio.sleep(0)
+    yield
+    released.set()
+    await asyncio.gather(*tasks)
+
+
+async def share_of_theirs(application):
+    theirs = OpenTelemetryMiddleware(application, **PROVIDERS)
+    bare, with_us, with_them = await least([application, ours(application), theirs], 200)
+    ratio = (with_us - bare) / (with_them - bare)
+    return f"{with_us - bare:.1f} µs, {ratio:.3f} of theirs"
+
+
+def hard_writes():
+    snapshot = event(state=[{"page": f"The text {n} is here. " * 40} for n in range(70)])
+    yield "200 snapshots of 60 kB", [snapshot] * 200, b"text/event-stream"
+    yield "a CSV of 5 MB", [body(b"1,The river,12.5\n" * 3_800)] * 80, b"text/csv"
+    yield "5,000 small events", [event(step=f"The {n}") for n in range(5_000)], b"text/event-stream"
+    yield "markup", [body(b"<p class='a'>The<b>T</b></p>" * 2_300)] * 50, b"text/html"
+    yield "JSON of 30 MB", [event(documents=["The capital."] * 2_000_000)] * 3, b"application/json"
+    yield "protobuf", [body(b"\x0a\x05\x0a\x03The" * 9_000)] * 50, b"application/x-protobuf"
+    yield "audio", [body(bytes(range(256)) * 16)] * 500, b"audio/mpeg"
 
 
 async def main():
-    theirs = OpenTelemetryMiddleware(health, **PROVIDERS)
-    bare, with_us, with_them = await least([health, ours(health), theirs], 200)
-    relay, timed = await least([answering(), ours(answering())], 20)
     rows = [
-        ("a request with no model call", f"{with_us - bare:.1f}"),
-        ("the same, by OpenTelemetry's ASGI middleware", f"{with_them - bare:.1f}"),
-        ("ours over theirs", f"{(with_us - bare) / (with_them - bare):.3f}"),
-        ("a turn: finding its first word, its span and its metrics", f"{timed - relay:.0f}"),
-        ("a write after the first word", await added_by_each([event(delta=" a")] * 2000, "after")),
+        ("a GET with no model call", await share_of_theirs(health)),
+        ("a POST with no model call", await share_of_theirs(posted)),
     ]
-    for size in (100, 10_000, 1_000_000, 30_000_000):
-        large = event(documents=["The capital is not named here."] * (size // 33))
-        name = f"a write of {size:,} bytes before the first word"
-        rows.append((name, await added_by_each([large] * 5, "before")))
-    print(table([("added to", "µs of CPU"), *rows], right_aligned=(1,)))
+    async with waiting_turns(200):
+        rows.append(("a GET, while 200 turns wait", await share_of_theirs(health)))
+    relay, timed = await least([answering(), ours(answering())], 20)
+    rows.append(("a turn: its first word, its span and its metrics", f"{timed - relay:.0f} µs"))
+    later = await added_by([event(delta=" a")] * 2000, "after") / 2000
+    rows.append(("a write after the first word", f"{later:.2f} µs"))
+    for name, writes, content_type in hard_writes():
+        added = await added_by(writes, "before", content_type)
+        rows.append((f"before the first word: {name}", f"{added / 1000:.1f} ms"))
+    print(table([("added to", "CPU"), *rows], right_aligned=(1,)))
 
 
 asyncio.run(main())

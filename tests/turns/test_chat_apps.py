@@ -1,5 +1,6 @@
-"""Chainlit and Gradio, through their own protocols."""
+"""Chainlit, Gradio and Streamlit, through their own protocols."""
 
+import contextlib
 import json
 import time
 import uuid
@@ -9,8 +10,10 @@ import pytest
 from tests.peers.packages import require_installed
 from tests.support.program import ROOT
 from tests.turns.model_server import DELAY
-from tests.turns.running import at_best, check_wait, running
+from tests.turns.running import at_best, check_wait, figures, running
 from tests.turns.test_protocols import PROMPT
+
+pytestmark = pytest.mark.only_in("turns-apps")
 
 
 def test_each_message_to_chainlit_is_a_turn(model, tmp_path):
@@ -48,15 +51,67 @@ def test_each_message_to_chainlit_is_a_turn(model, tmp_path):
         at_best(check)
 
 
-def test_gradio_answers_from_a_queue_and_so_has_streams_but_no_turns(model, tmp_path):
+def check_against(turn, stopwatch):
+    """These apps spend time of their own before the call, which no test plants."""
+    found = figures(turn)
+    assert min(found["wait.first_token"], found["wait.reasoning"]) > DELAY / 2
+    check_wait(turn, stopwatch, program=found["wait.program"], first_token=DELAY, reasoning=DELAY)
+
+
+def test_gradio_answers_from_a_queue_and_on_a_second_request(model, tmp_path):
     require_installed("gradio")
     settings = {"GRADIO_ANALYTICS_ENABLED": "False", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    with running("uvicorn", "gradio_service", model, tmp_path, **settings) as service:
-        for session in "ab":
-            body = json.dumps({"data": [PROMPT], "fn_index": 1, "session_hash": session})
-            service.stopwatch("/ui/gradio_api/queue/join", "event_id", body)
-            service.stopwatch(f"/ui/gradio_api/queue/data?session_hash={session}", "Paris")
-        spans = service.spans()
 
-    assert sum("gen_ai.first_token" in span["events"] for span in spans) == 2
-    assert not [span for span in spans if span["name"].startswith("turn")]
+    def check():
+        session, start = uuid.uuid4().hex, time.perf_counter()
+        body = json.dumps({"data": [PROMPT], "fn_index": 1, "session_hash": session})
+        service.stopwatch("/ui/gradio_api/queue/join", "event_id", body)
+        path = f"/ui/gradio_api/queue/data?session_hash={session}"
+        with contextlib.closing(service.connect()) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            next(line for line in response if b"Paris" in line)
+            stopwatch = time.perf_counter() - start
+            response.read()
+        check_against(*service.turns("/ui/gradio_api/queue/join"), stopwatch)
+
+    with running("uvicorn", "gradio_service", model, tmp_path, **settings) as service:
+        at_best(check)
+        at_best(check)
+        routes = {span["name"] for span in service.spans() if span["name"].startswith("turn")}
+
+    assert routes == {"turn /ui/gradio_api/queue/join"}
+
+
+def test_streamlit_answers_from_a_thread_in_protobuf(model, tmp_path):
+    require_installed("streamlit")
+    from streamlit.proto.BackMsg_pb2 import BackMsg
+    from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+    from websockets.sync.client import connect
+
+    source = ROOT / "tests/turns/services/streamlit_service.py"
+    server = f"streamlit run {source} --server.address 127.0.0.1 --server.port {{port}}"
+    server += " --server.headless true --browser.gatherUsageStats false"
+
+    def rerun(socket, box=None):
+        """Yields each element that the script draws."""
+        request = BackMsg()
+        request.rerun_script.SetInParent()
+        if box:
+            request.rerun_script.widget_states.widgets.add(id=box).chat_input_value.data = PROMPT
+        socket.send(request.SerializeToString())
+        while not (message := ForwardMsg.FromString(socket.recv(120))).HasField("script_finished"):
+            yield message.delta.new_element
+
+    def check():
+        start = time.perf_counter()
+        drawn = [(element.markdown.body, time.perf_counter()) for element in rerun(socket, box)]
+        stopwatch = next(at for text, at in drawn if text.startswith("Paris")) - start
+        check_against(*service.turns("/_stcore/stream"), stopwatch)
+
+    with running(server, "", model, tmp_path) as service:
+        url = f"ws://127.0.0.1:{service.port}/_stcore/stream"
+        with connect(url, subprotocols=["streamlit"], proxy=None) as socket:
+            (box,) = {element.chat_input.id for element in rerun(socket)} - {""}
+            at_best(check)
+            at_best(check)

@@ -52,7 +52,7 @@ def event(name=None, **data):
 def relayed(frame, words=WORDS, model="answerer", first=First):
     steps = []
     for number, word in enumerate(words):
-        steps += [Says(word, model), (str if number else first)(frame(word))]
+        steps += [Says(word, model), frame(word) if number else first(frame(word))]
     return [*steps, Ends(model)]
 
 
@@ -138,7 +138,26 @@ STRUCTURED = [
 STRUCTURED += ["e9 is", ' closed"', ', "sure": true}']
 QUESTION = "What is the capital of France, and where does it lie?"
 REWRITTEN = ["The", " capital of", " France"]
-AS_JSON = "application/json"
+AS_JSON, AS_PROTOBUF = "application/json", "application/grpc-web+proto"
+TAGGED = [*WORDS[:5], "[sighs]", *WORDS[5:]]
+THINKING = [{"is_thinking": True}, {"phase": "thinking"}, {"content_type": "reasoning_step"}]
+THINKING.append({"metadata": {"isReasoning": True}})
+
+
+def message(*strings):
+    """A number, and a nested message with each string."""
+    inner = b"".join(b"\x12" + bytes([len(data)]) + data for data in map(str.encode, strings))
+    return b"\x08\x96\x01\x2a" + bytes([len(inner)]) + inner
+
+
+def framed(text):
+    return b"\0" + len(message(text)).to_bytes(4, "big") + message(text)
+
+
+def filtered(words, first=First):
+    steps = relayed(delta, words, first=first)
+    return [step for step in steps if not (isinstance(step, str) and '"[' in step)]
+
 
 ANSWERED = {
     "json events": [event(status="Searching"), *relayed(delta)],
@@ -244,6 +263,30 @@ ANSWERED = {
         *(Says("The", "guard"), *said(), Says(" text is safe", "guard"), Ends("guard")),
         *written(delta),
     ],
+    "protobuf": (relayed(lambda word: message("chat", word)), "application/x-protobuf"),
+    "protobuf in frames, in japanese": (relayed(framed, JAPANESE), AS_PROTOBUF),
+    "a tag that a filter takes out, and a whole copy": [
+        *filtered(TAGGED),
+        event(answer="".join(TAGGED)),
+    ],
+    **{
+        f"a plan that is marked with {mark}": [
+            *relayed(lambda w, m=mark: event(text=w, **m), JAPANESE, "planner", first=str),
+            *relayed(lambda word: event(text=word, is_thinking=False, model="k2-thinking")),
+        ]
+        for mark in THINKING
+    },
+    "after an agent's snapshots": [
+        *(
+            step
+            for number in range(8)
+            for step in (
+                *said([f"Step {number} is done"], f"step-{number}"),
+                event(state=[{"page": f"Some text {n}. " * 60} for n in range(50)]),
+            )
+        ),
+        *relayed(delta),
+    ],
     "the user leaves after one word": [Says("The"), First(delta("The")), Says(" cap"), HangsUp()],
 }
 
@@ -303,6 +346,47 @@ def test_there_is_no_false_first_word(name, play):
 
     assert found["outcome"] == outcome
     assert not {"time_to_first_word", "wait.delivery", "longest_gap"} & found.keys()
+
+
+GERMAN = "Die Hauptstadt von Frankreich heißt Paris, Tochter des Flusses Seine, mit Charme. " * 2
+REASONS = {
+    "audio": (([*said(), *[ANSWER.encode()] * 3], "audio/mpeg"), "not_text"),
+    "bytes that are no text": (
+        ([*said(), bytes(range(256))], "application/octet-stream"),
+        "not_text",
+    ),
+    "a translation, letter by letter": (
+        ([*said(["Tasse Tee im Haus"]), *GERMAN], "text/plain"),
+        "no_match",
+    ),
+    "a tag first, and a whole copy": (
+        ([*filtered(["[warmly]", *WORDS], first=str), event(answer="[warmly]" + ANSWER)],),
+        "ambiguous",
+    ),
+    "an export": (([*said(), *["1,a,b\n" * 9_000] * 9, ANSWER], "text/csv"), "too_much"),
+}
+
+
+@pytest.mark.parametrize("name", REASONS)
+def test_an_unseen_turn_says_why(name, play):
+    scene, reason = REASONS[name]
+    found, _ = play(*scene)
+
+    assert (found["outcome"], found["unseen_reason"]) == ("unseen", reason)
+
+
+def test_an_encoding_that_cannot_be_undone_is_the_reason(play):
+    found, _ = play([*said(), b"\x0b\x02\x80The"], **{"Content-Encoding": "br"})
+
+    assert found["unseen_reason"] == "encoding"
+
+
+def test_each_piece_may_be_a_gzip_member_of_its_own(play):
+    steps = [gzip.compress(b": hello\n\n"), *said()]
+    steps += written(lambda word: gzip.compress(delta(word).encode()))
+    found, expected = play(steps, **{"Content-Encoding": "gzip"})
+
+    assert found["time_to_first_word"] == expected
 
 
 def test_an_error_response_that_quotes_the_answer_is_an_error(play):

@@ -175,7 +175,7 @@ class Turn(Asker):
     def before_write(self) -> float:
         """Gives the time of a write that is about to be made."""
         try:
-            if (search := self.search) is not None and not search.is_settled:
+            if (search := self.search) is not None and search.reads_writes:
                 self.ask_if_user_is_gone()
                 if self.recording is not None:
                     self.recording.is_about_to_write()

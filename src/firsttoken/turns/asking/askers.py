@@ -52,10 +52,18 @@ class Prompt:
             text = f"{text[:each_end]}\0{text[-each_end:]}"
         return questions.normal_form(text)
 
+    @functools.cached_property
+    def _as_json(self) -> bytes:
+        return json.dumps(self._as_sent).encode()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._as_sent
+
     def is_all_in(self, turn: "Turn") -> bool:
         if (question := turn.question) is None or not self._as_sent:
             return False
-        if question.has_as_json(json.dumps(self._as_sent).encode()):
+        if question.has_as_json(self._as_json):
             return True
         return bool(self._text) and all(map(question.has_whole, self._text.split("\0")))
 
@@ -86,7 +94,8 @@ class Asker:
     origin: "Origin | None" = None
 
     def turn_for(self, prompt: Prompt) -> "Turn | None":
-        return handed_over(prompt, questions.held_since(-math.inf)) or still_served(prompt)
+        held = [] if prompt.is_empty else questions.held_since(-math.inf)
+        return handed_over(prompt, held) or still_served(prompt)
 
     def turn_of_new_work(self) -> "Turn | None":
         """The turn that a task, a thread or a job is pinned to if it is created now."""

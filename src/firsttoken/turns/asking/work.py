@@ -190,34 +190,39 @@ def _call(function: Any) -> Any:
     return function()
 
 
+class _PinnedRun:
+    """Stands as a thread's `run` from its start until it runs, and then leaves no trace on it."""
+
+    def __init__(self, thread: Any, listener: Any, call: Any) -> None:
+        self._thread, self._listener, self._call = thread, listener, call
+        self._own_run = vars(thread).get("run", _NO_OWN_RUN)
+        vars(thread)["run"] = self
+
+    def step_aside(self) -> None:
+        fields = vars(self._thread)
+        if fields.get("run") is self:
+            del fields["run"]
+            if self._own_run is not _NO_OWN_RUN:
+                fields["run"] = self._own_run
+
+    def __call__(self) -> Any:
+        self.step_aside()
+        if self._listener is None:
+            return self._call(self._thread.run)
+        return _run_for(self._listener, self._call, self._thread.run)
+
+
 def _pinning_threads(original: Any) -> Any:
     def start(thread: Any, /) -> Any:
         listener = current_listener.get()
         if (listener is None and not awaited_by) or _is_of_a_pool(thread) or thread.ident:
             return original(thread)
         turn = None if listener is None else _turn_of_new_work(listener)
-        fields = vars(thread)
-        own_run = fields.get("run", _NO_OWN_RUN)
-
-        def restore() -> None:
-            if fields.get("run") is run:
-                del fields["run"]
-                if own_run is not _NO_OWN_RUN:
-                    fields["run"] = own_run
-
-        call = _sampled(Kind.THREAD, turn, _call)
-
-        def run() -> Any:
-            restore()
-            if listener is None:
-                return call(thread.run)
-            return _run_for(turn or listener, call, thread.run)
-
-        fields["run"] = run
+        run = _PinnedRun(thread, turn or listener, _sampled(Kind.THREAD, turn, _call))
         try:
             started = original(thread)
         except RuntimeError:
-            restore()
+            run.step_aside()
             raise
         if turn is not None:
             _note(turn, thread)

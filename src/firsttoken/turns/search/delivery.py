@@ -110,6 +110,11 @@ class Delivery:
         return self._reading is None
 
     @property
+    def has_given_up(self) -> bool:
+        """Nothing more can be learned from writes, until another stream begins."""
+        return self._has_missed_writes and self.budget.has_run_out and self.may_have_shown_text
+
+    @property
     def has_written_after_text(self) -> bool:
         return bool(self._writes_after_text)
 
@@ -128,19 +133,29 @@ class Delivery:
             return
         if not self.budget.has_run_out:
             self._note_gap(now, write, reading.finder.sightings, longest_pause)
+        elif self.has_given_up and not self._is_packed:
+            return
         plain = reading.unpacked(write)
         if not any(call.first_text is not None and call.first_text <= now for call in streams):
             return
         if not self.may_have_shown_text and not self._is_keep_alive(plain or write):
             self._writes_after_text.add(hash(repr((plain or write)[:256])))
-        if self.budget.has_run_out:
+        if not self.budget.allows(min(len(plain), MOST_BYTES)):
             if not self._has_missed_writes:
                 self._has_missed_writes = bool(reading.finder.open_trails(streams, now))
             return
         reading.follow(now, plain, streams)
-        self._has_missed_writes = self.budget.is_empty
+        self._has_missed_writes |= self.budget.is_empty
         if reading.is_certain:
             self.settle(reading.finder.choose(), streams)
+
+    def stream_began(self, earlier: list[ModelCall]) -> None:
+        """If the earlier streams have used up their share of the budget, they are given up."""
+        if self._has_missed_writes or self.budget.has_run_out:
+            for call in earlier:
+                call.answer = None
+        self._has_missed_writes = False
+        self.budget.renew()
 
     def wrote_after_first_word(self, write: bytes | str | None) -> None:
         """Runs for every later write of a response, so it does as little as it can."""

@@ -38,16 +38,14 @@ class WordSearch:
     # The models' side
 
     def add(self, streamed: StreamedCall) -> None:
-        delivery = self.delivery
         if self.is_settled:
             streamed.answer = None
         for earlier in self.streams:
             earlier.is_followed |= earlier.end is not None
-        has_run_out = delivery is not None and delivery.budget.has_run_out
-        for older in self.streams if has_run_out else self.streams[: 1 - _MOST_ANSWERS]:
+        for older in self.streams[: 1 - _MOST_ANSWERS]:
             older.answer = None
-        if delivery is not None:
-            delivery.budget.renew()
+        if self.delivery is not None:
+            self.delivery.stream_began(self._calls)
         self.streams = [*self.streams[1 - _MOST_ANSWERS :], streamed]
 
     def text_began(self, call: StreamedCall, *, has_responded: bool) -> None:
@@ -118,6 +116,11 @@ class WordSearch:
         """Later writes cannot change the result."""
         is_settled_here = self.delivery is not None and self.delivery.is_settled
         return is_settled_here or (self._elsewhere is not None and self._elsewhere.is_certain)
+
+    @property
+    def reads_writes(self) -> bool:
+        delivery = self.delivery
+        return delivery is None or not (delivery.is_settled or delivery.has_given_up)
 
     @property
     def looks_elsewhere(self) -> bool:
