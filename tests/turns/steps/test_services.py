@@ -142,6 +142,8 @@ def test_a_stream_names_the_function_that_blocked_its_loop(service):
 
 def test_fifty_turns_at_once_are_not_mixed_up(service):
     with ThreadPoolExecutor(50) as pool:
+        # Until a route has had a turn, only its first 20 requests are sampled.
+        list(pool.map(lambda route: play(service, route, route), ["/crowd/one", "/crowd/other"]))
         list(pool.map(service.stopwatch, ["/crowd/one", "/crowd/other"] * 25, ["Paris"] * 50))
 
     for route, own, others in (

@@ -4,6 +4,8 @@ QUICK_SECONDS, USUAL_SECONDS, THRIFTY_SECONDS = 0.01, 0.03, 0.04
 _SHARE_FOR_A_TURN, _SHARE_FOR_ALL = 0.0035, 0.025
 #: So many seconds of CPU may be spent ahead, as on the first look at a burst of requests.
 _ADVANCE_FOR_A_TURN, _ADVANCE_FOR_ALL = 0.001, 0.03
+#: What is owed beyond the advance is saved up in one pause, which this bounds.
+_MOST_ARREARS = 0.005
 
 
 class Pace:
@@ -12,7 +14,7 @@ class Pace:
 
     def spend(self, cpu: float) -> None:
         self._credit_of_turns = max(self._credit_of_turns - cpu, -_ADVANCE_FOR_A_TURN)
-        self._credit_of_all -= cpu
+        self._credit_of_all = max(self._credit_of_all - cpu, -_ADVANCE_FOR_ALL - _MOST_ARREARS)
 
     def earn(self, seconds: float, turns: int) -> None:
         """So many turns have waited for so long."""

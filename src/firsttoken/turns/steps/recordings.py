@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 LONGEST_TRIAL_SECONDS = 30.0
 #: After its response, a question's work may take this long to come to its first model call.
 _LONGEST_WAIT_FOR_A_CALL = 120.0
-_MOST_AT_ONCE = 256
+#: Between these numbers of turns, a further one is sampled only while the budget of CPU lasts.
+_ALWAYS_AT_ONCE, _MOST_AT_ONCE = 64, 256
 _MOST_CALLS = _MOST_WRITERS = 256
 _CHECK_SECONDS = 0.1
 
@@ -164,7 +165,8 @@ def _begin(turn: "Turn", route: routes.Route | None, other_handler: Any) -> None
     is_routed = origin.is_socket or origin.route is not None
     if is_routed and not (route := routes.named(origin.method, origin.find_route())).is_sampled:
         return
-    if len(sampler.subjects) >= _MOST_AT_ONCE or not sampler.pace.has_room:
+    at_once = len(sampler.subjects)
+    if at_once >= _MOST_AT_ONCE or (at_once >= _ALWAYS_AT_ONCE and not sampler.pace.has_room):
         return
     if (task := running_task()) is None and _is_in_another_kind_of_task():
         return

@@ -85,7 +85,7 @@ class _Sampler:
     def _sample_while_needed(self) -> None:
         pace, pause, previous = self.pace, USUAL_SECONDS, clock.now()
         own_cpu, process_cpu = time.thread_time(), time.process_time()
-        while self.subjects or not pace.has_room:
+        while self.subjects:
             due = clock.now() + pause
             time.sleep(pause)
             now, own_before, process_before = clock.now(), own_cpu, process_cpu
