@@ -199,6 +199,7 @@ def test_the_outline_has_each_name_that_the_report_reads_on_a_span():
     names = {read.OPENINFERENCE_KIND, *read.REQUESTED_MODEL, *read.ANSWERING_MODEL, *read.PROVIDER}
     names |= {*read.INPUT_TOKENS, *read.OUTPUT_TOKENS, *read.REASONING_TOKENS}
     names |= {*read.CAUSE_NUMBERS.values(), *read.CAUSE_FLAGS.values()}
+    names |= {*read.CAUSE_TEXTS.values()}
     events = [read.OPENINFERENCE_EVENT, *read.FIRST_TOKEN_EVENTS, *read.CHUNK_EVENTS]
     events += read.COMPLETE_EVENTS
     span = TracerProvider().get_tracer("peer").start_span("a", attributes=dict.fromkeys(names, 1))

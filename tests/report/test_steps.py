@@ -112,8 +112,8 @@ def findings_of(cli, tmp_path):
     ("steps", "advice"),
     [
         ([RERANK], "Move rag.rerank to a thread."),
-        ([step("a.f", 0.5, "held_up")], "Move a.f to a thread."),
-        ([step("a.f", 0.5, "running")], "Give a.f less to compute, or cache its result."),
+        ([step("a.f", 0.5, "held_up"), RERANK], "Move rag.rerank and a.f to a thread."),
+        ([step("a.f", 0.5, "running")], "Give a.f less to compute, or cache the result."),
         (
             [step("a.f", 0.5, library="requests", blocks=True)],
             "Make the call in a.f asynchronous, or move it to a thread.",
@@ -122,12 +122,13 @@ def findings_of(cli, tmp_path):
             [step("a.f", 0.5, "queued")],
             "Allow more workers at once, so that the work in a.f starts sooner.",
         ),
-        ([step("a.f", 0.25)] * 2, "Start a.f earlier, or cache what it waits for."),
+        ([step("a.f", 0.25)] * 2, "Start a.f earlier, or cache the result."),
         (
             [HISTORY, TOOLS],
-            "Look at the queries of store.load_history, and at the size of their pool. Let "
-            "agent.list_tools keep its MCP session open, or cache the reply. If store.load_history "
-            "and agent.list_tools do not depend on each other, start them together.",
+            "Look at the queries of store.load_history, and at the size of their pool. In "
+            "agent.list_tools, keep the MCP session open, or cache the reply. If "
+            "store.load_history and agent.list_tools do not depend on each other, start them "
+            "together.",
         ),
     ],
 )
@@ -163,7 +164,7 @@ def test_routes_that_wait_for_different_code_are_told_apart(cli, tmp_path):
     text = flat(cli("report", spans.write(tmp_path / "t.jsonl", turns)).out)
 
     assert "Move rag.rerank to a thread." in text
-    assert "Let guard.check keep its connection open" in text
+    assert "In guard.check, reuse the connection" in text
 
 
 def test_a_blocked_loop_is_told_with_the_code_that_blocked_it(report):

@@ -124,13 +124,16 @@ def _turn_row(span: dict[str, Any], attributes: dict[str, Any]) -> Row:
         outcome = _unseen(reason)
     elif outcome == semconv.OUTCOME_ERROR and seconds(semconv.TURN_CALLS) == 0:
         outcome += " before any model call"
+    parts = {part: seconds(key) for part, key in TURN_PARTS.items()}
+    step = _largest_step(span)
     return (
         _name(attributes.get(semconv.HTTP_ROUTE, "-")),
         duration(seconds(semconv.TURN_TIME_TO_FIRST_WORD)),
         duration(seconds(semconv.TURN_WAIT_FIRST_TOKEN)),
         outcome,
-        largest_parts({part: seconds(key) for part, key in TURN_PARTS.items()}, most=2),
-        _largest_step(span),
+        # With a step too, a second part would make the row wider than a screen.
+        largest_parts(parts, most=2 if step == ABSENT else 1),
+        step,
     )
 
 

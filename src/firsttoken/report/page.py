@@ -63,6 +63,7 @@ def render(
     if source.skipped.count:
         notes.append(f"Skipped {plural(source.skipped.count, 'line')} that could not be read.")
     sections = [
+        *(_table(table, escape) for table in step_tables.tables(conclusion.waits)),
         *_parts(conclusion, STREAMS, "Where the wait for the first token went", escape),
         *_overview(source, summary, by, escape),
         *_timelines(source, summary.slowest[:timelines], escape),
@@ -85,7 +86,6 @@ def _users_wait(source: Source, turns: TurnSummary, conclusion: Conclusion, esca
     sections = [
         *_over_time(source.turns, model.FIRST_WORD, answered, title, "turns-over-time", escape),
         *_parts(conclusion, TURNS, "Where the users' wait went", escape),
-        *(_table(table, escape) for table in step_tables.tables(conclusion.waits)),
     ]
     return f'{_tiles(_TURN_TILES, turns.total, escape)}<div class="grid">{"".join(sections)}</div>'
 

@@ -31,7 +31,8 @@ def tables(groups: Iterable[Waits]) -> Iterator[Table]:
     """One for each group that has steps."""
     with_steps = [waits for waits in groups if waits.steps]
     for index, waits in enumerate(with_steps[:MOST_GROUPS]):
-        shown = _means(waits)[:_MOST_SHOWN]
+        largest, *others = _means(waits)[:_MOST_SHOWN]
+        shown = [largest, *(each for each in others if each.seconds >= SHORTEST)]
         rows = [
             [
                 each.place.function,

@@ -23,7 +23,6 @@ ATTRIBUTES = (
 #: A shorter stretch may have no step, and is not worth a line.
 SHORTEST = 0.02
 
-_STATES = {semconv.STATE_HELD_UP: "holding the event loop for another request"}
 _LONGEST_NAME = 200
 
 
@@ -43,8 +42,10 @@ class Place(NamedTuple):
 
     @property
     def doing(self) -> str:
-        state = _STATES.get(self.state, self.state)
-        return f"{state} in {self.library}".strip() if self.library else state
+        library = f"in {self.library}" * bool(self.library)
+        if self.state == semconv.STATE_HELD_UP:
+            return " ".join(filter(None, ("another request held the event loop here", library)))
+        return f"{self.state} {library}".strip()
 
     @property
     def holds_up_others(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from firsttoken import semconv
 from firsttoken.report.figures import STREAMS, duration, listed, plural
 from firsttoken.report.findings.causes import OF_TURNS
-from firsttoken.report.findings.rules import MEDIAN, Finding
+from firsttoken.report.findings.rules import LEAST_SECONDS, MEDIAN, Finding
 from firsttoken.report.findings.step_times import DELIVERY, PARTS, StepTime
 from firsttoken.report.findings.waits import Column, weights_at
 from firsttoken.report.steps import SHORTEST, Place
@@ -18,7 +18,7 @@ _MOST_STEPS = 6
 _MOST_ADVISED = 3
 _MOST_BLOCKERS = 3
 # Of a finding's seconds: a step needs the first to be listed, and the second to be advised on.
-_LEAST_LISTED, _LEAST_ADVISED = 0.02, 0.1
+_LEAST_LISTED, _LEAST_ADVISED = 0.04, 0.1
 
 _DATABASES = (
     *("sqlalchemy", "sqlmodel", "peewee", "tortoise", "sqlite3", "aiosqlite", "psycopg"),
@@ -31,11 +31,11 @@ _INDEXES = (
 _HTTP_CLIENTS = ("httpx", "requests", "aiohttp", "urllib3", "urllib", "http")
 _WAITING_IN = {
     **dict.fromkeys(_DATABASES, "Look at the queries of {}, and at the size of their pool."),
-    **dict.fromkeys(_INDEXES, "Have {} ask the index for less, or cache its results."),
-    **dict.fromkeys(_HTTP_CLIENTS, "Let {} keep its connection open, or cache the reply."),
-    "mcp": "Let {} keep its MCP session open, or cache the reply.",
+    **dict.fromkeys(_INDEXES, "In {}, ask the index for less, or cache its results."),
+    **dict.fromkeys(_HTTP_CLIENTS, "In {}, reuse the connection, or cache the reply."),
+    "mcp": "In {}, keep the MCP session open, or cache the reply.",
 }
-_WAITING = "Start {} earlier, or cache what it waits for."
+_WAITING = "Start {} earlier, or cache the result."
 
 #: A line of a list, as a time and its description. A heading has no time.
 Line = tuple[str, str]
@@ -69,7 +69,7 @@ def _part(finding: Finding) -> str | None:
 def _largest(finding: Finding, weights: Column) -> list[StepTime]:
     if (part := _part(finding)) is None:
         return []
-    least = max(SHORTEST, _LEAST_LISTED * (finding.seconds or 0))
+    least = max(SHORTEST, min(_LEAST_LISTED * (finding.seconds or 0), LEAST_SECONDS))
     found = finding.waits.steps.weighted(weights, [part])
     return [each for each in found if each.seconds >= least][:_MOST_STEPS]
 
@@ -134,7 +134,11 @@ def advice(finding: Finding) -> str:
 
 
 def _remedies(large: Sequence[StepTime], turns: int) -> Iterator[str]:
-    yield from dict.fromkeys(_remedy(each.place).format(each.place.function) for each in large)
+    functions: dict[str, dict[str, None]] = {}
+    for each in large:
+        functions.setdefault(_remedy(each.place), {})[each.place.function] = None
+    for remedy, names in functions.items():
+        yield remedy.format(listed(list(names)))
     # Steps never overlap, so two that are each in most turns have been seen one after the other.
     in_order = dict.fromkeys(
         each.place.function
@@ -146,17 +150,17 @@ def _remedies(large: Sequence[StepTime], turns: int) -> Iterator[str]:
 
 
 def _remedy(place: Place) -> str:
-    """With `{}` for the function."""
+    """With `{}` for one function or several."""
     if place.state == semconv.STATE_QUEUED:
         if place.library == "gradio":
-            return "Raise Gradio's `concurrency_limit`, so that {} waits less in its queue."
+            return "Raise Gradio's `concurrency_limit`, to shorten the queue for {}."
         return "Allow more workers at once, so that the work in {} starts sooner."
     if place.library == "importlib":
-        return "Import what {} needs at start-up."
+        return "Move the imports in {} to start-up."
     if place.state == semconv.STATE_WAITING and place.blocks_loop:
         return "Make the call in {} asynchronous, or move it to a thread."
     if place.blocks_loop or place.state == semconv.STATE_HELD_UP:
         return "Move {} to a thread."
     if place.state == semconv.STATE_RUNNING:
-        return "Give {} less to compute, or cache its result."
+        return "Give {} less to compute, or cache the result."
     return _WAITING_IN.get(place.library, _WAITING)
