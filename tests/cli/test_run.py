@@ -168,6 +168,9 @@ def test_the_demo(tmp_path):
         assert turn["firsttoken.turn.calls"] == 3
         assert turn["firsttoken.turn.wait.program"] >= 0.8
         assert turn["firsttoken.turn.time_to_first_word"] >= 1.5
+    if turns and has_extra():
+        for function in ("search_documents", "look_up_order", "load_history"):
+            assert re.search(rf"s  shop\.{function} \(shop.py:\d+\)", done.stdout)
 
 
 @pytest.mark.parametrize("before", [["--"], [], ["--out=t.jsonl"], ["--out", "t.jsonl", "--"]])

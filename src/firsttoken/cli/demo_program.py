@@ -2,8 +2,11 @@
 
 import importlib
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from firsttoken.cli.terminal import printable
@@ -50,6 +53,14 @@ def litellm_completion(litellm: Any, url: str, model: str) -> Iterator[str]:
 CALLS = {"openai": openai_chat, "anthropic": anthropic_messages, "litellm": litellm_completion}
 
 
+def _run_service(url: str, model: str) -> None:
+    """From a copy outside firsttoken, since steps name only a program's own code."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(Path(__file__).with_name("demo_service.py"), Path(folder, "shop.py"))
+        sys.path.insert(0, folder)
+        importlib.import_module("shop").serve_some_users(url, model)
+
+
 def main(url: str, model: str, *parts: str) -> int:
     failures = 0
     for name in (part for part in parts if part in CALLS):
@@ -62,9 +73,7 @@ def main(url: str, model: str, *parts: str) -> int:
             failures += 1
             print(printable(f"failed: {type(error).__name__}: {error}"))
     if SERVICE in parts:
-        from firsttoken.cli.demo_service import serve_some_users
-
-        serve_some_users(url, model)
+        _run_service(url, model)
     return 1 if failures else 0
 
 

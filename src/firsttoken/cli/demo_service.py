@@ -1,4 +1,7 @@
-"""The demo's chat service and its users: an ordinary web application, with no instrumentation."""
+"""The demo's chat service and its users: an ordinary web application, with no instrumentation.
+
+The demo runs a copy of this file, as `shop.py`.
+"""
 
 import asyncio
 import json
@@ -20,16 +23,29 @@ from starlette.routing import Route
 
 _USERS = 10
 _SECONDS_BETWEEN_USERS = 0.1
-# The index and the tool stand for a database and an API, and only take their time.
-_SEARCH_SECONDS, _TOOL_SECONDS = 0.6, 0.2
+# These stand for a database, an index and an API, and only take their time.
+_HISTORY_SECONDS, _SEARCH_SECONDS, _TOOL_SECONDS = 0.12, 0.5, 0.2
 _TOOLS = [{"type": "function", "function": {"name": "look_up_order", "parameters": {}}}]
 
 
-def _application(client: Any, model: str) -> Starlette:
+def load_history() -> None:
+    time.sleep(_HISTORY_SECONDS)
+
+
+async def search_documents() -> None:
+    await asyncio.sleep(_SEARCH_SECONDS)
+
+
+async def look_up_order() -> None:
+    await asyncio.sleep(_TOOL_SECONDS)
+
+
+def create_app(client: Any, model: str) -> Starlette:
     async def answer(question: str) -> AsyncIterator[str]:
         yield _event(status="Searching")
+        await asyncio.to_thread(load_history)
         await client.embeddings.create(model=f"{model}-embedder", input=question)
-        await asyncio.sleep(_SEARCH_SECONDS)
+        await search_documents()
         messages: list[Any] = [{"role": "user", "content": question}]
         while messages[-1]["role"] != "assistant":
             reply = {"role": "assistant"}
@@ -41,7 +57,7 @@ def _application(client: Any, model: str) -> Starlette:
                 elif calls := chunk.choices[0].delta.tool_calls:
                     reply = {"role": "tool", "tool_call_id": calls[0].id, "content": "Shipped"}
             if reply["role"] == "tool":
-                await asyncio.sleep(_TOOL_SECONDS)
+                await look_up_order()
             messages.append(reply)
 
     async def chat(request: Request) -> StreamingResponse:
@@ -68,7 +84,7 @@ def _wait_of_user(url: str, number: int) -> float:
 def serve_some_users(model_url: str, model: str) -> None:
     client = openai.AsyncOpenAI(base_url=f"{model_url}/v1", api_key="none")
     _ = client.chat.completions, client.embeddings  # The SDK loads these when they are first used.
-    server = uvicorn.Server(uvicorn.Config(_application(client, model), log_level="warning"))
+    server = uvicorn.Server(uvicorn.Config(create_app(client, model), log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/chat"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
