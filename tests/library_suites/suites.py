@@ -118,8 +118,8 @@ SUITES = {
     # Its tests are part of the installed package.
     "tornado": Suite(
         "tornado",
-        "--pyargs tornado.test.web_test tornado.test.websocket_test tornado.test.httpserver_test"
-        " tornado.test.routing_test tornado.test.wsgi_test",
+        "-p no_access_log --pyargs tornado.test.web_test tornado.test.websocket_test"
+        " tornado.test.httpserver_test tornado.test.routing_test tornado.test.wsgi_test",
         WEB,
     ),
     "cpython-asyncio": Suite(
@@ -132,5 +132,7 @@ SUITES = {
     ),
     "cpython-threading": Suite("", "test/test_threading*.py test/test_context.py", WORK),
     # We leave pools of processes alone, and their tests take minutes.
-    "cpython-futures": Suite("", "test/test_concurrent_futures* -k 'not Process'", WORK),
+    "cpython-futures": Suite(
+        "", "test/test_concurrent_futures* -k 'not Process' -p no:logging", WORK
+    ),
 }
