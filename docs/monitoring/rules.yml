@@ -55,6 +55,13 @@ groups:
               unless last_over_time(firsttoken_wait_time_seconds_total[30m] offset 5m))
             or increase(firsttoken_wait_time_seconds_total[5m])
           )
+      - record: firsttoken:cache_tokens:increase5m
+        expr: |
+          sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, cached) (
+            (firsttoken_cache_tokens_total
+              unless last_over_time(firsttoken_cache_tokens_total[30m] offset 5m))
+            or increase(firsttoken_cache_tokens_total[5m])
+          )
       - record: firsttoken:attempts_failed:increase5m
         expr: |
           sum by (job, gen_ai_provider_name, gen_ai_request_model, server_address, reason) (
@@ -343,6 +350,13 @@ groups:
             (firsttoken_turn_wait_time_seconds_total
               unless last_over_time(firsttoken_turn_wait_time_seconds_total[30m] offset 5m))
             or increase(firsttoken_turn_wait_time_seconds_total[5m])
+          )
+      - record: firsttoken:turn_step_seconds:increase5m
+        expr: |
+          sum by (job, http_route, code_function_name, state) (
+            (firsttoken_turn_step_time_seconds_total
+              unless last_over_time(firsttoken_turn_step_time_seconds_total[30m] offset 5m))
+            or increase(firsttoken_turn_step_time_seconds_total[5m])
           )
 
       - record: firsttoken:time_to_first_word_seconds:p95_5m

@@ -24,6 +24,7 @@ pytestmark = pytest.mark.only_in("prometheus")
 HERE = Path(__file__).parent
 NEEDED = ("openai", "opentelemetry-exporter-prometheus")
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
+STEPS, STUCK = "The code behind the wait", "Where hanging turns are stuck now"
 
 
 def promtool(*arguments):
@@ -62,9 +63,14 @@ def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
         'turn_wait_time_seconds_total{part="first_token"': 20,
         'wait_time_seconds_total{part="pool"': 30,
         'wait_time_seconds_total{part="provider"': 10,
+        'turn_step_time_seconds_total{code_function_name="rag.search", state="waiting"': 60,
+        'turns_open{instance="a", code_function_name="rag.search"': 5,
+        'cache_tokens_total{cached="true"': 300,
+        'cache_tokens_total{cached="false"': 900,
         'attempts_failed_total{reason="429"': 6,
         'streams_longest_wait_seconds{instance="a"': 3,
     }
+    in_search = 'http_route="/chat", code_function_name="rag.search"'
     expected = {
         "Time to first word": [{'http_route="/chat"': seconds} for seconds in (1.5, 1.95, 1.99)],
         "Where the users' wait went": [{'part="program"': 1.25, 'part="first_token"': 0.25}],
@@ -73,7 +79,10 @@ def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
         "Turns by outcome": [
             {'outcome="answered"': 1.33, 'outcome="left"': 0.33, 'outcome="error"': 0.42}
         ],
-        "Users waiting now": [{'http_route="/chat"': 30}],
+        "Users waiting now": [{'http_route="/chat"': 80}],
+        "The code behind the wait": [{f'{in_search}, state="waiting"': 0.75}],
+        "Where hanging turns are stuck now": [{in_search: 50}],
+        "Cached share of the input": [{'gen_ai_request_model="shown"': 0.25}],
         "Longest wait of a user now": [{'http_route="/chat"': 70}],
         "Where the wait for the first token went": [{'part="pool"': 0.75, 'part="provider"': 0.25}],
         "Failed attempts by reason": [{'reason="429"': 0.1}],
@@ -244,8 +253,10 @@ def test_every_query_of_the_dashboard_returns_data(service):
         service.stream("shown", [after(0.05), after(3), refusal(500), never()])
         service.recorded("firsttoken:error_share:ratio5m", "shown", 4 * batch)
 
-    queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
-    assert len(queries) >= len(DASHBOARD["panels"]) > 0
+    # Those on steps need a web server, and `test_route_rules.py` has one.
+    panels = [panel for panel in DASHBOARD["panels"] if panel["title"] not in (STEPS, STUCK)]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    assert len(queries) >= len(panels) > 0
     for query in queries:
         values = service.prometheus.values(with_variables(query))
         assert values and all(map(math.isfinite, values)), query

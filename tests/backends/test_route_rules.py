@@ -13,6 +13,7 @@ import pytest
 
 from tests.backends import prometheus
 from tests.backends.programs import eventually, packages, program, running
+from tests.backends.test_prometheus import DASHBOARD, STEPS, STUCK, with_variables
 from tests.backends.test_region_rules import DEATH, END, OWN_THRESHOLDS, RULES, STEP, buckets
 from tests.support.ollama import free_port
 from tests.support.program import INSTRUMENT, run
@@ -186,7 +187,7 @@ def test_a_real_services_outages_before_the_model_call_page(server, tmp_path):
     port, metrics_port = free_port(), free_port()
     command = [*INSTRUMENT, sys.executable, Path(__file__).with_name("web_service.py"), str(port)]
     environment = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none"}
-    environment |= prometheus.scraped_on(metrics_port)
+    environment |= prometheus.scraped_on(metrics_port) | {"FIRSTTOKEN_STALL_SECONDS": "2"}
     shorter = {"offset 1m": "offset 4s", "for: 30s": "for: 2s", "for: 2m": "for: 2s"}
     shorter['route_patience:seconds", expr: vector(60)'] = (
         'route_patience:seconds", expr: vector(4)'
@@ -210,6 +211,17 @@ def test_a_real_services_outages_before_the_model_call_page(server, tmp_path):
             response.read()
             return response.status
 
+        def panel(title):
+            (target,) = next(each for each in DASHBOARD["panels"] if each["title"] == title)[
+                "targets"
+            ]
+            lines = monitor.api(
+                "query", {"query": with_variables(target["expr"], route="/hanging")}
+            )
+            return {
+                x["metric"]["code_function_name"]: float(x["value"][1]) for x in lines["result"]
+            }
+
         def pages():
             firing = monitor.api("query", {"query": 'ALERTS{severity="page",alertstate="firing"}'})
             labels = [each["metric"] for each in firing["result"]]
@@ -218,7 +230,12 @@ def test_a_real_services_outages_before_the_model_call_page(server, tmp_path):
             }
 
         assert eventually(lambda: status_of("/unseen"), service) == 200
-        paths = ["/unseen"] * 4 + ["/hanging"] + ["/failing"] * 10 + ["/failing?search=fails"] * 90
+        paths = (
+            ["/unseen"] * 4
+            + ["/hanging?search=is-slow"]
+            + ["/failing"] * 10
+            + ["/failing?search=fails"] * 90
+        )
         assert Counter(map(status_of, paths)) == {200: 15, 500: 90}
         for _ in range(3):
             ask("/hanging?search=hangs")
@@ -230,3 +247,5 @@ def test_a_real_services_outages_before_the_model_call_page(server, tmp_path):
         assert monitor.values('firsttoken_turns_total{outcome="unseen"}') == [5]
         assert monitor.values("firsttoken:error_share:ratio5m") == [0]
         assert monitor.values('max_over_time(ALERTS{http_route="/unseen"}[1h])') == []
+        assert panel(STUCK) == {"web_service.search": 3}
+        assert panel(STEPS)["web_service.search"] == pytest.approx(0.5, rel=0.5)

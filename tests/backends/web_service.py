@@ -13,7 +13,7 @@ client = openai.OpenAI(max_retries=0)
 def search(fault):
     if fault == "fails":
         raise ConnectionError("the vector store is down")
-    time.sleep(600 if fault == "hangs" else 0)
+    time.sleep({"hangs": 600, "is-slow": 0.5}.get(fault, 0))
 
 
 @app.post("/failing")

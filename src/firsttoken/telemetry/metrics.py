@@ -44,6 +44,12 @@ _COUNTERS: dict[str, tuple[str, Callable[[Any], dict[str, Any]], str, str]] = {
         "s",
         "The wait for the first token, in its parts",
     ),
+    "input_by_cache": (
+        semconv.METRIC_CACHE_TOKENS,
+        lambda is_cached: {semconv.CACHED: is_cached},
+        "{token}",
+        "Input tokens, in the streams that tell how many came from the provider's cache",
+    ),
     "seconds": (
         semconv.METRIC_FIGURES_TIME,
         lambda figure: {semconv.FIGURE: figure},
@@ -75,6 +81,8 @@ class _Series:
         self.ended: defaultdict[tuple[str, bool], int] = defaultdict(int)
         #: The seconds of each part of their waits.
         self.waited: defaultdict[str, float] = defaultdict(float)
+        #: Their input tokens, by whether the provider read them from its cache.
+        self.input_by_cache: defaultdict[bool, int] = defaultdict(int)
         #: What lean metrics keep in place of histograms.
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.samples: defaultdict[str, int] = defaultdict(int)
@@ -180,7 +188,7 @@ class Metrics:
             "Attempts that failed, whether or not they were retried",
         )
         self._gauges = Gauges(meter, lambda: open_streams.states(self), self._labels)
-        for field in _COUNTERS if is_lean else ("ended", "waited"):
+        for field in _COUNTERS if is_lean else ("ended", "waited", "input_by_cache"):
             self._create_counter(meter, field)
         if not is_lean:
             self._create_paces(meter)
@@ -238,10 +246,14 @@ class Metrics:
         key = request.operation, request.provider, request.model, request.host, result.error_type
         series = self._series.get((key, request.labels)) or self._series_of(result)
         labels, first_token = series.labels, times.time_to_first_token
+        cached, tokens = result.reply.cache_read_tokens, result.reply.input_tokens
         with self._ended_lock:
             series.ended[result.outcome, first_token is not None] += 1
             for part, seconds in result.parts.items():
                 series.waited[part] += seconds
+            if cached is not None and tokens is not None and cached <= tokens:
+                series.input_by_cache[True] += cached
+                series.input_by_cache[False] += tokens - cached
             if self.is_lean:
                 series.add_to_sums(result)
         for failure in result.failures:
