@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import time
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
@@ -49,6 +50,7 @@ def test_lean_has_one_histogram_and_sums_that_match_the_spans(
 def test_lean_has_every_metric_that_the_shipped_rules_read(ask, instrument, telemetry, exported):
     instrument("OpenAIInstrumentor", metrics="lean")
     with firsttoken.start_turn("/chat", **telemetry.providers):
+        time.sleep(0.2)  # This is a step.
         stream = ask()
         telemetry.open_streams()
         list(stream)
