@@ -47,6 +47,8 @@ class Pipeline:
         settings: Settings,
         tracer_provider: trace.TracerProvider | None = None,
         meter_provider: MeterProvider | None = None,
+        *,
+        is_for_calls: bool = True,
     ) -> None:
         self.settings = settings
         self.events = EVENT_STYLES[settings.event_names]
@@ -57,7 +59,9 @@ class Pipeline:
         self._metrics: Metrics | None = None
         finalizers.watch_collections()
         self._find_tracer()
-        self._find_metrics()
+        # A turn begins before its calls, whose settings decide whether the metrics are lean.
+        if is_for_calls:
+            self._find_metrics()
         if private := own_providers.private:
             exits.report_before_shutdown_of(private.tracer_provider, private.meter_provider)
         exits.report_before_shutdown_of(tracer_provider, meter_provider)

@@ -33,7 +33,9 @@ class _TurnByHand(Turn):
 
 
 def _pipeline_of(tracing: TracerProvider | None, metering: MeterProvider | None) -> GetPipeline:
-    return functools.cache(lambda: Pipeline(load_settings({}), tracing, metering))
+    return functools.cache(
+        lambda: Pipeline(load_settings({}), tracing, metering, is_for_calls=False)
+    )
 
 
 @contextlib.contextmanager
