@@ -125,11 +125,6 @@ def test_the_report_names_the_five_places_and_compare_shows_the_fix_of_one(tmp_p
     after = traces_of_service(tmp_path / "after", 0)
 
     report, text = json.loads(output("report", before, "--json")), output("report", before)
-    print(
-        text,
-        output("show", before, "--slowest"),
-        output("compare", before, after),
-    )
     (route,) = report["turns"]["groups"]
     in_every_turn = {each["function"] for each in route["steps"] if each["turns"] > TURNS / 2}
     assert in_every_turn >= PLANTED.keys()
