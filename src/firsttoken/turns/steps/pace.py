@@ -1,9 +1,9 @@
 """How often the sampler looks, so that it stays within its share of a processor."""
 
 QUICK_SECONDS, USUAL_SECONDS, THRIFTY_SECONDS = 0.01, 0.03, 0.04
-_SHARE_FOR_A_TURN, _SHARE_FOR_ALL = 0.0035, 0.025
+_SHARE_FOR_A_TURN, _SHARE_FOR_ALL = 0.0035, 0.02
 #: So many seconds of CPU may be spent ahead, as on the first look at a burst of requests.
-_ADVANCE_FOR_A_TURN, _ADVANCE_FOR_ALL = 0.001, 0.03
+_ADVANCE_FOR_A_TURN, _ADVANCE_FOR_ALL = 0.001, 0.01
 #: What is owed beyond the advance is saved up in one pause, which this bounds.
 _MOST_ARREARS = 0.005
 
