@@ -31,14 +31,15 @@ def install_commit(folder, commit):
     return str(python)
 
 
-def install_peers(folder):
+def install_peers(folder, environments=PACKAGES, also=()):
     """Gives the Python of each environment, and prints the version of each peer."""
     uv = find_uv()
-    sdks = _as_ours("openai", "anthropic", "litellm")
+    sdks = _as_ours("openai", "anthropic", "litellm", *also)
     telemetry = _as_ours("opentelemetry-sdk", "opentelemetry-instrumentation")
     pythons = {"firsttoken": sys.executable}
     print(*sdks, *telemetry)
-    for name, packages in PACKAGES.items():
+    for name in environments:
+        packages = PACKAGES[name]
         home = Path(folder, name).absolute()
         python = pythons[name] = str(home / "bin" / "python")
         if not home.exists():
