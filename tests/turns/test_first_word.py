@@ -449,6 +449,30 @@ def test_every_figure_of_a_turn(play, telemetry):
     assert parts == {name[5:]: value for name, value in found.items() if name.startswith("wait.")}
 
 
+@pytest.mark.parametrize(
+    ("later", "longest"),
+    [
+        ([0.1, "a", 0.05, "b", 0.3, "c", 0.02, "d"], 0.3),
+        ([0.1, "a", 0.05, ": ping\n\n", 0.2, "b"], 0.25),
+        ([0.1, "a", 0.2, ": ping\n\n", *[0.05, ": ping\n\n"] * 4, 0.05, "b"], 0.45),
+    ],
+)
+def test_a_keep_alive_hides_no_gap_among_quick_writes(later, longest, telemetry, monkeypatch):
+    def application(environ, start_response):
+        start_response("200 OK", [("Content-Type", EVENTS)])
+        for step in (*firsttoken.observe(WORDS, **telemetry.providers), *later):
+            if isinstance(step, float):
+                now[0] += step
+            else:
+                yield (step if step.startswith(":") else delta(step)).encode()
+
+    now = [0.0]
+    monkeypatch.setattr(clock, "now", lambda: now[0])
+    list(firsttoken.WSGITurnMiddleware(application, **telemetry.providers)({}, lambda *_: None))
+
+    assert telemetry.spans[-1].attributes[f"{TURN}longest_gap"] == pytest.approx(longest)
+
+
 def test_an_unseen_turn_has_four_parts(play):
     found, _ = play([plain("wait"), Says(None), Says("hm", kind="reasoning"), *said()])
 

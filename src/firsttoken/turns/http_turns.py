@@ -14,6 +14,10 @@ from firsttoken.turns.steps import recordings
 from firsttoken.turns.turn import Turn
 
 
+def _ignore(write: object) -> None:
+    pass
+
+
 class HttpTurn(Turn):
     #: Once the first word is certain, all that a later write needs. It must be called in a guard.
     after_first_word: Callable[[Any], None] | None = None
@@ -37,6 +41,9 @@ class HttpTurn(Turn):
     def wrote_body(self, now: float, write: Any, *, is_last: bool = False) -> None:
         search = self.search
         try:
+            if self.after_first_word is not None:
+                self.after_first_word(write)
+                return
             if search is None and elsewhere.searches and write:
                 is_whole = is_last and self.first_byte is None
                 elsewhere.put_aside(now, self.origin, write, is_whole=is_whole)
@@ -48,7 +55,8 @@ class HttpTurn(Turn):
         self.wrote(now, write)
         delivery = None if search is None else search.delivery
         if delivery is not None and delivery.is_settled and self._left_at is None:
-            self.after_first_word = delivery.wrote_after_first_word
+            gaps = delivery.later_gaps()
+            self.after_first_word = _ignore if gaps is None else gaps.wrote
 
     def user_left(self) -> None:
         if not self.has_responded:

@@ -24,8 +24,8 @@ _KEEP_ALIVE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _COMMENTS = re.compile(r"(?::[^\n]*\n|\s)*$")
-#: A write that follows another this closely is not examined: as a keep-alive it would hide no gap.
-_NO_GAP_SECONDS = 0.005
+#: A write that comes sooner than this, and sets no record, is examined only if a gap follows.
+_LONGEST_ROUTINE_GAP = 0.25
 #: With this many different writes after a model's text, the user has probably been reading it.
 _WRITES_OF_AN_ANSWER = 4
 
@@ -90,6 +90,47 @@ class Reading:
             self.is_certain = self.finder.follow(trails, now, texts, self._budget)
 
 
+class LaterGaps:
+    """Finds the longest gap after the first word. It runs for every write, so it does little."""
+
+    __slots__ = (
+        "_before_last",
+        "_has_keep_alives",
+        "_is_events",
+        "_last",
+        "_last_write",
+        "_routine",
+        "_word",
+    )
+
+    def __init__(self, word: Sighting, last: float, is_events: bool, has_keep_alives: bool) -> None:
+        self._word, self._is_events, self._has_keep_alives = word, is_events, has_keep_alives
+        self._last = self._before_last = last
+        #: The last write, if that has not been examined.
+        self._last_write: bytes | str | None = None
+        self._routine = -1.0
+
+    def wrote(self, write: bytes | str | None) -> None:
+        now = clock.now()
+        if now - self._last <= self._routine and write:
+            self._before_last, self._last, self._last_write = self._last, now, write
+        elif write:
+            self._examine(now, write)
+
+    def _examine(self, now: float, write: bytes | str) -> None:
+        word, unexamined, self._last_write = self._word, self._last_write, None
+        if unexamined and is_keep_alive(unexamined, may_be_comment=self._is_events):
+            self._last, self._has_keep_alives = self._before_last, True
+        if is_keep_alive(write, may_be_comment=self._is_events):
+            self._has_keep_alives = True
+        else:
+            word.longest_gap = max(now - self._last, word.longest_gap or 0.0)
+            self._last = now
+        # A run of keep-alives would pass for words, so where there are any, each write is examined.
+        longest = min(word.longest_gap or 0.0, _LONGEST_ROUTINE_GAP)
+        self._routine = -1.0 if self._has_keep_alives else longest
+
+
 class Delivery:
     """What leaves on a turn's own connection. A request with no model call has none."""
 
@@ -100,7 +141,7 @@ class Delivery:
         self._is_events, self._is_packed = reading.reader.is_events, reading.is_packed
         self._first_word: Sighting | None = None
         self._last_write = 0.0
-        self._has_missed_writes = False
+        self._has_missed_writes = self._has_keep_alives = False
         self._writes_after_text: set[int] = set()
         #: Why no first word was found, once the search is over.
         self.unseen_reason = semconv.UNSEEN_NO_MATCH
@@ -157,16 +198,11 @@ class Delivery:
         self._has_missed_writes = False
         self.budget.renew()
 
-    def wrote_after_first_word(self, write: bytes | str | None) -> None:
-        """Runs for every later write of a response, so it does as little as it can."""
-        word = self._first_word
-        if write and word is not None and not self._is_packed:
-            now = clock.now()
-            gap = now - self._last_write
-            if gap < _NO_GAP_SECONDS or not is_keep_alive(write, may_be_comment=self._is_events):
-                self._last_write = now
-                if word.longest_gap is None or gap > word.longest_gap:
-                    word.longest_gap = gap
+    def later_gaps(self) -> "LaterGaps | None":
+        """Takes over the writes of a response once the search is settled."""
+        if self._first_word is None or self._is_packed:
+            return None
+        return LaterGaps(self._first_word, self._last_write, self._is_events, self._has_keep_alives)
 
     def _is_keep_alive(self, write: bytes | str) -> bool:
         return is_keep_alive(write, may_be_comment=self._is_events)
@@ -175,7 +211,10 @@ class Delivery:
         self, now: float, write: bytes | str, sightings: list[Sighting], longest_pause: float
     ) -> None:
         # In a compressed body, a keep-alive could not be told from a word.
-        if self._is_packed or self._is_keep_alive(write):
+        if self._is_packed or not write:
+            return
+        if self._is_keep_alive(write):
+            self._has_keep_alives = True
             return
         gap = now - self._last_write
         if gap <= longest_pause or not sightings:

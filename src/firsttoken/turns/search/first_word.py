@@ -72,6 +72,8 @@ class FirstWordFinder:
         self._trails: dict[Beginning, _Trail] = {}
         #: The last choice found the answer, but could not tell which write began it.
         self.is_torn = False
+        #: A text that is leaving piece by piece. While it goes on so, no other form is looked for.
+        self._leader: _Trail | None = None
 
     @property
     def sightings(self) -> list[Sighting]:
@@ -92,6 +94,11 @@ class FirstWordFinder:
 
     def follow(self, trails: "list[_Trail]", now: float, texts: Texts, budget: Budget) -> bool:
         """Returns true once later writes cannot change the choice."""
+        leader = self._leader
+        is_alone = leader is not None and leader.call is trails[0].call is trails[-1].call
+        if leader is not None and is_alone and leader.goes_on_with(texts):
+            budget.spend(PRICE_OF_A_TRAIL)
+            return leader.is_certain
         count = sum(map(len, texts.values()))
         in_each_form: dict[Callable[[str], str], dict[Place, _Values]] = {}
         for trail in reversed(trails):
@@ -101,13 +108,14 @@ class FirstWordFinder:
             trail.follow(now, values, budget)
             if budget.is_empty:
                 break
+        self._leader = next((trail for trail in trails if trail.is_relayed), None)
         return any(trail.is_certain for trail in trails)
 
     def choose(self, *, was_cut_short: bool = False) -> Sighting | None:
         """The first word; None if none was seen, or if two sightings are equally likely."""
         best = (trail.best(was_cut_short) for trail in self._trails.values())
         found = sorted((each for each in best if each and not _is_aside(each)), key=_earliness)
-        self.is_torn = any(trail.was_streamed_unseen for trail in self._trails.values())
+        self.is_torn = any(trail.has_had_pieces for trail in self._trails.values())
         if not found:
             return None
         first = max(found, key=lambda each: (each.is_named, each.is_spoken))
@@ -156,7 +164,7 @@ class _Trail:
         return bool(self.sightings or self._pieces)
 
     @property
-    def was_streamed_unseen(self) -> bool:
+    def has_had_pieces(self) -> bool:
         return self._was_streamed_at < math.inf
 
     def had_pieces_before(self, moment: float) -> bool:
@@ -168,10 +176,36 @@ class _Trail:
 
     @property
     def is_finished(self) -> bool:
-        return any(self._shows_all(sighting) for sighting in self.sightings)
+        beginning = self._beginning
+        return (beginning.is_whole or beginning.is_full) and any(
+            map(self._shows_all, self.sightings)
+        )
+
+    @property
+    def is_relayed(self) -> bool:
+        return len(self.sightings) == 1 and not self.sightings[0].is_interrupted
+
+    def goes_on_with(self, texts: Texts) -> bool:
+        """The short way for the usual write, which holds the next piece and nothing else."""
+        sighting = self.sightings[0]
+        values = texts.get(sighting.place, ())
+        if len(values) != 1 or not (piece := self.simplify(values[0])):
+            return False
+        text = self._beginning.text
+        if not text.startswith(piece, sighting.shown) or text.startswith(piece):
+            return False
+        sighting.shown += len(piece)
+        sighting.pieces += 1
+        sighting.goes_on_in_place = True
+        if sighting.pieces > 1 and sighting.shown >= _ENOUGH_IN_PIECES:
+            self._was_streamed_at = min(self._was_streamed_at, sighting.at)
+        return True
 
     @property
     def is_certain(self) -> bool:
+        beginning = self._beginning
+        if len(beginning.text) < _ENOUGH_AT_ONCE and not (beginning.is_whole or beginning.is_full):
+            return False
         best = self.best(was_cut_short=False)
         if best is None or not best.is_streamed:
             return False
@@ -224,7 +258,7 @@ class _Trail:
             sighting.shown = from_start[place]
             sighting.was_up_to_date = sighting.shown >= self._answer.length_at(now, self._beginning)
             self.sightings[_MOST_SIGHTINGS_OF_A_TEXT - 1 :] = [sighting]
-        if not self.was_streamed_unseen:
+        if not self.has_had_pieces:
             self._look_for_a_piece(now, values)
 
     def _look_for_a_piece(self, now: float, values: dict[Place, _Values]) -> None:

@@ -53,6 +53,9 @@ _THINKING = r"(reason(ing)?|think(ing)?|thoughts?|cot|scratchpad)"
 _NAMES_THINKING = re.compile(rf"( ?\w+ )?{_THINKING}( \w+)? ?")
 _HINT_OF_THINKING = re.compile(_THINKING, re.IGNORECASE)
 _KEYS_OF_DETAILS = ("meta", "metadata", "attributes", "extra")
+#: It needs no unescaping, and has no markup.
+_SIMPLE_STRING = re.compile(rb"[ !#-%'-;=-\[\]-~]{1,256}")
+_LONGEST_FRAME = 1_024
 _LONGEST_NAME = _MOST_MARKS = 32
 
 
@@ -63,6 +66,33 @@ def _words(name: str) -> str:
 
 def is_named_as_answer(place: Place) -> bool:
     return any(_THE_ANSWER.search(_words(name)) for name in place)
+
+
+class _Frame:
+    """What stood around the only text of a write. The next writes mostly differ only in that."""
+
+    def __init__(self, before: bytes, after: bytes, place: Place) -> None:
+        self._before, self._after, self._place = before, after, place
+
+    @classmethod
+    def around(cls, write: object, texts: Texts) -> "_Frame | None":
+        if type(write) is not bytes or len(write) > _LONGEST_FRAME or len(texts) != 1:
+            return None
+        ((place, values),) = texts.items()
+        parts = (
+            write.split(b'"%s"' % values[0].encode("ascii", "replace")) if len(values) == 1 else []
+        )
+        # Under any other key, some words would mark the write as reasoning.
+        if len(parts) != 2 or not parts[0].endswith((b":", b": ")) or _may_mark(place[-1]):
+            return None
+        return cls(parts[0] + b'"', b'"' + parts[1], place)
+
+    def texts_in(self, write: object) -> Texts | None:
+        if type(write) is bytes and write.startswith(self._before) and write.endswith(self._after):
+            text = write[len(self._before) : -len(self._after)]
+            if _SIMPLE_STRING.fullmatch(text):
+                return {self._place: [text.decode()]}
+        return None
 
 
 class WriteReader:
@@ -77,6 +107,7 @@ class WriteReader:
         self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
         self._line_so_far = ""
         self._event = ""
+        self._frame: _Frame | None = None
         self._binary_writes = self._text_writes = 0
 
     @property
@@ -85,6 +116,9 @@ class WriteReader:
         return not self.may_be_text or self._binary_writes > self._text_writes
 
     def texts_in(self, write: bytes | str, budget: Budget) -> Texts:
+        if (frame := self._frame) is not None and (usual := frame.texts_in(write)):
+            budget.spend(prices.PRICE_OF_AN_ITEM)
+            return usual
         start, found = write[:MOST_BYTES], _Found()
         if isinstance(start, str):
             self._read_text(start, found, is_cut=len(write) > MOST_BYTES)
@@ -96,6 +130,8 @@ class WriteReader:
             + prices.PRICE_OF_A_BYTE * (size + found.bytes_read_again)
             + prices.PRICE_OF_AN_ITEM * found.items_read
         )
+        is_between_events = not (self._line_so_far or self._event)
+        self._frame = _Frame.around(write, found.texts) if is_between_events else None
         return found.texts
 
     def _read_as_binary(self, data: bytes, found: "_Found") -> bool:
