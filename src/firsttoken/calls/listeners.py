@@ -63,7 +63,7 @@ class Listener(Protocol):
 
     def call_started(self, call: "Call") -> CallListener | None: ...
 
-    def plain_call_started(self, request: "Request") -> UnstreamedCallListener | None:
+    def unstreamed_call_started(self, request: "Request") -> UnstreamedCallListener | None:
         """A model call that does not stream starts."""
 
 

@@ -82,7 +82,7 @@ def _tell_start(
         return None
     request = Request(described[0], model=label(described[1]))
     request.prompt = kwargs.get("body") or kwargs.get("json") or kwargs
-    return listener.plain_call_started(request)
+    return listener.unstreamed_call_started(request)
 
 
 @guarded("telling a listener of a call's end")

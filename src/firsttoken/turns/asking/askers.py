@@ -105,7 +105,7 @@ class Asker:
         turn = self.turn_for(Prompt(call.request.prompt, is_streamed=True))
         return None if turn is None else turn.add_stream(call)
 
-    def plain_call_started(self, request: Request) -> ModelCall | None:
+    def unstreamed_call_started(self, request: Request) -> ModelCall | None:
         turn = self.turn_for(Prompt(request.prompt, is_streamed=False))
         request.prompt = None
         call = ModelCall(request, clock.now())
