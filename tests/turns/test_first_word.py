@@ -466,7 +466,7 @@ def test_a_keep_alive_hides_no_gap_among_quick_writes(later, longest, telemetry,
             else:
                 yield (step if step.startswith(":") else delta(step)).encode()
 
-    now = [0.0]
+    now = [1.0]
     monkeypatch.setattr(clock, "now", lambda: now[0])
     list(firsttoken.WSGITurnMiddleware(application, **telemetry.providers)({}, lambda *_: None))
 

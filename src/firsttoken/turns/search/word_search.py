@@ -186,7 +186,9 @@ class WordSearch:
         if (opening := getattr(word.call, "opening", None)) is None:
             return False
         if here is None:
-            return bool(opening.has_twin(word.at, _LAG_ELSEWHERE_SECONDS, on_same_socket=False))
+            # A late copy of an answer that is over would not come in pieces.
+            lag = 0.0 if word.pieces else _LAG_ELSEWHERE_SECONDS
+            return bool(opening.has_twin(word.at, lag, on_same_socket=False))
         if self._origin.is_socket:
             return bool(opening.has_twin(word.at, 0.0, on_same_socket=True))
         # It was streamed to somebody before its own response gave it whole. That may be the user.
