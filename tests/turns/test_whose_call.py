@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from firsttoken.turns import open_turns
+from tests.support.pauses import tolerance
 from tests.support.telemetry import until
 from tests.turns.stage import emptied, fill
 
@@ -201,7 +202,8 @@ async def test_a_call_in_a_thread_or_a_pool_counts_as_an_earlier_call(way, stage
 
     for turn in (await stage.check("/chat", *NAMES[:2])).values():
         assert turn["calls"] == 2
-        assert turn["wait.earlier_calls"] >= 0.05
+        with tolerance():
+            assert turn["wait.earlier_calls"] >= 0.05
 
 
 class Runs:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from firsttoken import semconv
 from firsttoken.turns.steps.path import Piece
-from firsttoken.turns.steps.tracks import Place, Track
+from firsttoken.turns.steps.tracks import Awaits, Kind, Place, Track
 
 MOST_STEPS = 32
 SHORTEST_STEP_SECONDS = 0.02
@@ -58,10 +58,15 @@ def _waits_for(piece: Piece, call: CallOnTrack) -> bool:
     track, stretch = piece.track, piece.stretch
     if track is call.track:
         return True
-    if not call.is_streamed or stretch is None or not stretch.reads_stream or piece.is_held_up:
+    if stretch is None or piece.is_held_up:
+        return False
+    ends_with_it = abs(piece.end - call.end) < _SAMPLING_ERROR_SECONDS
+    is_a_join = stretch.awaits is Awaits.END and call.track.kind is not Kind.TASK
+    if is_a_join and ends_with_it:
+        return True  # Of a chain of threads that end at once, the path may have missed the last.
+    if not call.is_streamed or not stretch.reads_stream:
         return False
     # A framework may read each chunk in a new task or job. Another stream may be read beside it.
-    ends_with_it = abs(piece.end - call.end) < _SAMPLING_ERROR_SECONDS
     return ends_with_it or (piece.end < call.end and _are_kin(track, call.track))
 
 
