@@ -69,14 +69,17 @@ class Recording(Group):
 
     def _goes_on(self, turn: "Turn", now: float) -> bool:
         self._checked_at = now
-        if self._route is None and turn.origin.find_route():
+        # A route that is read from here while the framework is still noting it could be half right,
+        # and the origin would keep it. So only the limit on a first request asks for it.
+        is_past_trial = now - self._arrival >= LONGEST_TRIAL_SECONDS
+        if self._route is None and is_past_trial:
             self.note_route(turn)
         if turn.has_ended or (turn.search is not None and turn.search.has_answered):
             return False
         if self.has_calls:
             return True
         if self._route is None or not self._route.has_had_a_turn:
-            return now - self._arrival < LONGEST_TRIAL_SECONDS
+            return not is_past_trial
         return not turn.has_responded or now - self._arrival < _LONGEST_WAIT_FOR_A_CALL
 
     def may_be_queued(self, now: float) -> bool:
@@ -92,8 +95,7 @@ class Recording(Group):
         method, template = origin.method, origin.find_route()
         was_sampled = routes.named(method, template).is_sampled
         self._route = routes.note_request(method, origin.address[0], template)
-        endpoint = getattr(origin, "scope", {}).get("endpoint")
-        sources.note_endpoint(getattr(endpoint, "__module__", None))
+        _note_endpoint(turn)
         if not was_sampled:
             self.release()
         elif not self._route.may_hand_over:
@@ -113,6 +115,8 @@ class Recording(Group):
         if self.closed_at is not None or len(self.callers) >= _MOST_CALLS:
             return
         self.has_calls, task = True, running_task()
+        if self._route is None:
+            _note_endpoint(turn)
         track = track_of(task)
         if track is None or track.group is not self:
             track = self._track_of_other_work(turn, task, call)
@@ -145,6 +149,11 @@ class Recording(Group):
         self.close()
         self.ended, self.writers, self._handlers = [], [], []
         self.callers, self.workers, self.handler = {}, {}, None
+
+
+def _note_endpoint(turn: "Turn") -> None:
+    endpoint = getattr(turn.origin, "scope", {}).get("endpoint")
+    sources.note_endpoint(getattr(endpoint, "__module__", None))
 
 
 def begin(turn: "Turn", other_handler: Any = None) -> None:
