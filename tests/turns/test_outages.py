@@ -192,3 +192,12 @@ async def test_what_is_held_of_requests_is_bounded_in_bytes_and_in_age(serve, no
     await serve(responding(200), b"new")
     patrol.come_within(0)
     await until(lambda: len(held()) == 1)
+
+
+def test_a_turn_by_hand_shows_in_the_gauges_too(telemetry, route, now):
+    with firsttoken.start_turn(route, **telemetry.providers):
+        list(firsttoken.observe(["Hello"], **telemetry.providers))
+    with firsttoken.start_turn(route, **telemetry.providers):
+        now[0] += 7
+        assert gauges(telemetry, route) == [1, 7]
+    assert gauges(telemetry, route) == [0, 0]

@@ -12,6 +12,8 @@ import time
 import pytest
 
 import firsttoken
+from firsttoken.config import load_settings
+from firsttoken.telemetry.pipeline import Pipeline
 from tests.support.must_run import need_sdk
 from tests.turns.running import SERVERS, running
 
@@ -210,3 +212,13 @@ async def test_a_route_that_is_noted_as_text_counts_unless_it_is_the_path(noted,
     await served({"type": "http", "path": "/runs/ann"}, None, None)
 
     assert telemetry.spans[-1].attributes.get("http.route") == route
+
+
+def test_a_request_does_not_undo_the_lean_metrics_of_a_later_call(telemetry, instrument):
+    flask = need_sdk("flask")
+    instrument("TurnInstrumentor")
+    app = flask.Flask("service")
+    app.add_url_rule("/first", "first", lambda: "")
+    app.test_client().get("/first")
+
+    assert Pipeline(load_settings({"metrics": "lean"}), **telemetry.providers).metrics().is_lean

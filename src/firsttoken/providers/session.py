@@ -26,6 +26,13 @@ class Session:
         return functools.cache(functools.partial(Pipeline, self._settings, *self._providers))
 
     @functools.cached_property
+    def get_pipeline_of_turns(self) -> Callable[[], "Pipeline"]:
+        from firsttoken.telemetry.pipeline import Pipeline
+
+        make = functools.partial(Pipeline, self._settings, *self._providers, is_for_calls=False)
+        return functools.cache(make)
+
+    @functools.cached_property
     def start_call(self) -> Callable[..., "Call | None"]:
         """Starts the clock, given a request, a reader, and perhaps a reply and options."""
         from firsttoken.tracing.start import start_call

@@ -67,12 +67,12 @@ def hooks(session: Session) -> Iterator[Hook]:
     name = "BaseHandler.resolve_request"
     yield Hook("django.core.handlers.base", name, served.on_django_route, optional=True)
     yield Hook("channels.routing", "URLRouter.__call__", served.on_channels_route, optional=True)
-    yield from aiohttp.hooks(session.get_pipeline)
-    yield from tornado.hooks(session.get_pipeline)
+    yield from aiohttp.hooks(session.get_pipeline_of_turns)
+    yield from tornado.hooks(session.get_pipeline_of_turns)
 
 
 def _on_request(session: Session, serve: Any, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    return serve(session.get_pipeline, wrapped, *args, **kwargs)
+    return serve(session.get_pipeline_of_turns, wrapped, *args, **kwargs)
 
 
 def _always(_: object) -> bool:
@@ -83,7 +83,7 @@ def _always(_: object) -> bool:
 def _serve(session: Session, serve: Any, application: Any, *args: Any, **kwargs: Any) -> Any:
     if session.has_ended:
         return application(*args, **kwargs)
-    return serve(session.get_pipeline, application, *args, is_server=True, **kwargs)
+    return serve(session.get_pipeline_of_turns, application, *args, is_server=True, **kwargs)
 
 
 def _on_uvicorn_request(serve: Any, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from firsttoken.config import load_settings, sdk_disabled
 from firsttoken.facts import error_type_of
 from firsttoken.guard import guarded, warn_once
 from firsttoken.telemetry.pipeline import Pipeline
+from firsttoken.turns import open_turns
 from firsttoken.turns.asking.askers import Asker, Prompt, served_last
 from firsttoken.turns.asking.work import follow_work
 from firsttoken.turns.origins import GetPipeline, Origin
@@ -78,6 +80,7 @@ def _begin(
         warn_once("firsttoken ignores a route: expected 1 to %s characters.", _LONGEST_ROUTE)
     follow_work()
     turn = _TurnByHand(origin)
+    open_turns.requests.add(weakref.ref(turn, open_turns.requests.discard))
     recordings.begin(turn)
     return turn
 

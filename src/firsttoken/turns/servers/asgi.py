@@ -9,7 +9,7 @@ from firsttoken.facts import error_type_of
 from firsttoken.guard import report_fault
 from firsttoken.turns.http_turns import HttpTurn
 from firsttoken.turns.origins import GetPipeline, Origin
-from firsttoken.turns.servers.routes import REST_OF_A_MOUNT, route_in_scope, shows_a_parameter
+from firsttoken.turns.servers.routes import route_in_scope, shows_a_parameter
 from firsttoken.turns.servers.served import served_origin
 from firsttoken.turns.servers.stand_ins import StandIn
 from firsttoken.turns.sockets import Socket
@@ -24,6 +24,7 @@ _FORGOTTEN: dict[str, Any] = {}
 class _AsgiOrigin(Origin):
     may_answer_elsewhere = True
     headers: Any = ()
+    _last_found: str | None = None
 
     def __init__(self, get_pipeline: GetPipeline, scope: Any, receive: Any, send: Any) -> None:
         super().__init__(get_pipeline)
@@ -32,13 +33,13 @@ class _AsgiOrigin(Origin):
         self.address = scope.get("path"), scope.get("query_string")
 
     def find_route(self) -> str | None:
-        route = self.route
-        if (route is None or route.endswith(REST_OF_A_MOUNT)) and self.scope is not _FORGOTTEN:
+        """It is worked out anew each time, because routing may be only half done when we look."""
+        if self.route is None and self.scope is not _FORGOTTEN:
             route = route_in_scope(self.scope)
             if route is None and (noted := self.route_of_server_span()):
                 route = None if shows_a_parameter(noted, self.scope) else noted
-            self.route = route or self.route
-        return self.route
+            self._last_found = route or self._last_found
+        return self.route or self._last_found
 
     def forget_request(self) -> None:
         super().forget_request()

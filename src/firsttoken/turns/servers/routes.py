@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 #: Ends the route of a request to a mounted application, until that names a route of its own.
-REST_OF_A_MOUNT = "/{path}"
+_REST_OF_A_MOUNT = "/{path}"
 #: Stands for mounts whose templates cannot be found.
 _UNKNOWN_MOUNT = "/*"
 _MOST_REMEMBERED_MOUNTS = 256
@@ -21,13 +21,13 @@ def route_in_scope(scope: Mapping[str, Any]) -> str | None:
     if isinstance(route, str):
         return None if shows_a_parameter(route, scope) else _mount_point(scope) + route
     if hasattr(route, "routes"):  # It is a mount, and what is mounted has named no route.
-        return _mount_point(scope) + REST_OF_A_MOUNT
+        return _mount_point(scope) + _REST_OF_A_MOUNT
     # FastAPI keeps the prefixes of included routers apart from the route.
     included = (scope.get("fastapi") or {}).get("effective_route_context")
     for holder in (getattr(included, "starlette_route", None), included, route):
         if template := getattr(holder, "path_format", None):
             return _mount_point(scope) + str(template)
-    return mount + REST_OF_A_MOUNT if (mount := _mount_point(scope)) else None
+    return mount + _REST_OF_A_MOUNT if (mount := _mount_point(scope)) else None
 
 
 def shows_a_parameter(route: str, scope: Mapping[str, Any]) -> bool:
