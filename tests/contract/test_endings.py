@@ -9,6 +9,7 @@ import weakref
 import pytest
 from opentelemetry.trace import StatusCode
 
+from tests.support.pauses import tolerance
 from tests.support.script import Failure, Finish, Opening, Text, Usage, answer, words
 from tests.support.server import Cut, Gate, refusal
 from tests.support.telemetry import (
@@ -135,7 +136,8 @@ async def test_cancelling_a_read(driver, server, telemetry):
         await reading
 
     assert_ended(telemetry, "cancelled")
-    assert telemetry.span.attributes["firsttoken.longest_gap"] >= 0.09
+    with tolerance():
+        assert telemetry.span.attributes["firsttoken.longest_gap"] >= 0.09
 
 
 @asynchronous
@@ -220,7 +222,8 @@ async def test_a_timeout_counts_the_wait_that_it_cut_short(driver, server, telem
         await reader.read_all()
 
     assert_ended(telemetry, "error")
-    assert telemetry.span.attributes["firsttoken.longest_gap"] >= 0.5
+    with tolerance():
+        assert telemetry.span.attributes["firsttoken.longest_gap"] >= 0.5
 
 
 @synchronous

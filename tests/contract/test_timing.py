@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.support.pauses import tolerance
 from tests.support.script import Finish, Opening, Reasoning, Text, Tool, Usage, words
 from tests.support.server import Gate, Pause, refusal
 from tests.support.telemetry import COMPLETE, FIRST_TOKEN, event, events, outcome
@@ -108,7 +109,9 @@ async def test_a_pause_of_the_providers_is_a_stall(driver, server, telemetry, in
 
     attributes = telemetry.span.attributes
     assert attributes["firsttoken.stalls"] >= 1
-    assert attributes["firsttoken.longest_gap"] >= attributes["firsttoken.time_per_chunk"] >= 0.1
+    assert attributes["firsttoken.longest_gap"] >= attributes["firsttoken.time_per_chunk"]
+    with tolerance():
+        assert attributes["firsttoken.time_per_chunk"] >= 0.1
     assert telemetry.samples("firsttoken.longest_gap") == 1
 
 

@@ -141,6 +141,8 @@ async def play(name, recorder, server):
             seen["error"] = type(error).__name__
         seen.setdefault("current", []).append(trace.get_current_span() is root)
         seen["chunks"] = [type(chunk).__name__ for chunk in seen["chunks"]]
+        if driver.sdk == "litellm":
+            await _let_litellm_log()  # Until then, its threads hold a stream that was dropped.
         await collect_garbage()
         if driver.sdk == "litellm":
             await _let_litellm_log()
