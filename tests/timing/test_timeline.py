@@ -42,6 +42,7 @@ def test_every_figure_of_one_stream():
         "longest_gap": 6,
         "stalls": 1,
         "loop_blocked": None,
+        "loop_blocked_by": None,
         "buffered": None,
         "app_time": 12,
         "app_time_before_first_token": 4,
