@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import firsttoken
 from firsttoken import config
 from firsttoken.cli.main import build_parser
 from tests.support import manual
@@ -87,7 +88,7 @@ def each_block(*languages):
     return pytest.mark.parametrize("block", found, ids=[block.place for block in found])
 
 
-each_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", manual.PAGES, ids=manual.name_of)
 
 
 def need(*modules):
@@ -235,16 +236,45 @@ def test_what_a_page_tells_you_to_type_exists(page):
 
 
 def test_each_setting_is_in_the_manual():
-    text = (ROOT / "docs" / "settings.md").read_text()
+    text = (manual.REFERENCE / "settings.md").read_text()
 
     for option in [*config.OPTIONS.values(), config.CONFIGURE_SDK, config.EXIT_FLUSH_SECONDS]:
         assert all(variable in text for variable in option.variables)
 
 
-def test_the_readme_links_to_each_page():
-    linked = set(re.findall(r"\]\((docs/[\w-]+\.md)", (ROOT / "README.md").read_text()))
+def is_in_the_reference(name, text):
+    """A table may give the start of its names once, in its heading."""
+    parts = name.split(".")
+    halves = [(".".join(parts[:n]), ".".join(parts[n:])) for n in range(1, len(parts))]
+    return re.search(rf"[`\[ .]{re.escape(name)}\b", text) or any(
+        re.search(rf"`{re.escape(start)}\.\*?`", text) and f"`{end}`" in text
+        for start, end in halves
+    )
 
-    assert linked == {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
+
+def test_each_public_name_and_option_is_in_the_reference():
+    text = "".join(page.read_text() for page in manual.REFERENCE.glob("*.md"))
+    surface = (ROOT / "tests" / "public_surface.txt").read_text()
+    options = re.findall(r"^ *(--[\w-]+)", surface, re.M)
+    telemetry = re.findall(r"^[A-Z_]+ = '(.+)'$", surface, re.M)
+    names = {*firsttoken.__all__, *options, *telemetry}
+
+    assert options and telemetry
+    assert sorted(name for name in names if not is_in_the_reference(name, text)) == []
+
+
+def test_the_readme_links_to_each_page():
+    linked = set(re.findall(r"\]\(docs/([\w/-]+\.md)", (ROOT / "README.md").read_text()))
+
+    assert linked == set(map(manual.name_of, manual.PAGES)) - {"README.md"}
+
+
+def test_each_page_that_the_code_names_exists():
+    code = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
+    named = set(re.findall(r"\bdocs/[\w/-]+\.md", code))
+
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 @pytest.mark.parametrize("handled", [True, False])

@@ -1,4 +1,4 @@
-"""The programs of docs/recipes.md, as they are written there. tests/turns runs LiteLLM's proxy."""
+"""The reference's recipes, as they are written there. tests/turns runs LiteLLM's proxy."""
 
 import os
 import re
@@ -27,7 +27,7 @@ list(openai.OpenAI().chat.completions.create(model="m", messages=[], stream=True
 
 
 def recipe(language, word):
-    blocks = [block for block in manual.blocks(language) if block.place.startswith("recipes.md")]
+    blocks = manual.blocks(language, pages=manual.REFERENCE.glob("*.md"))
     (code,) = [block.code for block in blocks if word in block.code]
     return code
 

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import json
 import os
-import re
 import socket
 import statistics
 from pathlib import Path
@@ -15,8 +14,8 @@ from firsttoken.report.errors import ReportError
 from tests.report import spans
 from tests.report.spans import document, ours
 from tests.report.warehouse import HttpFront
+from tests.support import manual
 from tests.support.must_run import no_outside_data
-from tests.support.program import ROOT
 from tests.support.server import Response
 
 
@@ -118,7 +117,7 @@ def p95_by_model(documents, **events):
 
 
 def manuals_queries():
-    return re.findall(r"```sql\n(.*?)```", (ROOT / "docs/clickhouse.md").read_text(), re.S)
+    return [block.code for block in manual.blocks("sql", pages=[manual.REFERENCE / "commands.md"])]
 
 
 @pytest.fixture

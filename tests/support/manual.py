@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tests.support.program import ROOT
 
+REFERENCE = ROOT / "docs" / "reference"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 _FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.M | re.S)
@@ -18,14 +19,18 @@ class Block(NamedTuple):
     code: str
 
 
-def blocks(*languages):
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
+def blocks(*languages, pages=PAGES):
     found = []
-    for page in PAGES:
+    for page in pages:
         text = page.read_text()
         for fence in _FENCE.finditer(text):
             line = text.count("\n", 0, fence.start()) + 1
             if fence.group(2) in languages:
-                found.append(Block(f"{page.name}:{line}", textwrap.dedent(fence.group(3))))
+                found.append(Block(f"{name_of(page)}:{line}", textwrap.dedent(fence.group(3))))
     return found
 
 

@@ -1,17 +1,17 @@
-"""The figures that docs/production.md plans a fleet with."""
+"""The figures that docs/reference/production.md plans a fleet with."""
 
 import re
 
 import pytest
 
 from tests.benchmarks import footprint
+from tests.support import manual
 from tests.support.must_run import need_sdk
-from tests.support.program import ROOT
 
 pytestmark = pytest.mark.also_in("docs")
 need_sdk("openai")
 
-PAGE = (ROOT / "docs" / "production.md").read_text()
+PAGE = (manual.REFERENCE / "production.md").read_text()
 # For about fifteen attributes that only some calls have.
 ROOM = 750
 

@@ -147,7 +147,7 @@ def _judge_hooks(section: Section, sdk: _Sdk, probed: Probed) -> str:
         section.flag(
             f"Instrumenting {sdk.name} fails: {why}.",
             f"Upgrade firsttoken, or install a version of {sdk.packages[0].name} that "
-            "docs/providers.md lists as tested.",
+            "docs/reference/coverage.md lists as tested.",
         )
     if not hooks:
         return "no hooks took"

@@ -18,7 +18,7 @@ def check(pool: Executor) -> Section:
     section = Section("Turns")
     found = {name: version for name in _HOOKED if (version := installed.version_of(name))}
     if not found:
-        section.show("servers", "none that firsttoken knows. See start_turn in docs/turns.md")
+        section.show("servers", "none that firsttoken knows. See docs/reference/by-hand.md")
     elif {ENTRY_NAME, "*"} & installed.disabled_names():
         section.show("servers", f"off, by {DISABLED_VARIABLE}")
     else:
@@ -30,7 +30,7 @@ def check(pool: Executor) -> Section:
             section.flag(
                 f"Requests to {name} {found[name]} cannot be timed: "
                 f"{probed.failure or 'no hook found its place'}.",
-                "Wrap the application in firsttoken's middleware, as docs/turns.md shows.",
+                "Wrap the application in firsttoken's middleware. See docs/reference/by-hand.md.",
             )
     if not {ENTRY_NAME, "*"} & installed.disabled_names():
         section.show("steps", describe_steps())
