@@ -16,14 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firsttoken.cli.terminal import table
-from tests.benchmarks import server
 from tests.benchmarks.cost.contenders import (
     BARE,
-    BARE_UNSAMPLED,
     CONTENDERS,
     EARLIER,
     OURS,
-    UNSAMPLED,
     WITH_CHUNK_EVENTS,
 )
 from tests.benchmarks.cost.feeds import LONG, SDK_OF, SHORT
@@ -69,13 +66,9 @@ def in_turns(team, question, turns=TURNS):
     return in_rounds(turns, team, lambda name: team[name].ask(*question))
 
 
-def baseline_of(name):
-    return BARE_UNSAMPLED if name == UNSAMPLED else BARE
-
-
 def added(times):
     """The seconds that each contender adds to the bare SDK in the same pass; and the SDK's own."""
-    more = {name: minus(times[name], times[baseline_of(name)]) for name in times}
+    more = {name: minus(times[name], times[BARE]) for name in times}
     return {name: statistics.median(each) for name, each in (more | {BARE: times[BARE]}).items()}
 
 
@@ -106,7 +99,7 @@ def by_least_turns(rounds, name):
     """What is added to a chunk and to a call, by each side's quickest turns in all rounds."""
     own, bare = (
         [min(costs[each].least[index] for costs in rounds) for index in (0, 1)]
-        for each in (name, baseline_of(name))
+        for each in (name, BARE)
     )
     return per_chunk_and_call(*(own if name == BARE else minus(own, bare)))
 
@@ -127,7 +120,6 @@ def show_costs(api, is_async, rounds):
     rows = [
         (name, *(column[name] for column in columns), str(cost.spans), str(cost.samples))
         for name, cost in last.items()
-        if name != BARE_UNSAMPLED
     ]
     ratios = "of cheapest", "by medians"
     show(
@@ -168,20 +160,6 @@ def since(pythons, options):
         )
 
 
-def whole_sdk(pythons, options):
-    rows = []
-    with workers(pythons, "openai", [OURS], models_built=True) as team:
-        for call, words in (("a stream of 1,000 chunks", LONG), ("a call that does not stream", 0)):
-            for is_async in (False, True):
-                bare, ratios = team[OURS].ask("on_over_off", is_async, words, options.rounds)
-                added = spread([ratio - 1 for ratio in ratios], 100)
-                rows.append(
-                    (f"{call}, {'async' if is_async else 'sync'}", f"{bare * 1e6:.0f}", added)
-                )
-    title = "firsttoken on the whole of OpenAI's SDK, switched on and off in one process"
-    show(title, [("", "the SDK's µs", "% added"), *rows])
-
-
 def memory(pythons, _):
     sizes = ((10, 50), (10_000, 10), (100_000, 2))
     with workers(pythons, "openai", [BARE, OURS, WITH_CHUNK_EVENTS, EARLIER, *PEERS]) as team:
@@ -210,28 +188,6 @@ def memory(pythons, _):
         "kB added to an open stream, after so many chunks",
         [("", *(f"{words:,}" for words, _ in sizes)), *rows],
     )
-
-
-def growth(pythons, options):
-    with workers(pythons, "openai", [BARE, OURS]) as team:
-
-        def ours(*question):
-            return [added(in_turns(team, question, 3))[OURS] for _ in range(options.rounds)]
-
-        rows = [
-            (
-                f"µs a chunk, in a stream of {words:,}",
-                spread(ours("cpu", "chat", False, words, 1), 1e6 / words),
-            )
-            for words in (1_000, 10_000, 50_000)
-        ] + [
-            (
-                f"µs a 50-chunk stream, with {count:,} open",
-                spread(ours("among_open", count, 50), 1e6, 0),
-            )
-            for count in (100, 300, 1_000)
-        ]
-    show("What firsttoken adds as streams grow in length and in number", rows)
 
 
 def start_up(pythons, options):
@@ -269,19 +225,7 @@ def _start_up(pythons, options, collector):
     show("An empty program under opentelemetry-instrument", [("", "ms of CPU", "ratio"), *rows])
 
 
-def socket(pythons, _):
-    names = [BARE, OURS, *PEERS]
-    with server.serving() as url, workers(pythons, "openai", names, models_built=True) as team:
-        times = in_rounds(3, team, lambda name: team[name].ask("over_socket", url, 1000, 60))
-    rows = [
-        (name, spread(times[name], 1e6, 1), spread(over(times[name], times[BARE])))
-        for name in names
-    ]
-    title = "1,000 concurrent streams of 60 words over a socket, the cost of the calls included"
-    show(title, [("", "µs of CPU a chunk", "ratio"), *rows])
-
-
-PARTS = {part.__name__: part for part in (cpu, since, whole_sdk, memory, growth, start_up, socket)}
+PARTS = {part.__name__: part for part in (cpu, since, memory, start_up)}
 
 
 def main():

@@ -6,12 +6,8 @@ from dataclasses import dataclass, field
 BARE = "bare SDK"
 OURS = "firsttoken"
 WITH_CHUNK_EVENTS = "firsttoken, chunk events"
-UNSAMPLED = "firsttoken, unsampled"
 LEAN = "firsttoken, lean"
 EARLIER = "firsttoken, earlier commit"
-FLOOR = "the floor"
-FLOOR_WITH_CHUNK_EVENTS = "the floor, chunk events"
-BARE_UNSAMPLED = "bare SDK, unsampled"
 
 
 @dataclass
@@ -22,9 +18,7 @@ class Contender:
     options: dict = field(default_factory=dict)
     #: The names of our other instrumentors that are on too.
     beside: tuple = ()
-    sampled: bool = True
     is_peer: bool = False
-    is_floor: bool = False
 
     def covers(self, sdk):
         return sdk in self.instrumentors or not self.instrumentors
@@ -33,7 +27,7 @@ class Contender:
         """Traces and metrics are on for everyone. With that, Anthropic's SDK traces itself."""
         from opentelemetry import metrics, trace
         from opentelemetry.sdk.metrics import MeterProvider
-        from opentelemetry.sdk.trace import TracerProvider, sampling
+        from opentelemetry.sdk.trace import TracerProvider
 
         from tests.benchmarks.cost.counting import METRICS, SPANS
 
@@ -48,7 +42,7 @@ class Contender:
             )
             getattr(logfire, f"instrument_{sdk}")()
             return
-        provider = TracerProvider(None if self.sampled else sampling.ALWAYS_OFF)
+        provider = TracerProvider()
         provider.add_span_processor(SPANS)
         trace.set_tracer_provider(provider)
         metrics.set_meter_provider(MeterProvider([METRICS]))
@@ -77,25 +71,19 @@ def _peer(environment, package, *sdks):
     return Contender(environment, _in(package, *sdks), is_peer=True)
 
 
-def _ours(options=None, **more):
+def _ours(options=None):
     """With turns and plain HTTP on, as under `opentelemetry-instrument`."""
     names = ("Turn", "Httpx", "Requests", "Urllib3", "Aiohttp")
     beside = tuple(f"{name}Instrumentor" for name in names)
-    return Contender("firsttoken", _in("firsttoken"), options or {}, beside, **more)
+    return Contender("firsttoken", _in("firsttoken"), options or {}, beside)
 
 
 CONTENDERS = {
     BARE: Contender("firsttoken"),
-    BARE_UNSAMPLED: Contender("firsttoken", sampled=False),
     OURS: _ours(),
     LEAN: _ours({"metrics": "lean"}),
     WITH_CHUNK_EVENTS: _ours({"trace_chunks": True}),
-    UNSAMPLED: _ours(sampled=False),
     EARLIER: Contender("earlier", _in("firsttoken")),
-    FLOOR: Contender("firsttoken", _in("firsttoken"), is_floor=True),
-    FLOOR_WITH_CHUNK_EVENTS: Contender(
-        "firsttoken", _in("firsttoken"), {"trace_chunks": True}, is_floor=True
-    ),
     "OpenTelemetry": _peer("otel", "opentelemetry.instrumentation.genai.{}", "openai", "anthropic"),
     "OpenInference": _peer("openinference", "openinference.instrumentation.{}"),
     "OpenLLMetry": _peer("openllmetry", "opentelemetry.instrumentation.{}"),

@@ -17,23 +17,6 @@ SDK_OF = {"chat": "openai", "responses": "openai", "anthropic": "anthropic", "li
 SHORT, LONG = 2, 1002
 _WIRES = {"responses": ResponsesWire, "anthropic": MessagesWire}
 _WORD = " word"
-# With the fields that OpenAI's server sends in a one-word answer.
-_WHOLE_ANSWER = {
-    "id": "x",
-    "object": "chat.completion",
-    "created": 1,
-    "model": "m",
-    "choices": [
-        {"index": 0, "message": {"role": "assistant", "content": _WORD}, "finish_reason": "stop"}
-    ],
-    "usage": {
-        "prompt_tokens": 9,
-        "completion_tokens": 1,
-        "total_tokens": 10,
-        "prompt_tokens_details": {"cached_tokens": 0},
-        "completion_tokens_details": {"reasoning_tokens": 0},
-    },
-}
 
 
 class _Sequence:
@@ -73,8 +56,6 @@ class Feed:
                 yield item
 
         def answer(request):
-            if b'"stream":true' not in request.content.replace(b" ", b""):
-                return httpx.Response(200, json=_WHOLE_ANSWER)
             body = self._events.with_words(Feed.words)
             content = pieces(body) if self.is_async else body
             return httpx.Response(
@@ -87,11 +68,11 @@ class Feed:
             api_key="none", base_url="http://127.0.0.1", http_client=http
         )
 
-    def open(self, words, stream=True):
+    def open(self, words):
         Feed.words = words
         if self.api == "responses":
-            return self.client.responses.create(model="m", input=PROMPT, stream=stream)
-        ask = {"model": "m", "messages": MESSAGES, "stream": stream, "max_tokens": 50}
+            return self.client.responses.create(model="m", input=PROMPT, stream=True)
+        ask = {"model": "m", "messages": MESSAGES, "stream": True, "max_tokens": 50}
         if self.api == "litellm":
             litellm = importlib.import_module("litellm")
             call = litellm.acompletion if self.is_async else litellm.completion
@@ -100,10 +81,8 @@ class Feed:
             self.client.messages if self.api == "anthropic" else self.client.chat.completions
         ).create(**ask)
 
-    def renew_client(self, reuse_models=False):
+    def renew_client(self):
         self.client = self._client()
-        if not reuse_models:
-            return
         build, built = self.client._process_response_data, {}
 
         def lookup(*, data, **rest):

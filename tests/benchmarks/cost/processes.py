@@ -69,7 +69,7 @@ class Worker:
 
 
 @contextlib.contextmanager
-def workers(pythons, sdk, names=CONTENDERS, *, models_built=False):
+def workers(pythons, sdk, names=CONTENDERS):
     """A warmed-up worker for each of the named contenders that covers `sdk`."""
     with contextlib.ExitStack() as stack:
         started = {}
@@ -81,6 +81,6 @@ def workers(pythons, sdk, names=CONTENDERS, *, models_built=False):
             process = subprocess.Popen(command, cwd=ROOT, env=ENVIRONMENT, **pipes)
             started[name] = Worker(stack.enter_context(process))
         for worker in started.values():
-            worker.ask("start", models_built)
+            worker.ask("start")
             worker.move_to_shared_core()
         yield started

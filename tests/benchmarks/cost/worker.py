@@ -3,18 +3,13 @@
 import asyncio
 import gc
 import json
-import ssl
-import statistics
 import sys
 import time
 import tracemalloc
 
 from tests.benchmarks.cost.contenders import CONTENDERS
 from tests.benchmarks.cost.counting import SPANS, histogram_samples
-from tests.benchmarks.cost.feeds import LONG, SDK_OF, SHORT, Feed, replay_in_litellm
-from tests.benchmarks.cost.floor import Floor
-from tests.benchmarks.server import allow_many_sockets
-from tests.contract.driver import MESSAGES
+from tests.benchmarks.cost.feeds import SDK_OF, SHORT, Feed, replay_in_litellm
 
 
 async def drain(feed, words):
@@ -35,36 +30,22 @@ class Worker:
             if SDK_OF[api] == sdk
             for is_async in (False, True)
         }
-        self.drains = dict.fromkeys(self.feeds, drain)
 
-    async def start(self, models_built):
+    async def start(self):
         if self.sdk == "litellm":
             replay_in_litellm(self.feeds["litellm", False])
         self.contender.switch_on(self.sdk)
         for feed in self.feeds.values():
             # Clients that were made before the switch would escape some of the peers.
-            feed.renew_client(reuse_models=not models_built)
+            feed.renew_client()
             for _ in range(30):
                 await drain(feed, 20)
-        if self.contender.is_floor:
-            await self._become_floor()
         gc.collect()
         gc.freeze()
 
-    async def _become_floor(self):
-        for key, feed in self.feeds.items():
-            floors = {words: Floor() for words in (SHORT, LONG)}
-            for words, floor in floors.items():
-                with floor.noting():
-                    await drain(feed, words)
-            self.drains[key] = lambda feed, words, floors=floors: floors[words].drain(feed, words)
-        self.contender.instrumentor(self.sdk).uninstrument()
-        for feed in self.feeds.values():
-            feed.renew_client(reuse_models=True)
-
     async def cpu(self, api, is_async, words, calls):
         """The seconds of CPU for each call."""
-        feed, drain = self.feeds[api, is_async], self.drains[api, is_async]
+        feed = self.feeds[api, is_async]
         for _ in range(2):  # The last worker has left the processor's caches full of its own.
             await drain(feed, SHORT)
         began = time.thread_time()
@@ -75,7 +56,7 @@ class Worker:
     async def output(self, api, is_async):
         """The spans and the histogram samples that one short call gives."""
         before = SPANS.ended, histogram_samples()
-        await self.drains[api, is_async](self.feeds[api, is_async], SHORT)
+        await drain(self.feeds[api, is_async], SHORT)
         return SPANS.ended - before[0], histogram_samples() - before[1]
 
     async def held(self, api, words, streams):
@@ -95,67 +76,6 @@ class Worker:
         tracemalloc.stop()
         return (after - before) / streams
 
-    async def among_open(self, streams, words):
-        """Seconds of CPU for each stream, with `streams` of them open and read in turn."""
-        feed, began = self.feeds["chat", False], time.thread_time()
-        for _ in zip(*[iter(feed.open(words)) for _ in range(streams)], strict=True):
-            pass
-        return (time.thread_time() - began) / streams
-
-    async def on_over_off(self, is_async, words, rounds):
-        """The SDK's seconds for a call; and for each round, the CPU with us over the CPU without.
-
-        With no `words`, the call does not stream.
-        """
-        feed, instrumentor = self.feeds["chat", is_async], self.contender.instrumentor("openai")
-
-        async def seconds(words):
-            began = time.thread_time()
-            if words:
-                await drain(feed, words)
-            elif is_async:
-                await feed.open(0, stream=False)
-            else:
-                feed.open(0, stream=False)
-            return time.thread_time() - began
-
-        async def after(switch):
-            switch()
-            feed.renew_client()
-            # Patching a class makes Python specialise its code anew, over the next few calls.
-            for _ in range(30):
-                await seconds(min(words, SHORT))
-            return statistics.median([await seconds(words) for _ in range(1 if words else 21)])
-
-        async def pair():
-            return await after(instrumentor.uninstrument), await after(instrumentor.instrument)
-
-        found = [[await pair() for _ in range(21)] for _ in range(rounds)]
-        bare = statistics.median(off for pairs in found for off, _ in pairs)
-        return bare, [statistics.median(on / off for off, on in pairs) for pairs in found]
-
-    async def over_socket(self, url, streams, words):
-        """Seconds of CPU for each chunk, with all of the streams open at once."""
-        import openai
-
-        async def read(client):
-            ask = {"model": f"complete:{words}:0.05", "messages": MESSAGES, "stream": True}
-            return sum([1 async for _ in await client.chat.completions.create(**ask)])
-
-        # A client for every few streams: httpx's pool takes time by the square of its size.
-        tls = ssl.create_default_context()
-        clients = [
-            openai.AsyncOpenAI(
-                base_url=url, api_key="none", http_client=openai.DefaultAsyncHttpxClient(verify=tls)
-            )
-            for _ in range(streams // 10)
-        ]
-        began = time.process_time()
-        chunks = sum(await asyncio.gather(*map(read, clients * 10)))
-        spent = time.process_time() - began
-        await asyncio.gather(*(client.close() for client in clients))
-        return spent / chunks
-
 
 async def main(name, sdk):
     answers, sys.stdout = sys.stdout, sys.stderr
@@ -166,5 +86,4 @@ async def main(name, sdk):
 
 
 if __name__ == "__main__":
-    allow_many_sockets()
     asyncio.run(main(*sys.argv[1:]))
