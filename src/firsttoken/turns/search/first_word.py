@@ -88,8 +88,8 @@ class FirstWordFinder:
             for beginning in answer.beginnings
             if beginning.text
         }
-        self._trails = {old: trail for old, trail in self._trails.items() if trail.has_begun}
-        self._trails.update(trails)
+        begun = {old: trail for old, trail in self._trails.items() if trail.has_begun}
+        self._trails = begun | trails  # Never changed in place: our own threads read it too.
         return [trail for trail in trails.values() if not trail.is_finished]
 
     def follow(self, trails: "list[_Trail]", now: float, texts: Texts, budget: Budget) -> bool:
