@@ -5,17 +5,32 @@ import json
 import os
 import socket
 import statistics
+import subprocess
+import sys
 import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from http.server import ThreadingHTTPServer
 
-import uvicorn
 from model import Model
 
 USERS = 30
-SECONDS_BETWEEN_USERS = 0.15
+SECONDS_BETWEEN_USERS = 0.2
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until_it_listens(server, port):
+    while server.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    sys.exit("The application did not start.")
 
 
 def ask(url, number):
@@ -49,15 +64,13 @@ threading.Thread(target=model.serve_forever, daemon=True).start()
 os.environ["OPENAI_BASE_URL"] = f"http://127.0.0.1:{model.server_port}/v1"
 os.environ["OPENAI_API_KEY"] = "none"
 
-config = uvicorn.Config(application, log_level="warning")
-config.load()
-server = uvicorn.Server(config)
-listener = socket.create_server(("127.0.0.1", 0))
-serving = threading.Thread(target=server.run, args=([listener],), daemon=True)
-serving.start()
-
-waits = send_users(f"http://127.0.0.1:{listener.getsockname()[1]}/chat")
-server.should_exit = True
-serving.join()
+port = free_port()
+uvicorn = [sys.executable, "-m", "uvicorn", "--port", str(port), "--log-level", "warning"]
+with subprocess.Popen([*uvicorn, application]) as server:
+    try:
+        wait_until_it_listens(server, port)
+        waits = send_users(f"http://127.0.0.1:{port}/chat")
+    finally:
+        server.terminate()
 median = statistics.median(waits)
 print(f"By their own stopwatches, {USERS} users waited a median of {median:.2f} s.")
