@@ -13,6 +13,7 @@ import pytest
 import firsttoken
 from firsttoken.calls.listeners import current_listener
 from tests.support.must_run import does_not_apply, need_sdk
+from tests.support.telemetry import until
 
 MINE = contextvars.ContextVar("mine", default="unset")
 
@@ -60,9 +61,8 @@ async def test_in_debug_mode_a_task_tells_the_programs_line_and_is_not_kept_aliv
     await task
     held = weakref.ref(task)
     del task
-    await asyncio.sleep(0)
 
-    assert held() is None
+    await until(lambda: held() is None)  # The sampler may be looking at it just now.
 
 
 def test_a_thread_subclass_keeps_its_run_and_gets_no_variable_of_the_programs():

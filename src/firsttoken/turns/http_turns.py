@@ -2,16 +2,20 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from firsttoken.guard import report_fault
 from firsttoken.timing import clock
 from firsttoken.turns import open_turns
 from firsttoken.turns.asking import questions
+from firsttoken.turns.model_calls import StreamedCall
 from firsttoken.turns.origins import Origin
 from firsttoken.turns.search import elsewhere
 from firsttoken.turns.steps import recordings
 from firsttoken.turns.turn import Turn
+
+if TYPE_CHECKING:
+    from firsttoken.calls.call import Call
 
 
 def _ignore(write: object) -> None:
@@ -19,8 +23,8 @@ def _ignore(write: object) -> None:
 
 
 class HttpTurn(Turn):
-    #: Once the first word is certain, all that a later write needs. It must be called in a guard.
-    after_first_word: Callable[[Any], None] | None = None
+    #: Once the search is over, all that a later write needs. It must be called in a guard.
+    after_search: Callable[[Any], None] | None = None
 
     def __init__(self, origin: Origin) -> None:
         self.origin, self.arrival = origin, clock.now()
@@ -41,8 +45,8 @@ class HttpTurn(Turn):
     def wrote_body(self, now: float, write: Any, *, is_last: bool = False) -> None:
         search = self.search
         try:
-            if self.after_first_word is not None:
-                self.after_first_word(write)
+            if self.after_search is not None:
+                self.after_search(write)
                 return
             if search is None and elsewhere.searches and write:
                 is_whole = is_last and self.first_byte is None
@@ -56,11 +60,18 @@ class HttpTurn(Turn):
         delivery = None if search is None else search.delivery
         if delivery is not None and delivery.is_settled and self._left_at is None:
             gaps = delivery.later_gaps()
-            self.after_first_word = _ignore if gaps is None else gaps.wrote
+            self.after_search = _ignore if gaps is None else gaps.wrote
+        elif delivery is not None and delivery.has_given_up:
+            self.after_search = _ignore
+
+    def add_stream(self, call: "Call") -> StreamedCall | None:
+        if self.after_search is _ignore:  # The search may begin again, for this stream.
+            self.after_search = None
+        return super().add_stream(call)
 
     def user_left(self) -> None:
         if not self.has_responded:
-            self.after_first_word = None
+            self.after_search = None
             super().user_left()
 
     def completed(self, now: float) -> None:
@@ -74,7 +85,7 @@ class HttpTurn(Turn):
     def response_ended(self) -> None:
         if self.has_responded:
             return
-        self.after_first_word = None
+        self.after_search = None
         open_turns.requests.discard(self._entry)
         self.origin.is_open = False
         super().response_ended()

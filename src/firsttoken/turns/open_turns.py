@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 _MOST_KNOWN_ROUTES = 1_000
 _CLOSE_WATCH_SECONDS = 0.1
 #: The servers are asked about hang-ups this often, and a millisecond less often for each turn.
-_HANG_UP_SECONDS, _HANG_UP_SECONDS_A_TURN = 0.25, 0.001
+_HANG_UP_SECONDS, _HANG_UP_SECONDS_A_TURN = 0.1, 0.001
 
 #: The requests whose response is not over. A server may drop one without a word, so these are weak.
 requests: "set[weakref.ref[Turn]]" = set()
 _with_streams: "set[weakref.ref[Turn]]" = set()
+#: Those of them whose program would not be told of a hang-up.
+_not_listening: "set[weakref.ref[Turn]]" = set()
 #: Those of them that have outlived their response, or that look at other connections.
 _closely_watched: "set[Turn]" = set()
 #: The methods and routes that have had a turn.
@@ -47,12 +49,14 @@ def watch(turn: "Turn") -> None:
     if turn.has_responded or (turn.search is not None and turn.search.looks_elsewhere):
         _closely_watched.add(turn)
         patrol.come_within(_CLOSE_WATCH_SECONDS)
-    else:
+    if not turn.origin.is_listened_to:
+        _not_listening.add(weakref.ref(turn, _not_listening.discard))
         patrol.come_within(_HANG_UP_SECONDS)
 
 
 def forget(turn: "Turn") -> None:
     _with_streams.discard(weakref.ref(turn))
+    _not_listening.discard(weakref.ref(turn))
     _closely_watched.discard(turn)
 
 
@@ -70,15 +74,15 @@ def waiting() -> "list[Turn]":
 def _look_around() -> None:
     global _next_look_at_all
     turns = _closely_watched.copy()
-    pause = _HANG_UP_SECONDS + _HANG_UP_SECONDS_A_TURN * len(_with_streams)
+    pause = _HANG_UP_SECONDS + _HANG_UP_SECONDS_A_TURN * len(_not_listening)
     if time.monotonic() >= _next_look_at_all:
-        turns.update(_alive(_with_streams))
+        turns.update(_alive(_not_listening))
         _next_look_at_all = time.monotonic() + pause
     for turn in turns:
         _look_after(turn)
     if elsewhere.tidy() or _closely_watched:
         patrol.come_within(_CLOSE_WATCH_SECONDS)
-    elif _with_streams:
+    elif _not_listening:
         patrol.come_within(_next_look_at_all - time.monotonic())
 
 
@@ -100,7 +104,7 @@ def end_all() -> None:
 
 
 def _leave_all_to_the_parent() -> None:
-    for turns in (requests, _with_streams, _closely_watched):
+    for turns in (requests, _with_streams, _not_listening, _closely_watched):
         turns.clear()
     current_listener.set(None)
     askers.served_last.set(None)

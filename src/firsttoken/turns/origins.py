@@ -33,6 +33,8 @@ class Origin:
     address: tuple[Any, Any] = ("", "")
     is_open = True
     is_socket = has_begun_response = False
+    #: The program is waiting for the server's next message, and so will be told of a hang-up.
+    is_listened_to = False
     #: The answer may reach the user on another connection, as it does after a POST.
     may_answer_elsewhere = False
     #: On a socket, the turns that its writes are shown to, and the first write after each message.

@@ -139,6 +139,7 @@ class Delivery:
         reading = Reading.of_response(origin, self.budget)
         self._reading: Reading | None = reading
         self._is_events, self._is_packed = reading.reader.is_events, reading.is_packed
+        self._may_be_text = reading.reader.may_be_text
         self._first_word: Sighting | None = None
         self._last_write = 0.0
         self._has_missed_writes = self._has_keep_alives = False
@@ -153,7 +154,8 @@ class Delivery:
     @property
     def has_given_up(self) -> bool:
         """Nothing more can be learned from writes, until another stream begins."""
-        return self._has_missed_writes and self.budget.has_run_out and self.may_have_shown_text
+        is_spent = self._has_missed_writes and self.budget.has_run_out
+        return (is_spent or not self._may_be_text) and self.may_have_shown_text
 
     @property
     def has_written_after_text(self) -> bool:

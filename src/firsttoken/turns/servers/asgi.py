@@ -25,6 +25,7 @@ class _AsgiOrigin(Origin):
     may_answer_elsewhere = True
     headers: Any = ()
     _last_found: str | None = None
+    _is_routed = False
 
     def __init__(self, get_pipeline: GetPipeline, scope: Any, receive: Any, send: Any) -> None:
         super().__init__(get_pipeline)
@@ -33,12 +34,13 @@ class _AsgiOrigin(Origin):
         self.address = scope.get("path"), scope.get("query_string")
 
     def find_route(self) -> str | None:
-        """It is worked out anew each time, because routing may be only half done when we look."""
-        if self.route is None and self.scope is not _FORGOTTEN:
+        """Until the response begins it is worked out anew, as routing may be only half done."""
+        if self.route is None and self.scope is not _FORGOTTEN and not self._is_routed:
             route = route_in_scope(self.scope)
             if route is None and (noted := self.route_of_server_span()):
                 route = None if shows_a_parameter(noted, self.scope) else noted
             self._last_found = route or self._last_found
+            self._is_routed = self.has_begun_response and route is not None
         return self.route or self._last_found
 
     def forget_request(self) -> None:
@@ -69,7 +71,12 @@ class _AsgiOrigin(Origin):
 
 class _Receive(StandIn):
     async def __call__(self) -> Any:
-        message = await self._real()
+        origin = self._watcher.origin
+        origin.is_listened_to = True
+        try:
+            message = await self._real()
+        finally:
+            origin.is_listened_to = False
         if (kind := message.get("type")) == "http.request":
             self._watcher.read(message.get("body"))
         elif kind == "http.disconnect":
@@ -79,7 +86,7 @@ class _Receive(StandIn):
 
 class _Send(StandIn):
     def __call__(self, message: Any) -> Any:
-        note_write = self._watcher.after_first_word
+        note_write = self._watcher.after_search
         if note_write is None or not message.get("more_body"):
             return self._send_and_look(message)
         try:

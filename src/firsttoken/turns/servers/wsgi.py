@@ -100,7 +100,7 @@ class _Request(HttpTurn):
 
     def gave(self, piece: bytes) -> None:
         """The server is given this piece of the body now."""
-        if (note_write := self.after_first_word) is None:
+        if (note_write := self.after_search) is None:
             is_all = self.first_byte is None and self._states_length_of(piece)
             self.wrote_body(self.before_write(), piece, is_last=is_all)
             return
