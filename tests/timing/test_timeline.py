@@ -43,7 +43,6 @@ def test_every_figure_of_one_stream():
         "stalls": 1,
         "loop_blocked": None,
         "loop_blocked_by": None,
-        "loop_blocked_by": None,
         "buffered": None,
         "app_time": 12,
         "app_time_before_first_token": 4,
