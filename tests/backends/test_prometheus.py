@@ -311,6 +311,7 @@ def test_the_drill_pages_while_its_stream_still_hangs(server, tmp_path):
         assert alert["labels"]["alertname"] == "LLMStreamsStalled"
         summary = "drill at 127.0.0.1 in llm-service: streams hang in mid-answer"
         assert alert["annotations"]["summary"] == summary
+        assert summary in (MONITORING.parent / "guide" / "production.md").read_text()
         assert monitor.values('firsttoken_streams_open{state="stalled"}') == [1]
         assert monitor.values("firsttoken_streams_total") == []
         filters = {"job": ["llm-service"], "model": ["drill"], "server": ["127.0.0.1"], "route": []}

@@ -15,7 +15,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from firsttoken.cli.reading import has_extra
 from tests.support.collector import Collector
 from tests.support.must_run import does_not_apply, why_not
-from tests.support.program import FIRSTTOKEN, run, spans_in, write_program
+from tests.support.pauses import tolerance
+from tests.support.program import FIRSTTOKEN, ROOT, run, spans_in, write_program
+from tests.support.transcripts import check_shown, fenced
 
 GENERATE = """
 import sys, firsttoken
@@ -171,6 +173,8 @@ def test_the_demo(tmp_path):
     if turns and has_extra():
         for function in ("search_documents", "look_up_order", "load_history"):
             assert re.search(rf"s  shop\.{function} \(shop.py:\d+\)", done.stdout)
+        with tolerance():  # Real pauses decide which step is the largest.
+            check_shown(fenced(ROOT / "README.md", "text")[0], done.stdout)
 
 
 @pytest.mark.parametrize("before", [["--"], [], ["--out=t.jsonl"], ["--out", "t.jsonl", "--"]])
