@@ -24,8 +24,8 @@ MOST_SHOWN = 3
 
 def show_command(locations: Sequence[str], table: str | None = None) -> str:
     """The command that opens a trace of this source, less its id. A URL may hold a password."""
-    is_plain = len(locations) == 1 and locations[0] != "-" and not is_url(locations[0])
-    words = [shlex.quote(locations[0]) if is_plain else "SOURCE"]
+    is_one_path = len(locations) == 1 and locations[0] != "-" and not is_url(locations[0])
+    words = [shlex.quote(locations[0]) if is_one_path else "SOURCE"]
     return " ".join(
         ["firsttoken show", *["--table", shlex.quote(table or "")] * bool(table), *words]
     )

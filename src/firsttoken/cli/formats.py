@@ -41,8 +41,8 @@ def _cells(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, o
         if isinstance(value, Mapping):
             yield from _cells(value, f"{prefix}{key}.")
         elif isinstance(value, str):
-            plain = printable(value)
-            yield prefix + key, "'" * plain.lstrip().startswith(_FORMULA_STARTS) + plain
+            shown = printable(value)
+            yield prefix + key, "'" * shown.lstrip().startswith(_FORMULA_STARTS) + shown
         else:
             yield prefix + key, " ".join(value) if isinstance(value, list) else value
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from firsttoken import semconv
 from firsttoken.cli.terminal import printable, table
-from firsttoken.report import steps, unseen
+from firsttoken.report import steps, vocabulary
 from firsttoken.report.figures import ABSENT, duration, largest_parts
 from firsttoken.report.vocabulary import TURN_PARTS
 
@@ -73,7 +73,7 @@ def _turn_table(turns: list[Row]) -> str:
     rows = [row if has_steps else row[:-1] for row in (_TURN_HEADER, *turns)]
     reasons = [
         f"{_unseen(reason)}: {words}."
-        for reason, words in unseen.REASONS.items()
+        for reason, words in vocabulary.UNSEEN_REASONS.items()
         if any(_unseen(reason) in row for row in turns)
     ]
     return "\n".join([table(rows, right_aligned=(1, 2)), *reasons])

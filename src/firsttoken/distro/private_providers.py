@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 from opentelemetry.util.types import Attributes
 
 from firsttoken import __version__, semconv
-from firsttoken.distro import destinations, outline
+from firsttoken.distro import export_addresses, outline
 from firsttoken.distro.trace_file import TraceFile
 from firsttoken.distro.twins import TwinMeter, TwinSpan
 from firsttoken.guard import guarded
@@ -40,8 +40,8 @@ class PrivateProviders:
         self.meter_provider = meter_provider
         self.tracer: Any = tracer_provider.get_tracer(semconv.SCOPE, __version__)
         self._file = file
-        self._span_destinations = destinations.of_spans(self.tracer)
-        self._metric_destinations = destinations.of_metrics(meter_provider)
+        self._span_destinations = export_addresses.of_spans(self.tracer)
+        self._metric_destinations = export_addresses.of_metrics(meter_provider)
         self._last_meter_provider: tuple[object, bool] = None, True
         self._last_resource: tuple[object, object, Resource] | None = None
         self._unhook = patches.wrap(sdk.Span, "end", self._on_end)
@@ -72,12 +72,12 @@ class PrivateProviders:
         """Whether our exporters are to send what the program's provider has a span of."""
         if not self._span_destinations or not programs.get_span_context().trace_flags.sampled:
             return False
-        return not self._span_destinations <= destinations.of_spans(programs)
+        return not self._span_destinations <= export_addresses.of_spans(programs)
 
     def _sends_metrics(self) -> bool:
         provider = meter_provider_now(None)
         if provider is not self._last_meter_provider[0]:
-            theirs = destinations.of_metrics(provider)
+            theirs = export_addresses.of_metrics(provider)
             is_sent_by_them = bool(theirs) and self._metric_destinations <= theirs
             self._last_meter_provider = provider, not is_sent_by_them
         return self._last_meter_provider[1]

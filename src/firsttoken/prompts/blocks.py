@@ -30,7 +30,9 @@ _HELD_ELSEWHERE = frozenset(
 )
 #: A model does not read these. Programs move a cache's markers along as a conversation grows.
 _NOT_READ = frozenset(("role", "type", "cache_control", "cachePoint", "prompt_cache_breakpoint"))
-_NOT_IN_A_PLAIN_TOOL = frozenset(("cache_control", "function_declarations", "functionDeclarations"))
+_NOT_IN_A_SINGLE_TOOL = frozenset(
+    ("cache_control", "function_declarations", "functionDeclarations")
+)
 _TEXT_KEYS = frozenset(("content", "parts", "text", "output", "thinking"))
 #: Strings under these names are encoded images, audio, files and signatures.
 _MEDIA_KEYS = frozenset(
@@ -125,8 +127,8 @@ def _is_model(value: object) -> bool:
 
 def _add_tools(blocks: Blocks, tools: Sequence[Any]) -> None:
     for tool in tools:
-        is_plain = type(tool) is dict and _NOT_IN_A_PLAIN_TOOL.isdisjoint(tool)
-        for each in (tool,) if is_plain else _functions_in(tool):
+        is_single = type(tool) is dict and _NOT_IN_A_SINGLE_TOOL.isdisjoint(tool)
+        for each in (tool,) if is_single else _functions_in(tool):
             try:
                 # Later versions of the format also depend on which objects are shared.
                 blocks.contents.append(marshal.dumps(each, 2))
@@ -202,9 +204,9 @@ def _collect(value: Any, key: object, found: list[str], depth: int) -> None:
         members = fields(value)
         for name, each in members.items():
             if each is not None and name not in _NOT_READ:
-                # Anthropic's documents have `data` whether they are plain text or encoded.
-                is_plain = name == "data" and members.get("type") == "text"
-                _collect(each, "text" if is_plain else name, found, depth + 1)
+                # Anthropic's documents have `data` whether they are text or encoded.
+                is_text = name == "data" and members.get("type") == "text"
+                _collect(each, "text" if is_text else name, found, depth + 1)
     elif isinstance(value, (bytes, bytearray)):
         found += (_stand_in(value), ". ")
     elif isinstance(value, (int, float)):

@@ -120,7 +120,7 @@ def _difference(old: float, new: float, was: Interval, now: Interval) -> Interva
             new - old - math.hypot(new - now[0], was[1] - old),
             new - old + math.hypot(now[1] - new, old - was[0]),
         )
-    # A first word that never came has no variance to recover. The wider, plain difference holds.
+    # A first word that never came has no variance to recover. The wider, simple difference holds.
     low, high = now[0] - was[1], now[1] - was[0]
     return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from firsttoken import semconv
-from firsttoken.report import hang_ups, unseen, vocabulary
+from firsttoken.report import hang_ups, vocabulary
 from firsttoken.report.hang_ups import HangUps
 from firsttoken.report.selection import Selection as Selection
 from firsttoken.report.span_table import PERCENTILES as PERCENTILES
@@ -82,7 +82,10 @@ STREAM_AGGREGATES = (
 TURN_AGGREGATES = (
     *_of_any_table(TURN_MEASURES, vocabulary.TURN_OUTCOMES),
     *(Aggregate(f"{column}_mean", "mean", column) for column in TURN_AVERAGED),
-    *(Aggregate(f"reason_{each}", "equal", "unseen_reason", each) for each in unseen.REASONS),
+    *(
+        Aggregate(f"reason_{each}", "equal", "unseen_reason", each)
+        for each in vocabulary.UNSEEN_REASONS
+    ),
     *hang_ups.AGGREGATES,
 )
 
@@ -246,7 +249,7 @@ class TurnGroup:
             outcomes,
             {part: row[f"wait_{part}_mean"] for part in vocabulary.TURN_PARTS},
             {part: row[f"unseen_{part}_mean"] for part in vocabulary.UNSEEN_PARTS},
-            {reason: row[f"reason_{reason}"] for reason in unseen.REASONS},
+            {reason: row[f"reason_{reason}"] for reason in vocabulary.UNSEEN_REASONS},
             HangUps.of(row),
         )
 

@@ -1,4 +1,4 @@
-"""A summary as plain data, for programs. Durations are seconds, and rates run from 0 to 1."""
+"""A summary as lists and dictionaries. Durations are seconds, and rates run from 0 to 1."""
 
 import dataclasses
 from typing import Any

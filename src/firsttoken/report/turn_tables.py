@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from firsttoken import semconv
-from firsttoken.report import model, unseen, vocabulary
+from firsttoken.report import model, vocabulary
 from firsttoken.report.figures import duration, group_name, largest_parts, part_name, plural
 from firsttoken.report.grids import (
     MOST_GROUPS,
@@ -94,6 +94,7 @@ def notes(turns: TurnSummary) -> Iterator[str]:
         yield f"How long the models ran on is not known for {plural(untimed, 'hang-up')}."
     for reason, count in total.unseen_reasons.items():
         if count:
-            yield f"Not seen to leave in {plural(count, 'turn')}: {unseen.REASONS[reason]}."
+            why = vocabulary.UNSEEN_REASONS[reason]
+            yield f"Not seen to leave in {plural(count, 'turn')}: {why}."
     if outcomes[semconv.TURN_UNSEEN]:
         yield "Where text is not seen to leave, call firsttoken.record_first_word() as it does."

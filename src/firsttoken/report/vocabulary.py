@@ -46,6 +46,15 @@ OUTCOMES = (
     UNKNOWN,
 )
 
+#: Why a first word was not seen to leave, by the value of `firsttoken.turn.unseen_reason`.
+UNSEEN_REASONS = {
+    semconv.UNSEEN_NOT_TEXT: "the response is not text",
+    semconv.UNSEEN_ENCODING: "the response has an encoding that cannot be read",
+    semconv.UNSEEN_BUFFERED: "an adapter outside the application collects the body",
+    semconv.UNSEEN_AMBIGUOUS: "the text that left may be another turn's",
+    semconv.UNSEEN_TOO_MUCH: "too much was written to search it all",
+    semconv.UNSEEN_NO_MATCH: "nothing that was written matches the model's text",
+}
 TURN_OUTCOMES = (
     semconv.TURN_ANSWERED,
     semconv.TURN_LEFT,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.report import prompt_notes, unseen, vocabulary, waterfall_steps
+from firsttoken.report import prompt_notes, vocabulary, waterfall_steps
 from firsttoken.report.figures import STREAMS, duration, part_name, percent, plural
 from firsttoken.report.stalls import locate_stalls
 from firsttoken.report.steps import SHORTEST
@@ -83,8 +83,8 @@ class Waterfall:
         def run_of(pair: tuple[Row, Row | None]) -> int | None:
             row, below = pair
             has_children = below is not None and below.depth > row.depth
-            is_plain = row.kind == SPAN and not row.notes and row.duration < longest
-            return row.depth if is_plain and not has_children else None
+            is_minor = row.kind == SPAN and not row.notes and row.duration < longest
+            return row.depth if is_minor and not has_children else None
 
         rows: list[Row] = []
         for depth, pairs in itertools.groupby(
@@ -250,7 +250,7 @@ def _turn_rows(turn: Span, row: Row) -> Iterator[Row]:
     details |= {"unseen_reason": reason or None, "unnamed": unnamed}
     notes = [": ".join(filter(None, (told, _listed(parts)))), *row.notes]
     if reason:
-        notes.append(f"not seen to leave: {unseen.REASONS.get(reason, reason)}")
+        notes.append(f"not seen to leave: {vocabulary.UNSEEN_REASONS.get(reason, reason)}")
     if unnamed is not None and unnamed >= SHORTEST:
         notes.append(f"{duration(unnamed)} of the program's time is in no step")
     yield replace(row, kind=TURN, notes=notes, details=details)

@@ -1,6 +1,6 @@
 """Finds the trace documents in a stream of text, among whatever else was written there.
 
-A line that is one plain OTLP document is decoded at once. All other lines are gathered and searched
+A line that is one OTLP document is decoded at once. All other lines are gathered and searched
 for objects, which covers documents over many lines and those that share a line with other output.
 No library does this search: json-repair and chompjs lose the sound document after a cut one, and
 jiter and ijson stop at the first text that is not JSON.
@@ -77,7 +77,7 @@ class Documents:
                     self._on_skip(self.lines, _TOO_LONG)
                     while line and not line.endswith("\n"):
                         line = read_line()
-                elif document := self._plain_document(line):
+                elif document := self._as_document(line):
                     if self._others.tell():
                         yield from self._search(final=True)
                     yield self.lines, document
@@ -91,7 +91,7 @@ class Documents:
             self._on_skip(self.lines + 1, "the compressed data is damaged or cut off from here on")
         yield from self._search(final=True)
 
-    def _plain_document(self, line: str) -> Document | None:
+    def _as_document(self, line: str) -> Document | None:
         try:
             return decode_document(line) if line[0] == "{" else None
         except UNDECODABLE as error:
@@ -148,8 +148,8 @@ class Documents:
                 is_known = True
                 try:
                     # A lone surrogate, which Python's JSON allows, becomes a question mark.
-                    plain = json.dumps(as_document(), ensure_ascii=False).encode(errors="replace")
-                    yield line, decode_document(plain)
+                    as_json = json.dumps(as_document(), ensure_ascii=False).encode(errors="replace")
+                    yield line, decode_document(as_json)
                 except INVALID as error:
                     self._on_skip(line, why_invalid(error))
         except INVALID as error:

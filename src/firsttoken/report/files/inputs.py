@@ -106,7 +106,7 @@ def total_size(files: Sequence[Piece]) -> int | None:
 
 
 def split(whole: Piece, size: int) -> list[Piece]:
-    """Pieces of about `size` bytes that hold whole documents. Only plain UTF-8 can be split."""
+    """Pieces of about `size` bytes, with whole documents. Only uncompressed UTF-8 is split."""
     starts = [0]
     with suppress(OSError), open(whole.file, "rb") as raw:  # Reading it will say what is wrong.
         head = raw.read(packing.BLOCK)

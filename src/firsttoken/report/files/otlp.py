@@ -121,13 +121,13 @@ def text(value: Value | None) -> str:
         return ""
     if value.string_value is not None:
         return value.string_value
-    plain = _plain(value)
-    return "" if plain is None else msgspec.json.encode(plain).decode()
+    unwrapped = _unwrapped(value)
+    return "" if unwrapped is None else msgspec.json.encode(unwrapped).decode()
 
 
-def _plain(value: Value) -> object:
+def _unwrapped(value: Value) -> object:
     if value.array_value is not None:
-        return [_plain(item) for item in value.array_value.values]
+        return [_unwrapped(item) for item in value.array_value.values]
     if value.double_value is not None and value.double_value.is_integer():
         return int(value.double_value)
     scalars = (value.string_value, value.int_value, value.double_value, value.bool_value)

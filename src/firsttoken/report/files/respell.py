@@ -1,4 +1,4 @@
-"""Other spellings of spans, as plain OTLP JSON: the console's, Tempo's, Jaeger's, protobuf's."""
+"""Other spellings of spans, as OTLP JSON: the console's, Tempo's, Jaeger's, protobuf's."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -67,26 +67,30 @@ class Reading:
         unpacker, self._unpacker = self._unpacker, None
         if unpacker is None or isinstance(write, str) or self._budget.has_run_out:
             return b""
-        plain, rest = b"", write[:_MOST_TO_UNPACK]
+        unpacked, rest = b"", write[:_MOST_TO_UNPACK]
         try:
             for _ in range(_MOST_MEMBERS):
-                plain += unpacker.decompress(rest, max(1, _MOST_TO_UNPACK - len(plain)))
+                unpacked += unpacker.decompress(rest, max(1, _MOST_TO_UNPACK - len(unpacked)))
                 if not unpacker.eof:
                     break
                 # Django packs each piece as a gzip member of its own.
                 rest, unpacker = unpacker.unused_data, zlib.decompressobj(_GZIP_OR_ZLIB)
             else:
-                return plain
+                return unpacked
         except zlib.error:
             return b""
-        self._budget.spend(len(plain) / 200)
+        self._budget.spend(len(unpacked) / 200)
         if not unpacker.unconsumed_tail and len(write) <= _MOST_TO_UNPACK:
             self._unpacker = unpacker
-        return plain
+        return unpacked
 
-    def follow(self, now: float, plain: bytes | str, streams: list[ModelCall]) -> None:
-        if plain and self.reader.may_be_text and (trails := self.finder.open_trails(streams, now)):
-            texts = self.reader.texts_in(plain, self._budget)
+    def follow(self, now: float, unpacked: bytes | str, streams: list[ModelCall]) -> None:
+        if (
+            unpacked
+            and self.reader.may_be_text
+            and (trails := self.finder.open_trails(streams, now))
+        ):
+            texts = self.reader.texts_in(unpacked, self._budget)
             self.is_certain = self.finder.follow(trails, now, texts, self._budget)
 
 
@@ -178,16 +182,16 @@ class Delivery:
             self._note_gap(now, write, reading.finder.sightings, longest_pause)
         elif self.has_given_up and not self._is_packed:
             return
-        plain = reading.unpacked(write)
+        unpacked = reading.unpacked(write)
         if not any(call.first_text is not None and call.first_text <= now for call in streams):
             return
-        if not self.may_have_shown_text and not self._is_keep_alive(plain or write):
-            self._writes_after_text.add(hash(repr((plain or write)[:256])))
-        if not self.budget.allows(min(len(plain), MOST_BYTES)):
+        if not self.may_have_shown_text and not self._is_keep_alive(unpacked or write):
+            self._writes_after_text.add(hash(repr((unpacked or write)[:256])))
+        if not self.budget.allows(min(len(unpacked), MOST_BYTES)):
             if not self._has_missed_writes:
                 self._has_missed_writes = bool(reading.finder.open_trails(streams, now))
             return
-        reading.follow(now, plain, streams)
+        reading.follow(now, unpacked, streams)
         self._has_missed_writes |= self.budget.is_empty
         if reading.is_certain:
             self.settle(reading.finder.choose(), streams)

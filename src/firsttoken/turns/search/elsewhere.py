@@ -176,8 +176,8 @@ class Search:
                 break
             self._followed[key] = reading, at
             if not is_keep_alive(write):
-                plain = _unzipped(write) if channel.origin is None else reading.unpacked(write)
-                reading.follow(at, plain, streams)
+                unpacked = _unzipped(write) if channel.origin is None else reading.unpacked(write)
+                reading.follow(at, unpacked, streams)
         self.is_certain |= reading.is_certain
 
     def first_word(self) -> Sighting | None:

@@ -155,7 +155,7 @@ class WriteReader:
         # A client can do nothing with half an event, so it counts when its line ends.
         self._line_so_far = "" if is_whole else rest[:MOST_BYTES]
         if self.is_events and rest and not self._line_so_far.startswith(("d", "e", "i", ":")):
-            is_whole, self._line_so_far = True, ""  # It is plain text under the wrong type.
+            is_whole, self._line_so_far = True, ""  # It is bare text under the wrong type.
         yield from lines
         if is_whole:
             yield rest
@@ -185,7 +185,7 @@ class _Found:
                 self.add_text(text, (path,))
 
     def add_json(self, text: str, place: Place) -> bool:
-        """False if the text is to be read as plain text, instead or as well."""
+        """False if the text is to be read as bare text, instead or as well."""
         if (start := _JSON_START.match(text)) is None:
             return False
         place = (*place, start[1] or "")
