@@ -1,6 +1,7 @@
 """The parts of OTLP JSON that a report reads. What is `Raw` is decoded only when it is needed."""
 
 import base64
+from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
@@ -123,6 +124,10 @@ def text(value: Value | None) -> str:
         return value.string_value
     unwrapped = _unwrapped(value)
     return "" if unwrapped is None else msgspec.json.encode(unwrapped).decode()
+
+
+def first_text(attributes: Attributes, keys: Iterable[str]) -> str:
+    return next(filter(None, (text(attributes.get(key)) for key in keys)), "")
 
 
 def _unwrapped(value: Value) -> object:

@@ -17,28 +17,31 @@ from firsttoken.report.selection import MODEL, Selection
 _TEXTS = ("trace_id", "span_id", "parent_id", "process", "model", "name", "outcome")
 _TIMES = ("start_ns", "end_ns", "ours_ns", "theirs_ns")
 _FLAGS = ("measured", "completed", "failed", "cache_hit")
-NUMBERS = (
-    "first_chunk",
-    "first_token",
-    "first_answer",
-    "headers",
-    "program",
-    "per_token",
-    "longest_gap",
-    "stalls",
-    "retries",
-    "input_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    *vocabulary.CAUSE_NUMBERS,
-)
+#: By column, the attributes that are taken as they are.
+_TOLD_NUMBERS = {
+    "first_token": semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN,
+    "first_answer": semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER,
+    "headers": semconv.FIRSTTOKEN_TIME_TO_HEADERS,
+    "program": semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN,
+    "per_token": semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN,
+    "longest_gap": semconv.FIRSTTOKEN_LONGEST_GAP,
+    "stalls": semconv.FIRSTTOKEN_STALLS,
+    "retries": semconv.FIRSTTOKEN_RETRIES,
+    **vocabulary.CAUSE_NUMBERS,
+}
+_TOLD_TEXTS = {**vocabulary.CAUSE_FLAGS, **vocabulary.CAUSE_TEXTS}
+NUMBERS = ("first_chunk", "input_tokens", "output_tokens", "reasoning_tokens", *_TOLD_NUMBERS)
+_INPUT_TOKENS, _THEIR_INPUT_TOKENS = vocabulary.INPUT_TOKENS
+_OUTPUT_TOKENS, _THEIR_OUTPUT_TOKENS = vocabulary.OUTPUT_TOKENS
+_REASONING_TOKENS, _THEIR_REASONING_TOKENS = vocabulary.REASONING_TOKENS
+
 Schema = Mapping[str, type[pl.DataType]]
 STREAM_SCHEMA: Schema = {
     **dict.fromkeys(_TEXTS, pl.String),
     **dict.fromkeys(_TIMES, pl.Int64),
     **dict.fromkeys(_FLAGS, pl.Boolean),
     **dict.fromkeys(NUMBERS, pl.Float64),
-    **dict.fromkeys((*vocabulary.CAUSE_FLAGS, *vocabulary.CAUSE_TEXTS), pl.String),
+    **dict.fromkeys(_TOLD_TEXTS, pl.String),
 }
 TURN_NUMBERS = {
     "first_word": semconv.TURN_TIME_TO_FIRST_WORD,
@@ -120,9 +123,8 @@ class RowReader:
         name = selecting.packed_values(self._turn_keys, span, attributes, model, resource)
         if self._claims_routes and (route := text(get(semconv.HTTP_ROUTE))):
             self.claims += selecting.claims(span, route)
-        is_hex = len(span.trace_id) == 32
         return (
-            *(each if is_hex else otlp.as_hex(each) for each in (span.trace_id, span.span_id)),
+            *map(otlp.as_hex, (span.trace_id, span.span_id)),
             name,
             model,
             text(get(semconv.TURN_OUTCOME)),
@@ -189,30 +191,14 @@ class RowReader:
             measured,
             complete is not None,
             span.status.code in otlp.FAILED,
-            _CACHE_HIT in attributes and text(get(_CACHE_HIT)) == "true",
+            text(get(semconv.FIRSTTOKEN_CACHE_HIT)) == "true",
             first_chunk,
-            number(get(semconv.FIRSTTOKEN_TIME_TO_FIRST_TOKEN)),
-            number(get(semconv.FIRSTTOKEN_TIME_TO_FIRST_ANSWER)),
-            number(get(semconv.FIRSTTOKEN_TIME_TO_HEADERS)),
-            number(get(semconv.FIRSTTOKEN_APP_TIME_BEFORE_FIRST_TOKEN)),
-            number(get(semconv.FIRSTTOKEN_TIME_PER_OUTPUT_TOKEN)),
-            number(get(semconv.FIRSTTOKEN_LONGEST_GAP)),
-            number(get(semconv.FIRSTTOKEN_STALLS)),
-            number(get(semconv.FIRSTTOKEN_RETRIES)),
             number(get(_INPUT_TOKENS) or get(_THEIR_INPUT_TOKENS)),
             output_tokens,
             reasoning_tokens,
-            *map(number, map(get, _CAUSE_NUMBERS)),
-            *map(text, map(get, _CAUSE_TEXTS)),
+            *map(number, map(get, _TOLD_NUMBERS.values())),
+            *map(text, map(get, _TOLD_TEXTS.values())),
         )
-
-
-_CAUSE_NUMBERS = tuple(vocabulary.CAUSE_NUMBERS.values())
-_CAUSE_TEXTS = (*vocabulary.CAUSE_FLAGS.values(), *vocabulary.CAUSE_TEXTS.values())
-_CACHE_HIT = semconv.FIRSTTOKEN_CACHE_HIT
-_INPUT_TOKENS, _THEIR_INPUT_TOKENS = vocabulary.INPUT_TOKENS
-_OUTPUT_TOKENS, _THEIR_OUTPUT_TOKENS = vocabulary.OUTPUT_TOKENS
-_REASONING_TOKENS, _THEIR_REASONING_TOKENS = vocabulary.REASONING_TOKENS
 
 
 def _steps(turn: Span) -> str:
@@ -253,12 +239,8 @@ def _is_their_stream(attributes: Attributes, marked_ns: int | None) -> bool:
 
 
 def _their_model(attributes: Attributes) -> str:
-    if model := _first_text(attributes, vocabulary.REQUESTED_MODEL):
+    if model := otlp.first_text(attributes, vocabulary.REQUESTED_MODEL):
         return model
     if isinstance(model := _their_request(attributes).model, str) and model:
         return model
-    return _first_text(attributes, vocabulary.ANSWERING_MODEL)
-
-
-def _first_text(attributes: Attributes, keys: Sequence[str]) -> str:
-    return next(filter(None, (text(attributes.get(key)) for key in keys)), "")
+    return otlp.first_text(attributes, vocabulary.ANSWERING_MODEL)

@@ -40,8 +40,8 @@ def packed_values(
             return otlp.as_hex(span.trace_id).lower()
         if key == selection.SERVICE:
             return resource[key]
-        found = (text(attributes.get(name)) for name in vocabulary.ALIASES.get(key, (key,)))
-        return next(filter(None, found), "" if key == selection.PROVIDER else resource[key])
+        found = otlp.first_text(attributes, vocabulary.ALIASES.get(key, (key,)))
+        return found or ("" if key == selection.PROVIDER else resource[key])
 
     return value(keys[0]) if len(keys) == 1 else msgspec.json.encode([*map(value, keys)]).decode()
 
