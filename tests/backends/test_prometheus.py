@@ -44,7 +44,8 @@ def test_each_alert_is_tested_and_in_the_manual():
     alerts = set(re.findall(r"alert: (\w+)", (MONITORING / "rules.yml").read_text()))
 
     assert alerts == set(re.findall(r"alertname: (\w+)", (HERE / "rules_test.yml").read_text()))
-    assert alerts == set(re.findall(r"`(LLM\w+)`", (MONITORING.parent / "alerts.md").read_text()))
+    page = MONITORING.parent / "reference" / "production.md"
+    assert alerts == set(re.findall(r"`(LLM\w+)`", page.read_text()))
 
 
 def test_the_dashboard_on_made_up_turns_and_parts(tmp_path):
