@@ -92,27 +92,30 @@ def test_the_connection_cannot_write(warehouse):
     assert warehouse.client.command("SELECT count() FROM otel_traces") == 1
 
 
-def marked(documents, model, event):
-    """Milliseconds to this event, in the spans of the real calls that asked for this model."""
-    return [
-        (int(found["timeUnixNano"]) - int(span["startTimeUnixNano"])) / 1e6
-        for each in documents
-        if model in json.dumps(each)
-        for span in each["resourceSpans"][0]["scopeSpans"][0]["spans"]
-        for found in span.get("events", ())
-        if found["name"] == event
-    ]
+def marked(documents, model, marker):
+    """Milliseconds by this event or attribute, in the spans of the real calls to this model."""
+    for each in documents:
+        if model in json.dumps(each):
+            for span in each["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+                for event in span.get("events", ()):
+                    if event["name"] == marker:
+                        yield (int(event["timeUnixNano"]) - int(span["startTimeUnixNano"])) / 1e6
+                for pair in span["attributes"]:
+                    if pair["key"] == marker:
+                        yield pair["value"]["doubleValue"] * 1000
 
 
 MODELS = ("ours-openai", "theirs-openai", "both-openai")
 OURS, THEIRS = "gen_ai.first_token", "First Token Stream Event"
+#: An adopted span starts before the SDK's call, so our event there is later than our figure.
+FIGURE = "firsttoken.time_to_first_token"
 
 
-def p95_by_model(documents, **events):
+def p95_by_model(documents, **markers):
     return {
         f"{model}-openai": pytest.approx(statistics.quantiles(times, n=20, method="inclusive")[18])
-        for model, event in events.items()
-        for times in [marked(documents, f"{model}-openai", event)]
+        for model, marker in markers.items()
+        for times in [marked(documents, f"{model}-openai", marker)]
     }
 
 
@@ -136,7 +139,7 @@ def ask(warehouse, real_spans):
 
 
 def test_the_manuals_query_prefers_our_marker(ask, real_spans):
-    assert ask(0) == p95_by_model(real_spans, ours=OURS, theirs=THEIRS, both=OURS)
+    assert ask(0) == p95_by_model(real_spans, ours=OURS, theirs=THEIRS, both=FIGURE)
 
 
 def test_the_manuals_queries_keep_turns_streams_and_cache_hits_apart(warehouse):
@@ -162,7 +165,7 @@ def test_the_reference_query_works_unchanged(ask, real_spans):
 def test_real_calls_count_once_under_the_best_marker(report, real_spans):
     groups = {group["name"]: group for group in report(real_spans)["groups"]}
 
-    expected = p95_by_model(real_spans, ours=OURS, theirs=THEIRS, both=OURS, apart=OURS)
+    expected = p95_by_model(real_spans, ours=OURS, theirs=THEIRS, both=FIGURE, apart=OURS)
     assert {name: groups[name]["ttft"]["p95"] * 1000 for name in expected} == expected
     markers = {
         name: {marker: count for marker, count in group["markers"].items() if count}

@@ -67,6 +67,45 @@ async def test_the_counter_has_each_functions_seconds(telemetry):
         assert seconds == pytest.approx(2 * DELAY, abs=0.1)
 
 
+class ForeignFuture:
+    """As a server in Rust makes them: no weak references, and methods for its own thread only."""
+
+    __slots__ = ("_asyncio_future_blocking", "_real", "threads")
+
+    def __init__(self, real):
+        self._real, self.threads, self._asyncio_future_blocking = real, set(), False
+
+    def __await__(self):
+        self._asyncio_future_blocking = True
+        yield self
+
+    def get_loop(self):
+        return self._real.get_loop()
+
+    def add_done_callback(self, callback, *, context=None):
+        self._real.add_done_callback(callback, context=context)
+
+    def done(self):
+        self.threads.add(threading.get_ident())
+        return self._real.done()
+
+    cancelled = done
+
+
+async def test_a_wait_for_another_librarys_future_is_a_step_and_calls_none_of_it(telemetry):
+    real = asyncio.get_running_loop().create_future()
+    future = ForeignFuture(real)
+
+    with turn(telemetry):
+        real.get_loop().call_later(DELAY, real.set_result, None)
+        await future
+        answer(telemetry)
+
+    assert future.threads == set()
+    with tolerance():
+        assert functions(turns(telemetry)[0]) == ["__await__"]
+
+
 async def test_past_twenty_functions_of_a_route_the_rest_are_other(telemetry):
     async def ask(number):
         made = {"__name__": __name__, "asyncio": asyncio}

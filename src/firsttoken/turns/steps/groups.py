@@ -105,7 +105,8 @@ class Group:
             if (probe := track.probe) is None:
                 continue
             # Most samples find a task waiting for the same future, so that case is written out.
-            if (future := probe.future and probe.future()) is not None and not future.done():
+            future = probe.future and probe.future()
+            if future is not None and future._state == "PENDING":
                 stretch = track.stretches[-1]
                 stretch.last_seen = now
                 if stretch.keeps_moving:

@@ -259,7 +259,7 @@ class TaskProbe:
         loop, task = self.loop, self._task()
         loop.sample(this)
         future = getattr(task, "_fut_waiter", None)
-        self.future, is_waiting = None, future is not None and not future.done()
+        self.future, is_waiting = None, future is not None and not _is_done(future)
         if self.note_end(track, this.now) or _stays_in_its_call(track, this.now):
             return
         if loop.running is not None and loop.running[0] == self.key:
@@ -287,27 +287,35 @@ class TaskProbe:
         frames = stacks.frames_of_suspended(task)
         awaits_a_task = hasattr(future, "get_coro") or hasattr(future, "_children")
         sight = places.look_at(frames, awaits_a_task=awaits_a_task)
-        if future.done():
+        if _is_done(future) or task._fut_waiter is not future:
             return  # It has gone on while we looked.
         self._is_held_by, start = None, this.start_for(track)
         _add(track, Stretch(sight.place, start, this.now, this.now, *sight[1:]), frames, this)
-        self.future = weakref.ref(future)
+        self.future = weakref.ref(future) if _state_of(future) else None
         for each in tuple(track.group.live) if sight.awaits.is_an_end else (track,):
             if not each.is_awaited and isinstance(probe := each.probe, TaskProbe):
                 each.is_awaited = _is_awaited(probe.task)
 
     def has_moved(self) -> bool:
         future = None if self.future is None else self.future()
-        return future is None or future.done()
+        return future is None or _is_done(future)
 
     def let_go(self, track: Track) -> None:
         if of_task.get(self.key) is track:
             of_task.pop(self.key, None)
 
 
+def _state_of(future: Any) -> str | None:
+    """None unless it is asyncio's. Others, such as Granian's, may not be safe to call from here."""
+    return getattr(future, "_state", None)
+
+
+def _is_done(future: Any) -> bool:
+    return _state_of(future) in ("FINISHED", "CANCELLED")
+
+
 def _is_being_cancelled(task: Any) -> bool:
-    future = getattr(task, "_fut_waiter", None)
-    if future is not None and future.cancelled():
+    if _state_of(getattr(task, "_fut_waiter", None)) == "CANCELLED":
         return True
     return hasattr(task, "cancelling") and task.cancelling() > 0
 
