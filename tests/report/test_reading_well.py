@@ -110,7 +110,7 @@ def test_a_long_run_ends_with_short_tables_and_then_the_findings(tmp_path):
     assert len(rows) == 16
     shown = ["model-0", "model-1", "model-2", "...", "model-18", "model-19"]
     assert [row.split()[0] for row in rows[8:14]] == shown
-    assert rows[-1].endswith("(10 are shown).")
+    assert rows[-1].endswith(". Only some of them are listed here.")
     figures, findings = report.split("\n\n1. ")
     assert len(figures.splitlines()) <= 14
     assert "(all) 200 500 ms" in words(figures)

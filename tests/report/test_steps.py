@@ -49,6 +49,21 @@ def flat(text):
     return " ".join(text.split())
 
 
+def test_each_line_of_a_script_is_a_place_of_its_own(cli, store):
+    lines = [step("app.<module>", 0.75, line=12), step("app.<module>", 0.5, line=15)]
+    source = store([stepped(lines) for _ in range(10)])
+
+    (finding,) = cli("report", source, "--json").json["findings"]
+    text = flat(cli("report", source).out)
+
+    assert [(each["function"], each["line"], each["seconds"]) for each in finding["steps"]] == [
+        ("app.<module>", 12, 0.75),
+        ("app.<module>", 15, 0.5),
+    ]
+    assert "750 ms app.py:12, waiting 500 ms app.py:15, waiting Start app.py:12 and" in text
+    assert "<module>" not in text
+
+
 def test_findings_and_tables_name_the_functions_of_each_part(cli, store, tmp_path):
     turns = [stepped([HISTORY, TOOLS, RERANK], [GUARD], unnamed=0.1) for _ in range(10)]
     source = store([*turns, turn(0.5, "/plain")])

@@ -63,8 +63,8 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
     else:
         counts = {"turn": turn_count, "stream": row_count - cache_hits, _CACHE_HIT: cache_hits}
         added = " and ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
-        shown = f" ({_MOST_ROWS} are shown)" * (row_count + turn_count > _MOST_ROWS)
-        lines.append(f"{added} added to {name}{shown}.")
+        some = " Only some of them are listed here." * (row_count + turn_count > _MOST_ROWS)
+        lines.append(f"{added} added to {name}.{some}")
     return "\n".join(lines)
 
 

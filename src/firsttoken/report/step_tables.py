@@ -35,7 +35,7 @@ def tables(groups: Iterable[Waits]) -> Iterator[Table]:
         shown = [largest, *(each for each in others if each.seconds >= SHORTEST)]
         rows = [
             [
-                each.place.function,
+                each.place.name,
                 _state(each),
                 duration(each.seconds),
                 percent(each.turns / len(waits)),

@@ -41,6 +41,11 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}" if self.file and self.line else self.file
 
     @property
+    def name(self) -> str:
+        """A script may do all its work outside any function, so each line there is told apart."""
+        return self.source if self.function.endswith("<module>") and self.file else self.function
+
+    @property
     def doing(self) -> str:
         library = f"in {self.library}" * bool(self.library)
         if self.state == semconv.STATE_HELD_UP:
@@ -52,7 +57,7 @@ class Place(NamedTuple):
         return self.blocks_loop and self.state != semconv.STATE_HELD_UP
 
     def __str__(self) -> str:
-        where = f"{self.function} ({self.source})" if self.source else self.function
+        where = self.name if self.source in ("", self.name) else f"{self.name} ({self.source})"
         return f"{where}, {self.doing}" if self.doing else where
 
     def record(self) -> dict[str, Any]:
@@ -100,5 +105,5 @@ def largest_function(steps: Iterable[Step]) -> tuple[str, float] | None:
     """The function that these steps spent the most time in, and that time."""
     totals: dict[str, float] = {}
     for step in steps:
-        totals[step.place.function] = totals.get(step.place.function, 0) + step.seconds
+        totals[step.place.name] = totals.get(step.place.name, 0) + step.seconds
     return max(totals.items(), key=lambda pair: pair[1], default=None)

@@ -264,7 +264,7 @@ def _step_rows(turn: Span) -> list[Row]:
         place = step.place
         facts = (place.source, place.doing, "holds the event loop" * place.holds_up_others)
         note = ", ".join(filter(None, facts))
-        row = Row(STEP, place.function, step.start, step.seconds, 1, details=place.record())
+        row = Row(STEP, place.name, step.start, step.seconds, 1, details=place.record())
         rows.append(replace(row, notes=[note] if note else []))
     for start, end in waterfall_steps.unnamed_stretches(turn, steps):
         rows.append(Row(UNNAMED, "(unnamed)", start, end - start, 1))

@@ -83,7 +83,7 @@ def loop_blockers(finding: Finding) -> dict[str, int]:
 
 
 def chief_function(finding: Finding) -> str | None:
-    named = [*(each.place.function for each in steps(finding)), *loop_blockers(finding)]
+    named = [*(each.place.name for each in steps(finding)), *loop_blockers(finding)]
     return named[0] if named else None
 
 
@@ -136,12 +136,12 @@ def advice(finding: Finding) -> str:
 def _remedies(large: Sequence[StepTime], turns: int) -> Iterator[str]:
     functions: dict[str, dict[str, None]] = {}
     for each in large:
-        functions.setdefault(_remedy(each.place), {})[each.place.function] = None
+        functions.setdefault(_remedy(each.place), {})[each.place.name] = None
     for remedy, names in functions.items():
         yield remedy.format(listed(list(names)))
     # Steps never overlap, so two that are each in most turns have been seen one after the other.
     in_order = dict.fromkeys(
-        each.place.function
+        each.place.name
         for each in large
         if each.place.state == semconv.STATE_WAITING and each.turns > turns / 2
     )

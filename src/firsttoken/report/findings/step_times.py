@@ -64,11 +64,11 @@ class StepTimes:
     def by_function(self, weights: Column) -> dict[str, float]:
         totals: dict[str, float] = defaultdict(float)
         for each in self.weighted(weights):
-            totals[each.place.function] += each.seconds
+            totals[each.place.name] += each.seconds
         return dict(totals)
 
 
 def _key(part: str, place: Place) -> tuple[str, ...]:
     # A function's waits for a database and for an API have different remedies.
     library = place.library if place.state == semconv.STATE_WAITING else ""
-    return part, place.function, place.state, library
+    return part, place.name, place.state, library
