@@ -117,6 +117,14 @@ def test_it_says_where_turns_are_timed_and_where_they_cannot_be(doctor, install)
     assert "Requests to quart 0.1 cannot be timed" in found.text
 
 
+@pytest.mark.parametrize("name", ["aiohttp", "tornado", "daphne"])
+def test_it_knows_the_servers_that_are_neither_uvicorn_nor_gunicorn(doctor, name):
+    need_sdk(name)
+    turns = doctor(sdk="turns").text.partition("timed in")[2].partition("steps")[0]
+
+    assert f"{name} {installed.version_of(name)}" in turns
+
+
 @pytest.mark.parametrize("library", ["aiohttp", "httpx", "urllib3", "websockets"])
 def test_it_lists_an_http_or_socket_library(doctor, library):
     version = need_sdk(library).__version__

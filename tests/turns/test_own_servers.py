@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+import firsttoken
 from tests.support.must_run import need_sdk
 from tests.turns.model_server import DELAY
 from tests.turns.running import SERVERS, at_best, check_wait, figures, running
@@ -54,6 +55,41 @@ def test_requests_and_messages_are_turns(server, model, tmp_path):
             connection.request("GET", "/chat/fail")
             found = figures(*service.turns(of_requests))
         assert (found["outcome"], found["error.type"]) == ("error", "LookupError")
+
+
+@pytest.mark.parametrize("server", ["gunicorn-threads", "gunicorn-gevent"])
+def test_each_message_on_a_socket_under_wsgi_is_a_turn(server, model, tmp_path):
+    for package in ("openai", "flask_sock", "gunicorn", "gevent"):
+        need_sdk(package)
+    connect = need_sdk("websockets.sync.client").connect
+
+    def check_message():
+        time.sleep(DELAY)  # The time that the socket is idle is nobody's wait.
+        start = time.perf_counter()
+        talk.send("Where is it?")
+        assert FIRST_DELTA in talk.recv(60)
+        stopwatch = time.perf_counter() - start
+        while talk.recv(60) != "done":
+            pass
+        check_wait(*service.turns("/socket/<room>"), stopwatch, program=DELAY, first_token=DELAY)
+
+    with running(server, "flask_sock_service", model, tmp_path) as service:
+        with connect(f"ws://127.0.0.1:{service.port}/socket/lobby", proxy=None) as talk:
+            at_best(check_message)
+            at_best(check_message)
+            talk.send("And the next?")
+            talk.socket.shutdown(socket.SHUT_RDWR)
+        assert figures(*service.turns("/socket/<room>"))["outcome"] == "left"
+
+
+def test_a_socket_whose_messages_are_not_seen_has_no_turn(telemetry):
+    def application(environ, start_response):
+        return [word.encode() for word in firsttoken.observe(["Paris"], **telemetry.providers)]
+
+    app = firsttoken.WSGITurnMiddleware(application, **telemetry.providers)
+
+    assert app({"REQUEST_METHOD": "GET", "HTTP_SEC_WEBSOCKET_KEY": "a"}, None) == [b"Paris"]
+    assert [span.name for span in telemetry.spans] == ["chat"]
 
 
 def test_a_hang_up_under_gunicorns_asgi_worker(model, tmp_path):

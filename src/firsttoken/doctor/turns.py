@@ -10,7 +10,10 @@ from firsttoken.doctor.isolation import run_probe
 from firsttoken.turns.steps.stacks import why_frames_cannot_be_read
 
 ENTRY_NAME = "firsttoken_turns"
-_HOOKED = ("uvicorn", "gunicorn", "starlette", "flask", "django", "litestar", "quart")
+_HOOKED = (
+    *("uvicorn", "gunicorn", "daphne", "aiohttp", "tornado"),
+    *("starlette", "flask", "django", "channels", "litestar", "quart"),
+)
 _WITHOUT_STEPS = ("gevent", "eventlet", "trio")
 
 

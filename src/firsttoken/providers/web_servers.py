@@ -12,7 +12,7 @@ from firsttoken.guard import guarded
 from firsttoken.patching.hooks import Hook
 from firsttoken.providers.session import Session
 from firsttoken.turns.asking.work import follow_work
-from firsttoken.turns.servers import aiohttp, asgi, served, tornado, wsgi
+from firsttoken.turns.servers import aiohttp, asgi, served, tornado, wsgi, wsgi_sockets
 from firsttoken.turns.servers.stand_ins import ServedApplication
 
 _UVICORN_HTTP = ("h11_impl", "httptools_impl", "zttp_impl", "zttp_h2_impl")
@@ -69,6 +69,7 @@ def hooks(session: Session) -> Iterator[Hook]:
     yield Hook("channels.routing", "URLRouter.__call__", served.on_channels_route, optional=True)
     yield from aiohttp.hooks(session.get_pipeline_of_turns)
     yield from tornado.hooks(session.get_pipeline_of_turns)
+    yield from wsgi_sockets.hooks()
 
 
 def _on_request(session: Session, serve: Any, wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 import collections
 import math
 import sys
+import threading
 import weakref
 from typing import Any
 
@@ -58,11 +59,14 @@ class Socket(Asker):
     def _note_reader(self) -> Any:
         task = _running_task()
         self._reader = None if task is None else weakref.ref(task)
+        self._thread_of_reader = threading.get_ident()
         return task
 
     def _is_run_by_the_reader(self) -> bool:
         """Many frameworks read each message in a short task, which is done when they act on it."""
-        reader, task = None if self._reader is None else self._reader(), _running_task()
+        if self._reader is None:
+            return self._thread_of_reader == threading.get_ident()
+        reader, task = self._reader(), _running_task()
         if reader is None or reader is task or reader.done():
             return True
         return task is None and not self._is_reading

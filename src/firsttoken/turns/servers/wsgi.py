@@ -13,6 +13,7 @@ from firsttoken.guard import report_fault
 from firsttoken.turns.http_turns import HttpTurn
 from firsttoken.turns.origins import GetPipeline, Origin, peer_has_closed
 from firsttoken.turns.search import elsewhere
+from firsttoken.turns.servers import wsgi_sockets
 from firsttoken.turns.servers.routes import route_in_environ
 from firsttoken.turns.servers.served import served_origin
 from firsttoken.turns.servers.stand_ins import StandIn
@@ -210,7 +211,10 @@ def serve(
     """Unless this `is_server`, the request may have passed us further out."""
     if not is_server and served_origin() is not None:
         return application(environ, start_response)
-    request = _Request(_WsgiOrigin(get_pipeline, environ), environ)
+    origin = _WsgiOrigin(get_pipeline, environ)
+    if "HTTP_SEC_WEBSOCKET_KEY" in environ:
+        return wsgi_sockets.serve(origin, application, environ, start_response)
+    request = _Request(origin, environ)
     body = request.run(application, environ, _StartResponse(start_response, request))
     if type(body) in (list, tuple) or _is_djangos_whole_response(body):
         pieces = list(body) if request.has_streams or elsewhere.searches else ()
