@@ -7,6 +7,9 @@ import time
 
 import pytest
 
+from firsttoken.calls.event_loops import LoopMonitor, move_to_loop
+from firsttoken.timing import clock
+from firsttoken.timing.timeline import Timeline
 from tests.support.must_run import need_sdk
 from tests.support.pauses import tolerance
 from tests.support.program import ROOT, run, write_program
@@ -121,3 +124,19 @@ def test_under_gevent(server, tmp_path):
     done = run(write_program(tmp_path, source), tmp_path, {"PYTHONPATH": str(ROOT)})
 
     assert_is_the_programs(json.loads(done.stdout))
+
+
+@pytest.mark.parametrize(("calls_at", "was_held"), [((0.03, 0.06), False), ((0.03,), True)])
+def test_a_loop_that_goes_on_starting_calls_is_crowded_and_not_held(
+    monkeypatch, calls_at, was_held
+):
+    monkeypatch.setattr(clock, "now", lambda: now)
+    monitor, now = LoopMonitor(), 0.0
+    monitor.after_io_wait(0)
+    for start in calls_at:
+        move_to_loop(Timeline(start, STALL), monitor)
+    now = 0.09
+    monitor.before_io_wait(0)
+
+    assert monitor.was_held_since(0) is was_held
+    assert monitor.time_blocked(0, now) == 0.09

@@ -8,12 +8,13 @@ from opentelemetry.trace import INVALID_SPAN
 import firsttoken
 from firsttoken.calls.listeners import current_listener
 from firsttoken.calls.phases import SUPERSEDED
+from firsttoken.turns.asking.askers import Asker
 from tests.support.script import answer
 from tests.support.server import refusal
 from tests.support.telemetry import outcome
 
 
-class Notes:
+class Notes(Asker):
     def __init__(self, enough=None):
         self.heard, self.enough = [], enough
 

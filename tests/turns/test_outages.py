@@ -194,6 +194,23 @@ async def test_what_is_held_of_requests_is_bounded_in_bytes_and_in_age(serve, no
     await until(lambda: len(held()) == 1)
 
 
+@pytest.mark.parametrize("work_goes_on", [False, True])
+async def test_an_answered_question_is_held_only_while_its_work_goes_on(
+    serve, telemetry, work_goes_on
+):
+    async def answer(receive):
+        list(firsttoken.observe(["Hello"], **telemetry.providers))
+        tasks.extend(asyncio.create_task(asyncio.sleep(60)) for _ in range(work_goes_on))
+
+    tasks = []
+    questions.forget_all()
+    await serve(answer, b"Where is Paris?")
+
+    assert len(questions.held_since(0)) == work_goes_on
+    for task in tasks:
+        task.cancel()
+
+
 def test_a_turn_by_hand_shows_in_the_gauges_too(telemetry, route, now):
     with firsttoken.start_turn(route, **telemetry.providers):
         list(firsttoken.observe(["Hello"], **telemetry.providers))

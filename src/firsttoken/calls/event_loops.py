@@ -6,6 +6,8 @@ stream is open on a loop, a timer runs there, and it is late by as long as the l
 
 import contextvars
 import functools
+import itertools
+import math
 import sys
 import weakref
 from collections import deque
@@ -42,6 +44,9 @@ class LoopMonitor:
         #: When the loop should next be heard from; None while nothing is expected of it.
         self._due: float | None = None
         self._blocks: deque[tuple[float, float]] = deque(maxlen=_TURNS_TO_DELIVER)
+        #: When calls lately began or ended on it.
+        self.comings_and_goings: deque[float] = deque(maxlen=64)
+        self._held_at = -math.inf
         #: Samples of the loop while it was late: when, which function, and for how long.
         self.blockers: deque[tuple[float, str, float]] = deque(maxlen=256)
 
@@ -49,8 +54,15 @@ class LoopMonitor:
         due = self._due
         return 0.0 if due is None or now - due < _SHORTEST_BLOCK_SECONDS / 5 else now - due
 
-    def was_blocked_since(self, since: float, now: float) -> bool:
-        return self.is_blocked(now) or any(end > since for _, end in tuple(self._blocks))
+    def was_held_since(self, since: float) -> bool:
+        """Whether one piece of code may have blocked it, and not a crowd of short ones."""
+        return self._held_at > since
+
+    def _longest_silence(self, start: float, end: float) -> float:
+        """A loop that is only crowded goes on serving its streams while the timer waits."""
+        heard = (*self.comings_and_goings, *(each.last_output for each in self.timelines.copy()))
+        marks = sorted((start, end, *(at for at in heard if at > start)))
+        return max(later - earlier for earlier, later in itertools.pairwise(marks))
 
     def blockers_within(self, seconds: float, now: float) -> list[tuple[str, float]]:
         """The functions that held it in so long a time of blocks that have only just ended."""
@@ -96,6 +108,8 @@ class LoopMonitor:
     def before_io_wait(self, timeout: float) -> None:
         if self._due is not None and self.is_blocked(now := clock.now()):
             self._blocks.append((self._due, now))
+            if self._longest_silence(self._due, now) >= _SHORTEST_BLOCK_SECONDS:
+                self._held_at = now
             for timeline in self.timelines.copy():
                 timeline.look_closely_at_next_chunk()
         self._due = None
@@ -141,7 +155,9 @@ def watch_event_loop(
 def move_to_loop(timeline: Timeline, loop: LoopMonitor | None) -> None:
     if isinstance(before := timeline.loop, LoopMonitor):
         before.timelines.discard(timeline)
+        before.comings_and_goings.append(timeline.last_output)
     if loop is not None:
+        loop.comings_and_goings.append(timeline.start)
         loop.timelines.add(timeline)
         if find_blockers is not None and timeline.blockers is not None:
             find_blockers(loop)

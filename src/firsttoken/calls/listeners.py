@@ -47,7 +47,7 @@ class EndListener(Protocol):
 class CallListener(EndListener, Protocol):
     """Hears one call for the code that it is made for, such as the handling of a request."""
 
-    def output_arrived(self, now: float, kind: str, text: str) -> bool | None:
+    def output_arrived(self, now: float, kind: str, text: str) -> bool:
         """Return false to hear no more of this call's output, which makes its chunks cheaper."""
 
     def parent_span(self) -> object:

@@ -77,4 +77,4 @@ def _tell_of_start(listener: Listener, call: Call, span: CallSpan) -> None:
     if (owners := listener.call_started(call)) is not None:
         call.add_listeners((), (owners,))
         span.find_parent_with(owners.parent_span)
-        call.timeline.tell_output_to(owners.output_arrived)
+        call.timeline.tell_output_to(guarded("telling a listener of output")(owners.output_arrived))

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from firsttoken.guard import report_fault
+from firsttoken.guard import guarded, report_fault
 from firsttoken.timing import clock
 from firsttoken.turns import open_turns
 from firsttoken.turns.asking import questions
@@ -98,3 +98,11 @@ class HttpTurn(Turn):
     def handler_ended(self) -> None:
         self.is_being_handled = False
         self.response_ended()
+        if self.has_ended:
+            self._let_question_go()
+
+    @guarded("holding a question")
+    def _let_question_go(self) -> None:
+        """While its work goes on, it tells a late call of its own from one for another user."""
+        if not self.work_goes_on:
+            questions.let_go(self)

@@ -8,7 +8,6 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT, Span, SpanContext
 from firsttoken import semconv
 from firsttoken.calls.phases import SUPERSEDED, Phase
 from firsttoken.facts import Request, error_type_of
-from firsttoken.guard import guarded
 from firsttoken.timing import clock
 from firsttoken.timing.output import KINDS_OF_WORDS
 from firsttoken.tracing.call_span import CallSpan, span_of
@@ -114,7 +113,6 @@ class StreamedCall(ModelCall):
         self.is_child = True
         return self._span_of_turn()
 
-    @guarded("following an answer")
     def output_arrived(self, now: float, kind: str, text: str) -> bool:
         if (answer := self.answer) is None or self.is_duplicate:
             return False

@@ -112,11 +112,10 @@ class Turn(Asker):
         self._doubted_at = min(self._doubted_at, clock.now())
 
     def add_work(self, work: "Work") -> None:
-        if not self.has_ended:
-            known = vars(self).setdefault("work", [])
-            if len(known) >= _MOST_WORK:
-                known[:] = [each for each in known if each.goes_on][-_MOST_WORK // 2 :]
-            known.append(work)
+        known = vars(self).setdefault("work", [])
+        if len(known) >= _MOST_WORK:
+            known[:] = [each for each in known if each.goes_on][-_MOST_WORK // 2 :]
+        known.append(work)
 
     @property
     def work_goes_on(self) -> bool:
@@ -322,7 +321,7 @@ class Turn(Asker):
             result = measure(self._ending(route, calls), self._started_search())
             finalizers.run_clear_of_locks(self._report, result, calls)
         # The calls refer back to the turn, which would then wait for the garbage collector.
-        self._calls, self.work = (), ()
+        self._calls = ()
         if self.recording is not None:
             self.recording.release()
         if self.search is not None:

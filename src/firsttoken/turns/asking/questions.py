@@ -32,7 +32,7 @@ _PART_OF_A_FORM = re.compile(r'name="[^"\r\n]*"\r\n(?:[^\r\n]+\r\n)*\r\n(.*?)\r\
 _SEPARATOR = "\0"
 
 #: The turns whose questions are held, oldest first.
-_held: "collections.deque[Turn]" = collections.deque()
+_held: "collections.OrderedDict[Turn, None]" = collections.OrderedDict()
 _held_bytes = 0
 _lock = threading.RLock()
 
@@ -142,7 +142,7 @@ def hold(turn: "Turn", piece: bytes | str, *, is_query: bool = False) -> None:
     with _lock:
         if (question := turn.question) is None:
             question = turn.question = Question()
-            _held.append(turn)
+            _held[turn] = None
         else:
             _held_bytes -= question.size
         question.add(piece, is_query=is_query)
@@ -152,12 +152,17 @@ def hold(turn: "Turn", piece: bytes | str, *, is_query: bool = False) -> None:
     patrol.come_within(LONGEST_HELD_SECONDS)
 
 
-def _let_oldest_go() -> None:
+def let_go(turn: "Turn") -> None:
     global _held_bytes
-    turn = _held.popleft()
-    if turn.question is not None:
-        _held_bytes -= turn.question.size
-    turn.question = None
+    with _lock:
+        _held.pop(turn, None)
+        if turn.question is not None:
+            _held_bytes -= turn.question.size
+        turn.question = None
+
+
+def _let_oldest_go() -> None:
+    let_go(next(iter(_held)))
 
 
 def held_since(moment: float) -> "list[Turn]":
@@ -175,7 +180,7 @@ def held_since(moment: float) -> "list[Turn]":
 def _let_old_ones_go() -> None:
     with _lock:
         while _held:
-            time_left = _held[0].arrival + LONGEST_HELD_SECONDS - clock.now()
+            time_left = next(iter(_held)).arrival + LONGEST_HELD_SECONDS - clock.now()
             if time_left > 1:
                 patrol.come_within(min(time_left, LONGEST_HELD_SECONDS))
                 return

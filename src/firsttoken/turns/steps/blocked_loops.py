@@ -11,7 +11,7 @@ from firsttoken.turns.steps.probes import LoopProbe, Round
 from firsttoken.turns.steps.sampler import sampler
 
 #: A loop that has been blocked is looked at more often for this long, to catch short blocks too.
-_SUSPICION_SECONDS = 60.0
+_SUSPICION_SECONDS = 10.0
 
 _watches: "weakref.WeakKeyDictionary[LoopMonitor, _Watch]" = weakref.WeakKeyDictionary()
 
@@ -28,7 +28,7 @@ class _Watch:
 
     def is_suspect(self, now: float) -> bool:
         monitor = self._monitor()
-        return monitor is not None and monitor.was_blocked_since(now - _SUSPICION_SECONDS, now)
+        return monitor is not None and monitor.was_held_since(now - _SUSPICION_SECONDS)
 
     def look(self, this: Round) -> None:
         monitor = self._monitor()

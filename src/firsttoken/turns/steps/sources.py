@@ -1,6 +1,7 @@
 """Tells whose code a frame runs, from the names of its file and its module."""
 
 import enum
+import functools
 import os
 import re
 import sys
@@ -53,9 +54,13 @@ applications: set[str] = set()
 
 
 def note_endpoint(module: object) -> None:
-    is_name = isinstance(module, str)
-    if is_name and not _is_in(str(module), _SERVING + _WRAPPERS):
-        applications.add(str(module).partition(".")[0])
+    if isinstance(module, str) and (package := _application_of(module)):
+        applications.add(package)
+
+
+@functools.lru_cache(maxsize=256)
+def _application_of(module: str) -> str | None:
+    return None if _is_in(module, _SERVING + _WRAPPERS) else module.partition(".")[0]
 
 
 def source_of(frame: FrameType) -> Source:
