@@ -61,9 +61,7 @@ def relay_to_clients_who_hang_up(url, _):
     print(f"  connections after: {connections}")
     # A client that hangs up does so after the first word.
     assert of_turns == {"answered": REQUESTS}
-    # FastAPI's own span of the request is the parent of both.
-    linked = {(turn["parentSpanId"], link["spanId"]) for turn in turns for link in turn["links"]}
-    assert linked == {(span["parentSpanId"], span["spanId"]) for span in spans}
+    assert {turn["spanId"] for turn in turns} == {span["parentSpanId"] for span in spans}
     assert (len(spans), outcomes["complete"], outcomes["error"]) == (REQUESTS, REQUESTS // 2, 0)
     assert len({span["spanId"] for span in spans}) == REQUESTS
     assert all("gen_ai.first_token" in span["events"] for span in spans)
