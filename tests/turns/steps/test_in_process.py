@@ -15,6 +15,7 @@ from firsttoken.turns.steps import recordings, routes
 from firsttoken.turns.steps.sampler import sampler
 from tests.support.pauses import tolerance
 from tests.support.program import run, write_program
+from tests.support.telemetry import until
 
 DELAY = 0.2
 
@@ -230,6 +231,26 @@ async def test_no_task_or_variable_is_kept_alive_or_changed(telemetry):
             assert [each() for each in references] == [None, None]
             assert (sys.getprofile(), gc.isenabled()) == (None, False)
             answer(telemetry)
+    finally:
+        gc.enable()
+
+
+async def test_a_sampled_functions_variables_are_freed_without_the_collector(telemetry):
+    class Secret:
+        pass
+
+    def work():
+        secret = Secret()
+        held.append(weakref.ref(secret))
+        time.sleep(DELAY)
+
+    held = []
+    gc.disable()
+    try:
+        with turn(telemetry):
+            await asyncio.to_thread(work)
+            answer(telemetry)
+        await until(lambda: held[0]() is None)
     finally:
         gc.enable()
 

@@ -1,5 +1,6 @@
 """Reads the frames of other threads and of suspended tasks, innermost first."""
 
+import _thread
 import gc
 import operator
 import sys
@@ -40,14 +41,18 @@ def why_frames_cannot_be_read() -> str | None:
 
 
 def innermost_frames() -> dict[int, FrameType]:
-    """By the id of the thread."""
+    """Those of the other threads, by the id of the thread."""
+    frames: dict[int, FrameType]
     if sys.version_info[:2] == (3, 11) and gc.isenabled():
         # Python 3.11 can deadlock if it collects garbage in there. No bytecode runs between these
         # three calls, so no other thread can see that the collector is off.
         calls: Any = gc.disable, sys._current_frames, gc.enable
-        results: list[dict[int, FrameType]] = list(map(operator.methodcaller("__call__"), calls))
-        return results[1]
-    return sys._current_frames()
+        _, frames, _ = map(operator.methodcaller("__call__"), calls)
+    else:
+        frames = sys._current_frames()
+    # Our own frame leads back to these. That cycle would keep the program's variables alive.
+    frames.pop(_thread.get_ident(), None)
+    return frames
 
 
 def frames_of_thread(frame: FrameType | None) -> list[FrameType]:
