@@ -65,7 +65,7 @@ async def test_in_debug_mode_a_task_tells_the_programs_line_and_is_not_kept_aliv
     await until(lambda: held() is None)  # The sampler may be looking at it just now.
 
 
-def test_a_thread_subclass_keeps_its_run_and_gets_no_variable_of_the_programs():
+async def test_a_thread_subclass_keeps_its_run_and_gets_no_variable_of_the_programs():
     class Worker(threading.Thread):
         def run(self):
             self.seen = MINE.get(), "run" in vars(self), current_listener.get() is not None
@@ -83,7 +83,7 @@ def test_a_thread_subclass_keeps_its_run_and_gets_no_variable_of_the_programs():
     gc.disable()
     try:
         del worker
-        assert held() is None
+        await until(lambda: held() is None)  # A sample that is being taken holds it for a moment.
     finally:
         gc.enable()
 

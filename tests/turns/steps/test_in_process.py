@@ -11,7 +11,7 @@ import weakref
 import pytest
 
 import firsttoken
-from firsttoken.turns.steps import recordings, routes
+from firsttoken.turns.steps import recordings, routes, stacks
 from firsttoken.turns.steps.sampler import sampler
 from tests.support.pauses import tolerance
 from tests.support.program import run, write_program
@@ -311,3 +311,22 @@ def test_a_forked_child_has_a_sampler_of_its_own(tmp_path):
     parent, child = map(json.loads, done.stdout.splitlines())
     assert "app.search" in parent
     assert "app.search" in child
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_no_collection_can_start_while_python_3_11_makes_a_frames_object(collects):
+    class Frame:
+        f_code = search.__code__
+
+        @property
+        def f_back(self):
+            could_collect.append(gc.isenabled())
+
+    could_collect = []
+    (gc.enable if collects else gc.disable)()
+    try:
+        stacks.frames_of_thread(Frame())
+        assert gc.isenabled() is collects
+    finally:
+        gc.enable()
+    assert could_collect == [collects and sys.version_info[:2] != (3, 11)]

@@ -1,9 +1,12 @@
 """Reads the frames of other threads and of suspended tasks, innermost first."""
 
 import _thread
+import functools
 import gc
+import itertools
 import operator
 import sys
+from collections.abc import Callable
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
@@ -40,16 +43,30 @@ def why_frames_cannot_be_read() -> str | None:
     return None
 
 
+def _without_collections(read: Callable[..., Any], *arguments: Any) -> Any:
+    """Python 3.11 can collect garbage as it makes the object of a frame, and so let threads run.
+
+    If the frame's own thread then leaves it, Python crashes. No bytecode runs between these calls,
+    so no other thread can see that the collector is off, or switch it off meanwhile.
+    """
+    reading = functools.partial(read, *arguments)
+    plans: Any = iter((int, reading, int)), iter((gc.disable, reading, gc.enable))
+    plan = map(plans.__getitem__, map(_CALL, (gc.isenabled,)))
+    _, found, _ = map(_CALL, itertools.chain.from_iterable(plan))
+    return found
+
+
+_CALL = operator.methodcaller("__call__")
+_frame_of: Any = getattr
+_current_frames: Any = getattr(sys, "_current_frames", dict)
+if sys.version_info[:2] == (3, 11):
+    _frame_of = functools.partial(_without_collections, getattr)
+    _current_frames = functools.partial(_without_collections, _current_frames)
+
+
 def innermost_frames() -> dict[int, FrameType]:
     """Those of the other threads, by the id of the thread."""
-    frames: dict[int, FrameType]
-    if sys.version_info[:2] == (3, 11) and gc.isenabled():
-        # Python 3.11 can deadlock if it collects garbage in there. No bytecode runs between these
-        # three calls, so no other thread can see that the collector is off.
-        calls: Any = gc.disable, sys._current_frames, gc.enable
-        _, frames, _ = map(operator.methodcaller("__call__"), calls)
-    else:
-        frames = sys._current_frames()
+    frames: dict[int, FrameType] = _current_frames()
     # Our own frame leads back to these. That cycle would keep the program's variables alive.
     frames.pop(_thread.get_ident(), None)
     return frames
@@ -62,11 +79,11 @@ def frames_of_thread(frame: FrameType | None) -> list[FrameType]:
 def frames_on_loop(frame: FrameType | None, task: Any, greenlet: Any) -> list[FrameType]:
     """Those of the running task, or of the callback if there is no task."""
     coroutine = None if task is None else task.get_coro()
-    first = coroutine.cr_frame if type(coroutine) is CoroutineType else None
+    first = _frame_of(coroutine, "cr_frame") if type(coroutine) is CoroutineType else None
     frames, is_whole = _up_to(frame, _LOOPS, first)
     if not is_whole and greenlet is not None:
         # SQLAlchemy runs its sync code in a greenlet, whose frames do not lead to their caller.
-        frames += _up_to(greenlet.gr_frame, _LOOPS, first)[0]
+        frames += _up_to(_frame_of(greenlet, "gr_frame"), _LOOPS, first)[0]
     return frames
 
 
@@ -81,7 +98,7 @@ def _up_to(
         frames.append(frame)
         if frame is last:
             return frames, True
-        frame = frame.f_back
+        frame = _frame_of(frame, "f_back")
     return frames, False
 
 
@@ -91,11 +108,11 @@ def frames_of_suspended(task: Any) -> list[FrameType]:
     for _ in range(_DEEPEST):
         kind = type(link)
         if kind is CoroutineType:
-            frame, link = link.cr_frame, link.cr_await
+            frame, link = _frame_of(link, "cr_frame"), link.cr_await
         elif kind is AsyncGeneratorType:
-            frame, link = link.ag_frame, link.ag_await
+            frame, link = _frame_of(link, "ag_frame"), link.ag_await
         elif kind is GeneratorType:
-            frame, link = link.gi_frame, link.gi_yieldfrom
+            frame, link = _frame_of(link, "gi_frame"), link.gi_yieldfrom
         elif kind.__name__ in _STEPS_OF_GENERATORS:
             frame, link = None, next(iter(gc.get_referents(link)), None)
         else:
