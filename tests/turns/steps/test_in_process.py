@@ -330,3 +330,35 @@ def test_no_collection_can_start_while_python_3_11_makes_a_frames_object(collect
     finally:
         gc.enable()
     assert could_collect == [collects and sys.version_info[:2] != (3, 11)]
+
+
+READING_DURING_COLLECTIONS = """
+import gc, threading, time
+from firsttoken.turns.steps import stacks
+
+def descend(depth):
+    descend(depth - 1) if depth else time.sleep(0.0003)
+
+def work():
+    while True:
+        descend(900)
+        time.sleep(0.0003)
+
+def let_others_run(phase, _):
+    if phase == "start" and threading.current_thread() is threading.main_thread():
+        time.sleep(0.0005)
+
+(worker := threading.Thread(target=work, daemon=True)).start()
+gc.callbacks.append(let_others_run)
+gc.set_threshold(50, 10**9)
+end = time.monotonic() + 3
+while time.monotonic() < end:
+    [frame.f_lineno for frame in stacks.frames_of_thread(stacks.innermost_frames()[worker.ident])]
+gc.callbacks.clear()
+"""
+
+
+def test_reading_the_frames_of_a_thread_that_runs_on_does_not_crash(tmp_path):
+    done = run(write_program(tmp_path, READING_DURING_COLLECTIONS), tmp_path)
+
+    assert (done.returncode, done.stderr) == (0, "")
