@@ -19,6 +19,16 @@ ROUTES = {
 }
 
 
+def check_message(service, talk, route):
+    start = time.perf_counter()
+    talk.send("Where is it?")
+    assert FIRST_DELTA in talk.recv(60)
+    stopwatch = time.perf_counter() - start
+    while talk.recv(60) != "done":
+        pass
+    check_wait(*service.turns(route), stopwatch, program=DELAY, first_token=DELAY)
+
+
 @pytest.mark.parametrize("server", ROUTES)
 def test_requests_and_messages_are_turns(server, model, tmp_path):
     for package in ("openai", server, *(["channels"] if server == "daphne" else [])):
@@ -30,20 +40,11 @@ def test_requests_and_messages_are_turns(server, model, tmp_path):
         stopwatch = service.stopwatch("/chat/where", FIRST_DELTA)
         check_wait(*service.turns(of_requests), stopwatch, program=DELAY, first_token=DELAY)
 
-    def check_message():
-        start = time.perf_counter()
-        talk.send("Where is it?")
-        assert FIRST_DELTA in talk.recv(60)
-        stopwatch = time.perf_counter() - start
-        while talk.recv(60) != "done":
-            pass
-        check_wait(*service.turns(of_messages), stopwatch, program=DELAY, first_token=DELAY)
-
     command = f"tests.turns.services.own_servers {server} {{port}}"
     with running(command, "", model, tmp_path) as service:
         at_best(check_request)
         with connect(f"ws://127.0.0.1:{service.port}/socket/lobby", proxy=None) as talk:
-            at_best(check_message)
+            at_best(lambda: check_message(service, talk, of_messages))
             talk.send("And the next?")
             talk.socket.shutdown(socket.SHUT_RDWR)
         assert figures(*service.turns(of_messages))["outcome"] == "left"
@@ -63,20 +64,14 @@ def test_each_message_on_a_socket_under_wsgi_is_a_turn(server, model, tmp_path):
         need_sdk(package)
     connect = need_sdk("websockets.sync.client").connect
 
-    def check_message():
+    def check_after_a_pause():
         time.sleep(DELAY)  # The time that the socket is idle is nobody's wait.
-        start = time.perf_counter()
-        talk.send("Where is it?")
-        assert FIRST_DELTA in talk.recv(60)
-        stopwatch = time.perf_counter() - start
-        while talk.recv(60) != "done":
-            pass
-        check_wait(*service.turns("/socket/<room>"), stopwatch, program=DELAY, first_token=DELAY)
+        check_message(service, talk, "/socket/<room>")
 
     with running(server, "flask_sock_service", model, tmp_path) as service:
         with connect(f"ws://127.0.0.1:{service.port}/socket/lobby", proxy=None) as talk:
-            at_best(check_message)
-            at_best(check_message)
+            at_best(check_after_a_pause)
+            at_best(check_after_a_pause)
             talk.send("And the next?")
             talk.socket.shutdown(socket.SHUT_RDWR)
         assert figures(*service.turns("/socket/<room>"))["outcome"] == "left"

@@ -2,7 +2,6 @@
 
 import collections
 import math
-import sys
 import threading
 import weakref
 from typing import Any
@@ -16,16 +15,12 @@ from firsttoken.turns.origins import MOST_FIRST_WRITES, Origin
 from firsttoken.turns.search import elsewhere
 from firsttoken.turns.search.delivery import is_keep_alive
 from firsttoken.turns.steps import recordings
+from firsttoken.turns.steps.groups import running_task
 from firsttoken.turns.turn import Turn
 
 #: Once a turn's calls have ended, a longer silence than this is the end of its answer.
 _LONGEST_PAUSE_SECONDS = 1.0
 _PONGS = ("3", "pong", "ping")  # The first is Socket.IO's.
-
-
-def _running_task() -> Any:
-    asyncio: Any = sys.modules.get("asyncio")
-    return asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
 
 
 class Socket(Asker):
@@ -57,7 +52,7 @@ class Socket(Asker):
     # Whose call it is
 
     def _note_reader(self) -> Any:
-        task = _running_task()
+        task = running_task()
         self._reader = None if task is None else weakref.ref(task)
         self._thread_of_reader = threading.get_ident()
         return task
@@ -66,7 +61,7 @@ class Socket(Asker):
         """Many frameworks read each message in a short task, which is done when they act on it."""
         if self._reader is None:
             return self._thread_of_reader == threading.get_ident()
-        reader, task = self._reader(), _running_task()
+        reader, task = self._reader(), running_task()
         if reader is None or reader is task or reader.done():
             return True
         return task is None and not self._is_reading
