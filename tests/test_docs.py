@@ -15,7 +15,7 @@ import firsttoken
 from firsttoken import config
 from firsttoken.cli.main import build_parser
 from tests.support import manual
-from tests.support.ollama import free_port
+from tests.support.ports import free_port
 from tests.support.program import FIRSTTOKEN, INSTRUMENT, ROOT, SCRIPTS, run, write_program
 from tests.support.script import answer
 from tests.support.server import Response, ScriptedServer, refusal

@@ -13,7 +13,7 @@ from tests.backends.programs import eventually, fetch, running
 from tests.support import manual
 from tests.support.collector import Collector
 from tests.support.must_run import need_sdk
-from tests.support.ollama import free_port
+from tests.support.ports import free_port
 from tests.support.program import SCRIPTS, run, write_program
 from tests.support.script import Finish, Opening, Text, Usage
 from tests.support.wires import ChatWire

@@ -4,7 +4,7 @@ import contextlib
 from urllib.parse import urlencode
 
 from tests.backends.programs import MONITORING, eventually, fetch, fetch_json, program, running
-from tests.support.ollama import free_port
+from tests.support.ports import free_port
 
 
 def copy_with(name, folder, replacements):

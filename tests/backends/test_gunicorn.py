@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.backends.programs import eventually, fetch, packages, running
 from tests.backends.prometheus import scraped_on
-from tests.support.ollama import free_port
+from tests.support.ports import free_port
 from tests.support.program import INSTRUMENT, SCRIPTS, write_program
 from tests.support.script import answer
 from tests.support.server import Response, ScriptedServer

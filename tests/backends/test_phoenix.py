@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.backends.programs import eventually, fetch, fetch_json, packages, running
-from tests.support.ollama import free_port
+from tests.support.ports import free_port
 from tests.support.program import FIRSTTOKEN, INSTRUMENT, run
 from tests.support.script import Finish, Opening, Usage, words
 from tests.support.server import Pause

@@ -14,7 +14,7 @@ import pytest
 from tests.backends import prometheus
 from tests.backends.programs import MONITORING, eventually, fetch, packages, program, running
 from tests.benchmarks import footprint
-from tests.support.ollama import free_port
+from tests.support.ports import free_port
 from tests.support.program import FIRSTTOKEN, INSTRUMENT, run, spans_in
 from tests.support.script import Failure, Finish, Opening, Text, Usage, answer, words
 from tests.support.server import Gate, Pause, Response, ScriptedServer, refusal

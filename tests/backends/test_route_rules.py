@@ -15,7 +15,7 @@ from tests.backends import prometheus
 from tests.backends.programs import eventually, packages, program, running
 from tests.backends.test_prometheus import DASHBOARD, STEPS, STUCK, with_variables
 from tests.backends.test_region_rules import DEATH, END, OWN_THRESHOLDS, RULES, STEP, buckets
-from tests.support.ollama import free_port
+from tests.support.ports import free_port
 from tests.support.program import INSTRUMENT, run
 from tests.support.script import answer
 from tests.support.wires import ChatWire

@@ -6,7 +6,8 @@ import os
 import shutil
 import subprocess
 
-from tests.support.ollama import free_port, model_folder, wait_for
+from tests.support.ollama import model_folder, wait_for
+from tests.support.ports import free_port
 
 
 def _tensors(path):

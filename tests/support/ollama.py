@@ -3,11 +3,12 @@
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import time
 import urllib.request
 from pathlib import Path
+
+from tests.support.ports import free_port
 
 MODEL = "smollm2"
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,11 +20,6 @@ def model_folder():
     from huggingface_hub import snapshot_download
 
     return Path(snapshot_download(REPOSITORY, allow_patterns=["*.json", "*.safetensors", "*.txt"]))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager

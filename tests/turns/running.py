@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ import pytest
 
 from tests.support.pauses import at_best as at_best
 from tests.support.pauses import tolerance
+from tests.support.ports import free_port
 from tests.support.program import INSTRUMENT, NO_EXPORT, ROOT, spans_in
 
 TURN = "firsttoken.turn."
@@ -84,11 +84,6 @@ class Service:
         with contextlib.closing(self.connect()) as connection:
             connection.request("GET", path)
             time.sleep(after)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager

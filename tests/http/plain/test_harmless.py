@@ -1,10 +1,9 @@
 """The program and the server see the same with and without us, and other traffic is left alone."""
 
-import contextlib
 import gzip
 import json
 import re
-import socket
+import socketserver
 import threading
 from unittest import mock
 
@@ -63,39 +62,42 @@ WIRES = {
 }
 
 
-class WireServer:
-    """Answers each request with the same bytes, whether or not they are sound HTTP."""
+class WireHandler(socketserver.BaseRequestHandler):
+    def handle(self):
+        request = b""
+        while more := self.request.recv(65536):
+            request += more
+            if request.endswith(b"0.5}"):
+                self.server.request = request
+                self.request.sendall(self.server.answer)
+                return
+
+
+class WireServer(socketserver.ThreadingTCPServer):
+    """Answers each request with the same bytes, whether or not they are sound HTTP.
+
+    A connection that is not the test's holds up nothing. Tests run side by side, so a client of
+    another one may still be trying a port that has since become this server's.
+    """
+
+    daemon_threads = True
 
     def __init__(self):
-        self._socket = socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-        self.answer, self.request = b"", b""
-        threading.Thread(target=self._serve, daemon=True).start()
-
-    def _serve(self):
-        with contextlib.suppress(OSError):
-            while True:
-                with self._socket.accept()[0] as connection:
-                    request = b""
-                    while not request.endswith(b"0.5}") and (more := connection.recv(65536)):
-                        request += more
-                    self.request = request
-                    connection.sendall(self.answer)
-
-    def close(self):
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._socket.close()
+        super().__init__(("127.0.0.1", 0), WireHandler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.answer, self.request = b"", None
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
 
 @pytest.fixture
 def wire_server():
-    with contextlib.closing(WireServer()) as running:
+    with WireServer() as running:
         yield running
+        running.shutdown()
 
 
 async def all_that_is_seen(library, way, server, path):
-    seen = []
+    seen, server.request = [], None
     try:
         async with library.client() as client:
             response = await library.send(client, server.url + path)
@@ -110,6 +112,7 @@ async def all_that_is_seen(library, way, server, path):
                 await library.close(response)
     except Exception as error:
         seen += [type(error), re.sub("0x[0-9a-f]+", "", str(error)), type(error.__cause__)]
+    assert server.request, f"the request did not reach the server: {seen}"
     return seen, server.request
 
 
