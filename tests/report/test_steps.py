@@ -266,6 +266,19 @@ def test_run_shows_the_largest_step_of_each_turn(tmp_path):
     assert [row[column:] for row in rows] == ["rag.rerank 750 ms", "agent.list_tools 400 ms", "-"]
 
 
+@pytest.mark.parametrize("columns", [80, 100])
+def test_the_table_of_a_run_fits_the_terminal(tmp_path, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    name = "retrieval.rankers.CrossEncoder.rerank"
+    made = stepped([RERANK | {"code.function.name": name}], route="/api/v2/teams/{team}/chat")
+
+    header, row = describe_streams(spans.write(tmp_path / "t.jsonl", [made]), 0).splitlines()[:2]
+
+    assert len(row) == columns
+    assert row.startswith("/api/")
+    assert re.fullmatch(r"retr.*\.\.\..* ms", row[header.index("largest step") :])
+
+
 def test_the_names_of_code_stay_text(cli, store, tmp_path):
     def hostile(name):
         keys = ("code.function.name", "code.file.path", "code.line.number", "library", "state")

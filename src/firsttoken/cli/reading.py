@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import importlib.util
-import shutil
 import sys
 import textwrap
 import time
@@ -11,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.selecting import check_matches
-from firsttoken.cli.terminal import printable
+from firsttoken.cli.terminal import columns, printable
 from firsttoken.report.errors import ReportError
 from firsttoken.report.figures import plural
 from firsttoken.report.model import Skipped, Source, Summary
@@ -118,10 +117,6 @@ class _Progress:
     def close(self) -> None:
         if self._shown:
             self.show("")
-
-
-def columns() -> int:
-    return shutil.get_terminal_size((100, 24)).columns
 
 
 def text_width() -> int:

@@ -183,4 +183,4 @@ def _short(whole: Table) -> Table:
 
 
 def _drawn(shown: Table) -> str:
-    return f"{printable(shown.title)}\n{table(shown.rows, shown.numeric, reading.columns())}"
+    return f"{printable(shown.title)}\n{table(shown.rows, shown.numeric, names=[0])}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from firsttoken.cli import formats, reading, selecting
+from firsttoken.cli import formats, reading, selecting, terminal
 from firsttoken.cli.errors import CommandError
 from firsttoken.cli.pipes import readable_again
 from firsttoken.cli.terminal import emit, printable, shorten, width
@@ -130,7 +130,7 @@ def _indent(row: Row) -> str:
 
 
 def _lines(title: str, drawn: Waterfall) -> Iterator[str]:
-    columns = max(reading.columns(), 60)
+    columns = max(terminal.columns(), 60)
     rows = drawn.folded_rows
     longest = max(len(_indent(row)) + width(printable(row.label)) for row in rows)
     names = max(min(longest, _WIDEST_NAME, columns // 3), len(title))

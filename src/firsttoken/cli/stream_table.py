@@ -53,7 +53,7 @@ def describe_streams(path: Path, offset: int, shown_as: Path | None = None) -> s
         rows = deque([*first_rows, _GAP, *[*rows][_FIRST_ROWS:]])
     name = printable(str(shown_as or path))
     lines = [_turn_table([*turns]), ""] if turns else []
-    lines += [table([_HEADER, *rows], right_aligned=(1, 2, 3)), ""] if rows else []
+    lines += [table([_HEADER, *rows], right_aligned=(1, 2, 3), names=[0]), ""] if rows else []
     if any(row[3].startswith("~") for row in rows):
         lines.append("~ is an estimate: the provider sent no token count.")
     if damaged:
@@ -76,7 +76,8 @@ def _turn_table(turns: list[Row]) -> str:
         for reason, words in vocabulary.UNSEEN_REASONS.items()
         if any(_unseen(reason) in row for row in turns)
     ]
-    return "\n".join([table(rows, right_aligned=(1, 2)), *reasons])
+    names = [0, len(_TURN_HEADER) - 1] if has_steps else [0]
+    return "\n".join([table(rows, right_aligned=(1, 2), names=names), *reasons])
 
 
 def _unseen(reason: object) -> str:

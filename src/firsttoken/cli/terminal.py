@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import sys
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -33,16 +34,24 @@ def shorten(text: str, most: int) -> str:
     return short
 
 
+def columns() -> int:
+    return shutil.get_terminal_size((100, 24)).columns
+
+
 def table(
-    rows: Sequence[Sequence[str]], right_aligned: Collection[int] = (), fit: int | None = None
+    rows: Sequence[Sequence[str]],
+    right_aligned: Collection[int] = (),
+    names: Collection[int] = (),
 ) -> str:
-    """To `fit` so many columns, the first cell of each row is shortened."""
+    """The columns that hold `names` are shortened to fit the terminal, the widest first."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
-    if fit is not None:
-        room = fit - sum(size + 2 for size in widths[1:])
-        widths[0] = min(widths[0], max(room, _NARROWEST_NAME))
-        cells = [[shorten(name, widths[0]), *rest] for name, *rest in cells]
+    for _ in range(sum(size + 2 for size in widths) - 2 - columns() if names else 0):
+        widest = max(names, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_NAME:
+            break
+        widths[widest] -= 1
+    cells = [[*map(shorten, row, widths)] for row in cells]
 
     def padded(index: int, cell: str) -> str:
         padding = " " * (widths[index] - width(cell))
