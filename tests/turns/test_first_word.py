@@ -3,8 +3,10 @@
 Each step of a scene takes one second. A WSGI application plays it, with calls marked by hand.
 """
 
+import base64
 import gc
 import gzip
+import html
 import json
 import zlib
 from dataclasses import dataclass
@@ -138,6 +140,7 @@ STRUCTURED = [
 STRUCTURED += ["e9 is", ' closed"', ', "sure": true}']
 QUESTION = "What is the capital of France, and where does it lie?"
 REWRITTEN = ["The", " capital of", " France"]
+ONE_LETTER_FIRST = ["A", " river", " runs through", " Paris,", " and it is called", " the Seine."]
 AS_JSON, AS_PROTOBUF = "application/json", "application/grpc-web+proto"
 TAGGED = [*WORDS[:5], "[sighs]", *WORDS[5:]]
 THINKING = [{"is_thinking": True}, {"phase": "thinking"}, {"content_type": "reasoning_step"}]
@@ -152,6 +155,26 @@ def message(*strings):
 
 def framed(text):
     return b"\0" + len(message(text)).to_bytes(4, "big") + message(text)
+
+
+def in_base64(word):
+    return plain(base64.b64encode(message("chat", word)).decode())
+
+
+def in_a_tree(text):
+    component = {"text": text}
+    for _ in range(8):
+        component = {"attributes": {"children": [component]}}
+    return event(new=component)
+
+
+def created_then_updated(words=WORDS):
+    first, *later = growing(words)
+    return [First(event(created={"text": first})), *(event(updated=text) for text in later)]
+
+
+def in_step(words, writes):
+    return [step for pair in zip(map(Says, words), writes, strict=True) for step in pair]
 
 
 def filtered(words, first=First):
@@ -204,6 +227,28 @@ ANSWERED = {
         for step in (Says(word), (str if number else First)(plain(f"<p><i>Bot</i>{text}▌</p>")))
     ],
     "all so far, typed out later": [*said(), *written(lambda t: event(v=t), growing())],
+    "a message that is created, and then updated": in_step(WORDS, created_then_updated()),
+    "that, typed out later": [*said(), *created_then_updated()],
+    "that, from one letter": in_step(ONE_LETTER_FIRST, created_then_updated(ONE_LETTER_FIRST)),
+    "that, with only one update": [
+        *(Says("The"), First(event(created={"text": "The"}))),
+        *(*said(WORDS[1:]), event(updated=ANSWER)),
+    ],
+    "an avatar that is the first letter, and the answer in one write": [
+        *(Says("A"), event(avatar="A"), *said(ONE_LETTER_FIRST[1:])),
+        First(event(reply="".join(ONE_LETTER_FIRST))),
+    ],
+    "a note that begins the answer, and all so far in another place": [
+        *(*said(), event(note="The capital")),
+        *written(lambda text: event(v=text), growing()),
+    ],
+    "a tree of components, and then patches": in_step(
+        WORDS, [First(in_a_tree(WORDS[0])), *(event(patch=word) for word in WORDS[1:])]
+    ),
+    "markup that is escaped": relayed(lambda word: event(html=f"&lt;p&gt;{word}&lt;/p&gt;\n")),
+    "an escaped tag in the answer": relayed(
+        lambda word: event(html=html.escape(word)), ["<b></b>", " makes", " a text", " bold."]
+    ),
     "each piece, and all so far": [
         step
         for number, (word, text) in enumerate(zip(WORDS, growing(), strict=True))
@@ -264,6 +309,7 @@ ANSWERED = {
         *written(delta),
     ],
     "protobuf": (relayed(lambda word: message("chat", word)), "application/x-protobuf"),
+    "protobuf in base64": relayed(in_base64),
     "protobuf in frames, in japanese": (relayed(framed, JAPANESE), AS_PROTOBUF),
     "a tag that a filter takes out, and a whole copy": [
         *filtered(TAGGED),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 _VARINT, _EIGHT_BYTES, _DELIMITED, _FOUR_BYTES = 0, 1, 2, 5
 _MOST_FIELDS = 1_000
-_MOST_DEPTH = 12
+_MOST_DEPTH = 32
 _FRAME_HEADER = 5
 #: Tabs, line ends, escapes and the record separator do occur in text.
 CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c\x1d\x1f]")

@@ -48,6 +48,15 @@ class Sighting:
         #: It has shown so much of the text that no other answer would pass for it.
         self.is_telling = False
 
+    def follow_to_another_place(self, reach_by_place: dict[Place, int]) -> None:
+        """One kind of write may create a message with its first word, and another update it."""
+        place = max(reach_by_place, key=reach_by_place.__getitem__)
+        is_new = not (self.pieces or self.repeats or self.is_interrupted)
+        if is_new and self.place not in reach_by_place and reach_by_place[place] > self.shown:
+            is_one_letter = self.shown == 1  # It may have been anything, such as an avatar.
+            if self.was_up_to_date or not is_one_letter:
+                self.place, self.was_up_to_date = place, self.was_up_to_date and not is_one_letter
+
     @property
     def was_reasoning(self) -> bool:
         """Only later did it turn out that the model's text had not begun yet."""
@@ -237,6 +246,8 @@ class _Trail:
     def follow(self, now: float, values: dict[Place, _Values], budget: Budget) -> None:
         from_start = {place: self._reach(each, 0, budget) for place, each in values.items() if each}
         has_gone_on = False
+        if self.sightings and from_start:
+            self.sightings[-1].follow_to_another_place(from_start)
         for sighting in self.sightings:
             if sighting.other_writes > _OTHER_WRITES + _OTHER_WRITES_A_PIECE * sighting.pieces:
                 continue  # Stray letters of another text would add up to any answer in the end.

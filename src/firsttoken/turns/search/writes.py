@@ -4,6 +4,7 @@ Each text has a place: the event, the keys and the types around it. A place that
 status, a question or reasoning is passed over, whatever its text.
 """
 
+import base64
 import codecs
 import contextlib
 import functools
@@ -21,6 +22,8 @@ from firsttoken.turns.search.budget import Budget
 #: Only this much of a write is looked at, and only this many of its lines and JSON values.
 MOST_BYTES = 65_536
 _MOST_ITEMS = 1_000
+#: A front end that sends a tree of components has the text some twenty levels down.
+_MOST_DEPTH = 32
 _MOST_OF_A_TEXT = 640
 _MOST_OF_MARKUP = 16_384
 
@@ -56,6 +59,7 @@ _KEYS_OF_DETAILS = ("meta", "metadata", "attributes", "extra")
 #: It needs no unescaping, and has no markup.
 _SIMPLE_STRING = re.compile(rb"[ !#-%'-;=-\[\]-~]{1,256}")
 _LONGEST_FRAME = 1_024
+_SHORTEST_BASE64 = 5
 _LONGEST_NAME = _MOST_MARKS = 32
 
 
@@ -170,6 +174,7 @@ class WriteReader:
             line, place = line.removeprefix("data:"), (self._event,)
             if not found.add_json(line, place):
                 found.add_text(line, place)
+                found.add_base64(line)
 
 
 class _Found:
@@ -183,6 +188,12 @@ class _Found:
         for path, text in strings.found:
             if not self.add_json(text, (path,)):
                 self.add_text(text, (path,))
+
+    def add_base64(self, line: str) -> None:
+        """Protobuf is sent so where only text can pass, as in server-sent events."""
+        if len(line) >= _SHORTEST_BASE64:
+            with contextlib.suppress(ValueError):
+                self.add_protobuf(base64.b64decode(line.strip(), validate=True))
 
     def add_json(self, text: str, place: Place) -> bool:
         """False if the text is to be read as bare text, instead or as well."""
@@ -216,11 +227,11 @@ class _Found:
             if value.startswith(('{"', '[{"')) and depth < 8:
                 with contextlib.suppress(ValueError, RecursionError):
                     self._add_value(json.loads(value), types + keys, (), depth + 4)
-        elif type(value) is list and depth < 12:
+        elif type(value) is list and depth < _MOST_DEPTH:
             for item in value:
                 if self.items_read < _MOST_ITEMS:
                     self._add_value(item, types, keys, depth + 1)
-        elif type(value) is dict and depth < 12:
+        elif type(value) is dict and depth < _MOST_DEPTH:
             named = (value[key] for key in value.keys() & _TYPE_KEYS)
             types += tuple(sorted(name[:64] for name in named if type(name) is str))
             if "user" in map(value.get, _SPEAKER_KEYS) or _is_marked_as_thinking(value):
@@ -237,6 +248,8 @@ class _Found:
         self.texts.setdefault(place, []).append(text[:_MOST_OF_A_TEXT])
         if "<" in text or "&" in text:
             self._add_markup(text[:_MOST_OF_MARKUP], place)
+        if "&lt;/" in text and "<" not in text:  # It may be markup that the front end unescapes.
+            self._add_markup(html.unescape(text[:_MOST_OF_MARKUP]), (*place, _MARKUP))
 
     def _add_markup(self, text: str, place: Place) -> None:
         self.bytes_read_again += 4 * len(text)
