@@ -58,29 +58,31 @@ def check_against(turn, stopwatch):
     check_wait(turn, stopwatch, program=found["wait.program"], first_token=DELAY, reasoning=DELAY)
 
 
-def test_gradio_answers_from_a_queue_and_on_a_second_request(model, tmp_path):
+@pytest.mark.parametrize("root", ["/ui", "/long"])
+def test_gradio_answers_from_a_queue_and_on_a_second_request(root, model, tmp_path):
     require_installed("gradio")
     settings = {"GRADIO_ANALYTICS_ENABLED": "False", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    join = f"{root}/gradio_api/queue/join"
 
     def check():
         session, start = uuid.uuid4().hex, time.perf_counter()
         body = json.dumps({"data": [PROMPT], "fn_index": 1, "session_hash": session})
-        service.stopwatch("/ui/gradio_api/queue/join", "event_id", body)
-        path = f"/ui/gradio_api/queue/data?session_hash={session}"
+        service.stopwatch(join, "event_id", body)
+        path = f"{root}/gradio_api/queue/data?session_hash={session}"
         with contextlib.closing(service.connect()) as connection:
             connection.request("GET", path)
             response = connection.getresponse()
             next(line for line in response if b"Paris" in line)
             stopwatch = time.perf_counter() - start
             response.read()
-        check_against(*service.turns("/ui/gradio_api/queue/join"), stopwatch)
+        check_against(*service.turns(join), stopwatch)
 
     with running("uvicorn", "gradio_service", model, tmp_path, **settings) as service:
         at_best(check)
         at_best(check)
         routes = {span["name"] for span in service.spans() if span["name"].startswith("turn")}
 
-    assert routes == {"turn /ui/gradio_api/queue/join"}
+    assert routes == {f"turn {join}"}
 
 
 def test_streamlit_answers_from_a_thread_in_protobuf(model, tmp_path):

@@ -173,6 +173,12 @@ def created_then_updated(words=WORDS):
     return [First(event(created={"text": first})), *(event(updated=text) for text in later)]
 
 
+def after_a_long_chat(count, size):
+    earlier = [{"role": "assistant", "text": "Rome & Milan. " * (size // 14)}] * count
+    first = First(event(chat=[*earlier, {"role": "assistant", "text": WORDS[0]}]))
+    return in_step(WORDS, [first, *(event(append=word) for word in WORDS[1:])])
+
+
 def in_step(words, writes):
     return [step for pair in zip(map(Says, words), writes, strict=True) for step in pair]
 
@@ -245,6 +251,12 @@ ANSWERED = {
     "a tree of components, and then patches": in_step(
         WORDS, [First(in_a_tree(WORDS[0])), *(event(patch=word) for word in WORDS[1:])]
     ),
+    "after a chat of many messages": after_a_long_chat(600, 30),
+    "after a chat of long messages": after_a_long_chat(100, 3_000),
+    "many pieces in one write": [
+        *said(list(ANSWER * 3)),
+        First(event(batch=[{"delta": letter} for letter in ANSWER * 3])),
+    ],
     "markup that is escaped": relayed(lambda word: event(html=f"&lt;p&gt;{word}&lt;/p&gt;\n")),
     "an escaped tag in the answer": relayed(
         lambda word: event(html=html.escape(word)), ["<b></b>", " makes", " a text", " bold."]

@@ -12,4 +12,11 @@ def answer(prompt):
         yield (so_far := so_far + text)
 
 
+def go_on_with_a_long_chat(prompt):
+    earlier = [{"role": "assistant", "content": "We spoke of this before. " * 200}] * 30
+    for so_far in answer(prompt):
+        yield [*earlier, {"role": "assistant", "content": so_far}]
+
+
 app = gradio.mount_gradio_app(FastAPI(), gradio.Interface(answer, "text", "text"), "/ui")
+gradio.mount_gradio_app(app, gradio.Interface(go_on_with_a_long_chat, "text", "chatbot"), "/long")

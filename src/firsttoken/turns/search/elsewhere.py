@@ -19,12 +19,13 @@ from firsttoken.turns.search.budget import Budget
 from firsttoken.turns.search.delivery import Reading, is_keep_alive
 from firsttoken.turns.search.first_word import Sighting
 from firsttoken.turns.search.twins import ENOUGH_TO_TELL_APART
-from firsttoken.turns.search.writes import MOST_BYTES
+from firsttoken.turns.search.writes import MOST_BYTES, both_ends
 
 _BUDGET_MICROSECONDS = 4_500
 MOST_HELD_BYTES = 8 * 2**20
 LONGEST_HELD_SECONDS = 5.0
 _BYTES_OF_A_WRITE = 256
+_START_OF_A_LONG_WRITE = 16_384
 _CHANNELS_TO_TRY = 3
 #: An answer that has not reached a telling length by now is looked for as it is.
 _PATIENCE_SECONDS = 1.0
@@ -94,9 +95,9 @@ def put_aside(now: float, origin: Origin, write: bytes | str, *, is_whole: bool)
     if _store.size > MOST_HELD_BYTES:
         _store.lost_at = now
         return
-    start = write[:MOST_BYTES] if type(write) in (bytes, str) else bytes(write[:MOST_BYTES])  # type: ignore[arg-type]
-    _store.size += len(start) + _BYTES_OF_A_WRITE
-    _store.inbox.append((now, origin, start, is_whole))
+    kept = both_ends(write, _START_OF_A_LONG_WRITE)
+    _store.size += len(kept) + _BYTES_OF_A_WRITE
+    _store.inbox.append((now, origin, kept, is_whole))
 
 
 def tidy() -> bool:

@@ -19,9 +19,12 @@ from firsttoken.turns import protobuf
 from firsttoken.turns.search import budget as prices
 from firsttoken.turns.search.budget import Budget
 
-#: Only this much of a write is looked at, and only this many of its lines and JSON values.
-MOST_BYTES = 65_536
+#: Of a long write only the two ends are looked at, and only so many lines and JSON values.
+MOST_BYTES, _BYTES_AT_THE_END = 65_536, 8_192
 _MOST_ITEMS = 1_000
+#: A long list may be the whole conversation, which ends with the answer. Its middle is passed over.
+_LONG_LIST, _ENTRIES_AT_THE_END = 12, 3
+_ITEMS_AT_THE_START, _CHARACTERS_AT_THE_START = 200, 4_000
 #: A front end that sends a tree of components has the text some twenty levels down.
 _MOST_DEPTH = 32
 _MOST_OF_A_TEXT = 640
@@ -70,6 +73,16 @@ def _words(name: str) -> str:
 
 def is_named_as_answer(place: Place) -> bool:
     return any(_THE_ANSWER.search(_words(name)) for name in place)
+
+
+def both_ends(write: bytes | str, start: int = MOST_BYTES) -> bytes | str:
+    """All of a write within the limit. Of a longer one, so much of its start, and its end."""
+    if len(write) <= MOST_BYTES:
+        return write if isinstance(write, str) else bytes(write)
+    end = max(start, len(write) - _BYTES_AT_THE_END)
+    if isinstance(write, str):
+        return write[:start] + write[end:]
+    return bytes(write[:start]) + write[end:]
 
 
 class _Frame:
@@ -123,10 +136,10 @@ class WriteReader:
         if (frame := self._frame) is not None and (usual := frame.texts_in(write)):
             budget.spend(prices.PRICE_OF_AN_ITEM)
             return usual
-        start, found = write[:MOST_BYTES], _Found()
+        start, found = both_ends(write), _Found()
         if isinstance(start, str):
             self._read_text(start, found, is_cut=len(write) > MOST_BYTES)
-        elif not (self._may_be_binary and self._read_as_binary(bytes(start), found)):
+        elif not (self._may_be_binary and self._read_as_binary(start, found)):
             self._read_text(self._decoder.decode(start), found, is_cut=len(write) > MOST_BYTES)
         size = len(start) if found.items_read else 0
         budget.spend(
@@ -180,7 +193,7 @@ class WriteReader:
 class _Found:
     def __init__(self) -> None:
         self.texts: Texts = {}
-        self.items_read = self.bytes_read_again = 0
+        self.items_read = self.bytes_read_again = self._characters_read = 0
 
     def add_protobuf(self, data: bytes) -> None:
         strings = protobuf.Strings(data)
@@ -213,7 +226,9 @@ class _Found:
         return type(value) is not str
 
     def _add_pairs(self, text: str, place: Place) -> None:
-        for pair in _JSON_PAIR.finditer(text):
+        end = len(text) - _BYTES_AT_THE_END
+        at_the_start = itertools.takewhile(lambda x: x.start() < end, _JSON_PAIR.finditer(text))
+        for pair in itertools.chain(_JSON_PAIR.finditer(text, end), at_the_start):
             if self.items_read >= _MOST_ITEMS:
                 return
             with contextlib.suppress(ValueError):
@@ -228,7 +243,7 @@ class _Found:
                 with contextlib.suppress(ValueError, RecursionError):
                     self._add_value(json.loads(value), types + keys, (), depth + 4)
         elif type(value) is list and depth < _MOST_DEPTH:
-            for item in value:
+            for item in self._entries_to_read(value) if len(value) > _LONG_LIST else value:
                 if self.items_read < _MOST_ITEMS:
                     self._add_value(item, types, keys, depth + 1)
         elif type(value) is dict and depth < _MOST_DEPTH:
@@ -241,8 +256,18 @@ class _Found:
                 if self.items_read < _MOST_ITEMS and item and not is_type:
                     self._add_value(item, types, (*keys[-1:], key[:64]), depth + 1)
 
+    def _entries_to_read(self, entries: list[Any]) -> Iterator[Any]:
+        most_items = self.items_read + _ITEMS_AT_THE_START
+        most_characters = self._characters_read + _CHARACTERS_AT_THE_START
+        for entry in itertools.islice(entries, len(entries) - _ENTRIES_AT_THE_END):
+            if self.items_read >= most_items or self._characters_read >= most_characters:
+                break
+            yield entry
+        yield from entries[-_ENTRIES_AT_THE_END:]
+
     def add_text(self, text: str, place: Place) -> None:
         self.items_read += 1
+        self._characters_read += len(text)
         if self.items_read > _MOST_ITEMS or not text or not _may_hold_the_answer(place):
             return
         self.texts.setdefault(place, []).append(text[:_MOST_OF_A_TEXT])
