@@ -248,6 +248,14 @@ ANSWERED = {
         *(*said(), event(note="The capital")),
         *written(lambda text: event(v=text), growing()),
     ],
+    "another answer that begins alike, and then all so far": [
+        *(*said(), event(v="The"), event(v="The end.")),
+        *written(lambda text: event(v=text), growing()[1:]),
+    ],
+    "a cursor, a counter, and a second token with no letter": [
+        *(Says("Sure"), First(event(v="Sure▌")), event(v="1 token"), *said(["!", *WORDS])),
+        *(event(v=f"Sure{text}▌") for text in growing(["!", *WORDS])),
+    ],
     "a tree of components, and then patches": in_step(
         WORDS, [First(in_a_tree(WORDS[0])), *(event(patch=word) for word in WORDS[1:])]
     ),
@@ -357,6 +365,26 @@ def test_the_first_word_is_found(name, play):
     assert (found["outcome"], found.get("time_to_first_word")) == ("answered", expected)
     assert found["model"] == "answerer"
     assert sum(value for name, value in found.items() if name.startswith("wait.")) == expected
+
+
+@pytest.mark.parametrize("first", ["The", "I"])
+@pytest.mark.parametrize("lag", [0, 2])
+@pytest.mark.parametrize("key_of_the_first", ["body", "created"])
+@pytest.mark.parametrize("counted_after", [[0], [2], range(8)])
+def test_a_counter_between_the_updates_of_an_answer(
+    first, lag, key_of_the_first, counted_after, play
+):
+    """The counter has the same form as the updates, and the model is `lag` words ahead of them."""
+    words = [first, *WORDS[1:]]
+    scene = [*map(Says, words[:lag])]
+    for number, text in enumerate(growing(words)):
+        scene += map(Says, words[number + lag :][:1])
+        scene.append(event(body=text) if number else First(event(**{key_of_the_first: text})))
+        scene += [event(body=f"{number} tokens")] * (number in counted_after)
+
+    found, expected = play([*scene, Ends()])
+
+    assert (found["outcome"], found.get("time_to_first_word")) == ("answered", expected)
 
 
 def scrambled(word):

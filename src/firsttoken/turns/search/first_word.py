@@ -29,12 +29,14 @@ _Values = list[tuple[str, str]]
 class Sighting:
     """A write that may have held the first word, and how the writes after it went on."""
 
-    def __init__(self, at: float, call: "ModelCall | None", place: Place = ()) -> None:
+    def __init__(
+        self, at: float, call: "ModelCall | None", place: Place = (), shown: int = 0
+    ) -> None:
         self.at, self.call, self.place = at, call, place
         #: The longest silence between the writes since this one.
         self.longest_gap: float | None = None
-        #: How many characters of the text have been seen.
-        self.shown = 0
+        #: How many characters of the text have been seen, and how many were in this write.
+        self.shown = self.began_with = shown
         #: The later writes that held the next piece, and those that held all of it so far.
         self.pieces = self.repeats = 0
         #: It held all that the model had said by then.
@@ -43,6 +45,8 @@ class Sighting:
         self.goes_on_in_place = False
         #: Other text has come in the same place since.
         self.is_interrupted = False
+        #: Where later writes repeat all the text so far. None if a text has begun anew there.
+        self.place_of_updates: Place | None = place
         #: The writes since this one with other text in the same place.
         self.other_writes = 0
         #: It has shown so much of the text that no other answer would pass for it.
@@ -51,11 +55,19 @@ class Sighting:
     def follow_to_another_place(self, reach_by_place: dict[Place, int]) -> None:
         """One kind of write may create a message with its first word, and another update it."""
         place = max(reach_by_place, key=reach_by_place.__getitem__)
-        is_new = not (self.pieces or self.repeats or self.is_interrupted)
-        if is_new and self.place not in reach_by_place and reach_by_place[place] > self.shown:
-            is_one_letter = self.shown == 1  # It may have been anything, such as an avatar.
-            if self.was_up_to_date or not is_one_letter:
-                self.place, self.was_up_to_date = place, self.was_up_to_date and not is_one_letter
+        has_left = self.place not in reach_by_place and reach_by_place[place] >= self.shown
+        if has_left and self.place_of_updates is not None and not self.is_streamed:
+            self.place_of_updates = place
+
+    @property
+    def followers(self) -> int:
+        return self.pieces + self.repeats
+
+    @property
+    def may_be_chance(self) -> bool:
+        """It may have been a status that begins like the answer, or an avatar of one letter."""
+        is_apart = self.is_interrupted or self.place_of_updates != self.place
+        return not self.was_up_to_date or (self.began_with == 1 and is_apart)
 
     @property
     def was_reasoning(self) -> bool:
@@ -233,7 +245,7 @@ class _Trail:
     def _is_believable(self, sighting: Sighting, was_cut_short: bool) -> bool:
         if sighting.was_reasoning:
             return False
-        if sighting.repeats == 1 and not sighting.pieces and not sighting.was_up_to_date:
+        if sighting.repeats == 1 and not sighting.pieces and sighting.may_be_chance:
             return False  # A short status, and then the answer in one write, look like this.
         if sighting.shown == len(self._beginning.text):
             return True
@@ -245,32 +257,52 @@ class _Trail:
 
     def follow(self, now: float, values: dict[Place, _Values], budget: Budget) -> None:
         from_start = {place: self._reach(each, 0, budget) for place, each in values.items() if each}
-        has_gone_on = False
         if self.sightings and from_start:
             self.sightings[-1].follow_to_another_place(from_start)
+        has_gone_on = False
         for sighting in self.sightings:
-            if sighting.other_writes > _OTHER_WRITES + _OTHER_WRITES_A_PIECE * sighting.pieces:
-                continue  # Stray letters of another text would add up to any answer in the end.
-            shown = sighting.shown
-            onward = {place: self._reach(each, shown, budget) for place, each in values.items()}
-            reach = max(onward.values(), default=0)
-            again = from_start.get(sighting.place)
-            if again and again > shown and not sighting.is_interrupted and again >= reach:
-                sighting.shown, sighting.repeats = again, sighting.repeats + 1
-            elif reach > shown:
-                sighting.shown, sighting.pieces, has_gone_on = reach, sighting.pieces + 1, True
-                sighting.goes_on_in_place |= onward.get(sighting.place) == reach
-            elif again == 0:
-                sighting.is_interrupted = True
-                sighting.other_writes += 1
+            # Stray letters of another text would add up to any answer in the end.
+            if sighting.other_writes <= _OTHER_WRITES + _OTHER_WRITES_A_PIECE * sighting.followers:
+                has_gone_on |= self._carry_on(sighting, values, from_start, budget)
         if not has_gone_on and any(from_start.values()):
             place = max(from_start, key=lambda each: (from_start[each], is_named_as_answer(each)))
-            sighting = Sighting(now, self.call, place)
-            sighting.shown = from_start[place]
+            sighting = Sighting(now, self.call, place, from_start[place])
             sighting.was_up_to_date = sighting.shown >= self._answer.length_at(now, self._beginning)
             self.sightings[_MOST_SIGHTINGS_OF_A_TEXT - 1 :] = [sighting]
         if not self.has_had_pieces:
             self._look_for_a_piece(now, values)
+
+    def _carry_on(
+        self,
+        sighting: Sighting,
+        values: dict[Place, _Values],
+        from_start: dict[Place, int],
+        budget: Budget,
+    ) -> bool:
+        """Returns whether the write held the next piece after this sighting."""
+        shown, updates = sighting.shown, sighting.place_of_updates
+        onward = {place: self._reach(each, shown, budget) for place, each in values.items()}
+        reach = max(onward.values(), default=0)
+        again = None if updates is None else from_start.get(updates)
+        if again and again > shown and again >= reach:
+            sighting.shown, sighting.repeats = again, sighting.repeats + 1
+        elif reach > shown:
+            sighting.shown, sighting.pieces = reach, sighting.pieces + 1
+            sighting.goes_on_in_place |= onward.get(sighting.place) == reach
+            return True
+        elif from_start.get(sighting.place if updates is None else updates) == 0:
+            sighting.is_interrupted = True
+            sighting.other_writes += 1
+        if updates is not None and again is not None and again < shown and not sighting.followers:
+            is_another_text = again > 0 or self._begins_alike(values[updates], shown)
+            sighting.place_of_updates = None if is_another_text else updates
+        return False
+
+    def _begins_alike(self, values: _Values, shown: int) -> bool:
+        """Whether another text begins with what has been shown, and so may be what was seen."""
+        start = self._beginning.text[:shown]
+        alike = (text for first, text in values if first == start[0])
+        return any(self.simplify(text[: 4 * shown + 8]).startswith(start) for text in alike)
 
     def _look_for_a_piece(self, now: float, values: dict[Place, _Values]) -> None:
         text = self._beginning.text
