@@ -256,6 +256,23 @@ ANSWERED = {
         *(Says("Sure"), First(event(v="Sure▌")), event(v="1 token"), *said(["!", *WORDS])),
         *(event(v=f"Sure{text}▌") for text in growing(["!", *WORDS])),
     ],
+    "a speaker's label before all so far": [
+        *in_step(WORDS, written(lambda text: event(v=f"**Bot:** {text}▌"), growing())),
+        event(reply=ANSWER),
+    ],
+    "a speaker's label before the first piece": [
+        *(Says("The"), event(v="One moment"), First(event(v="Assistant: The"))),
+        *relayed(lambda word: event(v=word), WORDS[1:], first=str),
+    ],
+    "a plan under a label": [
+        *relayed(lambda word: event(v=f"Thinking: {word}"), REWRITTEN, "planner", first=str),
+        *relayed(lambda word: event(v=word)),
+    ],
+    "statuses with the answer's words, and the answer in one write": [
+        *said(),
+        *map(plain, ["Checking The facts", "Looking up France", "Found Paris", "Almost there"]),
+        First(plain(ANSWER)),
+    ],
     "a tree of components, and then patches": in_step(
         WORDS, [First(in_a_tree(WORDS[0])), *(event(patch=word) for word in WORDS[1:])]
     ),
@@ -394,6 +411,18 @@ def scrambled(word):
 UNANSWERED = {
     "an unknown form": (relayed(scrambled), "unseen"),
     "an unknown form, and a hang-up": ([*relayed(scrambled)[:-1], HangsUp()], "unseen"),
+    "pieces in an unknown wrapping, and a whole copy": (
+        [*relayed(lambda word: plain({"delta": word})), event(reply=ANSWER)],
+        "unseen",
+    ),
+    "all so far after other text, and a whole copy": (
+        [*in_step(WORDS, [event(v=f"I found 3 pages. {t}") for t in growing()]), event(v=ANSWER)],
+        "unseen",
+    ),
+    "only a hidden call's text under a label": (
+        [*said(REWRITTEN, "r"), plain("Topic: " + "".join(REWRITTEN))],
+        "unseen",
+    ),
     "only a status like the answer": ([*said(), plain("The capital"), plain("Blocked")], "unseen"),
     "only a hidden call's text": (
         [*said(REWRITTEN, "r"), event(query="".join(REWRITTEN))],

@@ -1,8 +1,9 @@
 """The start of a model's answer, which is held so that it can be recognised as it leaves."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 # With the reasoning, at most 256 characters of one answer are held.
 _MOST_OF_TEXT = 160
@@ -99,6 +100,13 @@ class Answer:
             length = next(length for at, length in self._growth if at > moment)
             return len(beginning.simplify(self._exact.text[:length]))
         return len(beginning.text)
+
+    def pieces_after(self, length: int, beginning: Beginning) -> Iterator[str]:
+        """The pieces in which the model said the rest of its exact text."""
+        if beginning is self._exact:
+            starts = [before for _, before in self._growth if before >= length]
+            for start, end in itertools.pairwise([*starts, len(beginning.text)]):
+                yield beginning.text[start:end]
 
     @property
     def beginnings(self) -> list[Beginning]:

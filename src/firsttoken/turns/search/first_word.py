@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from firsttoken.turns.search.answers import Answer, Beginning, first_character, shared_length
 from firsttoken.turns.search.budget import PRICE_OF_A_TRAIL, PRICE_OF_A_VALUE, Budget
-from firsttoken.turns.search.writes import Place, Texts, is_named_as_answer
+from firsttoken.turns.search.wrapped_pieces import WrappedPieces
+from firsttoken.turns.search.writes import AFTER_A_LABEL, Place, Texts, is_named_as_answer
 
 if TYPE_CHECKING:
     from firsttoken.turns.model_calls import ModelCall
@@ -179,6 +180,7 @@ class _Trail:
         #: Pieces from anywhere in the text, as leave when a filter takes something out of it.
         self._pieces_start = self._pieces_end = self._pieces = 0
         self._was_streamed_at = math.inf
+        self._wrapped = WrappedPieces(answer, beginning)
 
     @property
     def has_begun(self) -> bool:
@@ -189,7 +191,7 @@ class _Trail:
         return self._was_streamed_at < math.inf
 
     def had_pieces_before(self, moment: float) -> bool:
-        return self._was_streamed_at < moment
+        return min(self._was_streamed_at, self._wrapped.noticed_at) < moment
 
     def _shows_all(self, sighting: Sighting) -> bool:
         beginning = self._beginning
@@ -245,6 +247,8 @@ class _Trail:
     def _is_believable(self, sighting: Sighting, was_cut_short: bool) -> bool:
         if sighting.was_reasoning:
             return False
+        if AFTER_A_LABEL in sighting.place and not sighting.is_streamed:
+            return False  # It may be quoted, as in "Topic: ...".
         if sighting.repeats == 1 and not sighting.pieces and sighting.may_be_chance:
             return False  # A short status, and then the answer in one write, look like this.
         if sighting.shown == len(self._beginning.text):
@@ -271,6 +275,8 @@ class _Trail:
             self.sightings[_MOST_SIGHTINGS_OF_A_TEXT - 1 :] = [sighting]
         if not self.has_had_pieces:
             self._look_for_a_piece(now, values)
+            if not any(from_start.values()):
+                self._wrapped.look_in(now, (v for each in values.values() for _, v in each), budget)
 
     def _carry_on(
         self,

@@ -34,6 +34,8 @@ Place = tuple[str, ...]
 Texts = dict[Place, list[str]]
 #: Ends the place of the texts that are left when tags are taken out.
 _MARKUP = "<>"
+#: Ends the place of the texts that are left when a speaker's label is taken off.
+AFTER_A_LABEL = ":"
 
 _TYPE_KEYS = frozenset({"type", "event", "kind", "role", "channel"})
 _SPEAKER_KEYS = ("sender", "author", "from")
@@ -49,6 +51,7 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+")
 # Socket.IO and Vercel's older protocol put a short code before their JSON.
 _JSON_START = re.compile(r'\s*(\d{1,3}(?=\[")|\w:(?=["\[{]))?(?=["\[{])')
 _JSON_PAIR = re.compile(r'"(\w{1,64})"\s*:\s*"((?:[^"\\]|\\u[0-9a-fA-F]{4}|\\[^u]){1,1000})')
+_LABEL = re.compile(r"\W{0,8}\w[\w ]{0,23}[*_]{0,3}:[*_]{0,3}\s")
 _TAG = re.compile(r"(</?[a-zA-Z!][^<>]*>)")
 _CLASS = re.compile(r"""\b(?:class|id)=["']([^"']*)""")
 # Socket.IO puts the record separator between the packets of one poll.
@@ -59,8 +62,8 @@ _THINKING = r"(reason(ing)?|think(ing)?|thoughts?|cot|scratchpad)"
 _NAMES_THINKING = re.compile(rf"( ?\w+ )?{_THINKING}( \w+)? ?")
 _HINT_OF_THINKING = re.compile(_THINKING, re.IGNORECASE)
 _KEYS_OF_DETAILS = ("meta", "metadata", "attributes", "extra")
-#: It needs no unescaping, and has no markup.
-_SIMPLE_STRING = re.compile(rb"[ !#-%'-;=-\[\]-~]{1,256}")
+#: It needs no unescaping, and has no markup and no label.
+_SIMPLE_STRING = re.compile(rb"[ !#-%'-9;=-\[\]-~]{1,256}")
 _LONGEST_FRAME = 1_024
 _SHORTEST_BASE64 = 5
 _LONGEST_NAME = _MOST_MARKS = 32
@@ -271,6 +274,10 @@ class _Found:
         if self.items_read > _MOST_ITEMS or not text or not _may_hold_the_answer(place):
             return
         self.texts.setdefault(place, []).append(text[:_MOST_OF_A_TEXT])
+        label = ":" in text[:40] and _LABEL.match(text)
+        if label and not _NOT_THE_ANSWER.search(label[0].lower()):
+            rest = text[label.end() : label.end() + _MOST_OF_A_TEXT]
+            self.texts.setdefault((*place, AFTER_A_LABEL), []).append(rest)
         if "<" in text or "&" in text:
             self._add_markup(text[:_MOST_OF_MARKUP], place)
         if "&lt;/" in text and "<" not in text:  # It may be markup that the front end unescapes.
