@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from firsttoken import semconv
 from firsttoken.facts import Labels
 from firsttoken.turns.model_calls import ModelCall
-from firsttoken.turns.search.first_word import Sighting
+from firsttoken.turns.search.sightings import Sighting
 from firsttoken.turns.search.word_search import WordSearch
 from firsttoken.turns.steps.division import Step
 from firsttoken.turns.steps.recordings import Recording

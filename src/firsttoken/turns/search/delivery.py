@@ -8,8 +8,10 @@ from firsttoken.timing import clock
 from firsttoken.turns.model_calls import ModelCall
 from firsttoken.turns.origins import Origin
 from firsttoken.turns.search.budget import Budget
-from firsttoken.turns.search.first_word import FirstWordFinder, Sighting
-from firsttoken.turns.search.writes import MOST_BYTES, WriteReader
+from firsttoken.turns.search.first_word import FirstWordFinder
+from firsttoken.turns.search.sightings import Sighting
+from firsttoken.turns.search.texts import MOST_BYTES
+from firsttoken.turns.search.writes import WriteReader
 
 _BUDGET_MICROSECONDS = 6_500
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS

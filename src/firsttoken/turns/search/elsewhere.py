@@ -17,9 +17,10 @@ from firsttoken.turns.model_calls import ModelCall
 from firsttoken.turns.origins import Origin
 from firsttoken.turns.search.budget import Budget
 from firsttoken.turns.search.delivery import Reading, is_keep_alive
-from firsttoken.turns.search.first_word import Sighting
+from firsttoken.turns.search.sightings import Sighting
+from firsttoken.turns.search.texts import MOST_BYTES
 from firsttoken.turns.search.twins import ENOUGH_TO_TELL_APART
-from firsttoken.turns.search.writes import MOST_BYTES, both_ends
+from firsttoken.turns.search.writes import both_ends
 
 _BUDGET_MICROSECONDS = 4_500
 MOST_HELD_BYTES = 8 * 2**20

@@ -8,7 +8,7 @@ from firsttoken.turns.model_calls import ModelCall, StreamedCall
 from firsttoken.turns.origins import Origin
 from firsttoken.turns.search.delivery import Delivery
 from firsttoken.turns.search.elsewhere import Search
-from firsttoken.turns.search.first_word import Sighting
+from firsttoken.turns.search.sightings import Sighting
 from firsttoken.turns.search.twins import Opening
 
 _MOST_ANSWERS = 8
