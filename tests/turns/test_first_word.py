@@ -195,6 +195,13 @@ ANSWERED = {
     "raw text under the type of events": relayed(str),
     "lines of json": (relayed(lambda w: json.dumps({"t": w}) + "\n"), "application/x-ndjson"),
     "vercel's older protocol": (relayed(lambda w: f"0:{json.dumps(w)}\n"), "text/plain"),
+    **{
+        f"socket.io's packets that begin with {code}": (
+            relayed(lambda word, code=code: code + json.dumps(["token", {"t": word}])),
+            "text/plain",
+        )
+        for code in ("42", "421234", "42/search,", "42/_event,7")
+    },
     "a short key beside a counter": relayed(lambda word: event(t=word, i=0)),
     "langchain's events": relayed(
         lambda word: event(event="on_chat_model_stream", data={"chunk": {"content": word}})

@@ -29,11 +29,13 @@ _ITEMS_AT_THE_START, _CHARACTERS_AT_THE_START = 200, 4_000
 _MOST_DEPTH = 32
 _MOST_OF_A_TEXT = 640
 _MOST_OF_MARKUP = 16_384
+
 Texts = dict[Place, list[str]]
+
 _TYPE_KEYS = frozenset({"type", "event", "kind", "role", "channel"})
 _SPEAKER_KEYS = ("sender", "author", "from")
-# Socket.IO and Vercel's older protocol put a short code before their JSON.
-_JSON_START = re.compile(r'\s*(\d{1,3}(?=\[")|\w:(?=["\[{]))?(?=["\[{])')
+# Vercel's older protocol puts a code before its JSON. Socket.IO may add a namespace and a number.
+_JSON_START = re.compile(r'\s*(?:(\w:)|(\d\d?)(?:/[^,\s]{0,64},)?\d{0,12}(?=\[["{]))?(?=["\[{])')
 _JSON_PAIR = re.compile(r'"(\w{1,64})"\s*:\s*"((?:[^"\\]|\\u[0-9a-fA-F]{4}|\\[^u]){1,1000})')
 _LABEL = re.compile(r"\W{0,8}\w[\w ]{0,23}[*_]{0,3}:[*_]{0,3}\s")
 _TAG = re.compile(r"(</?[a-zA-Z!][^<>]*>)")
@@ -63,7 +65,7 @@ class FoundTexts:
         """False if the text is to be read as bare text, instead or as well."""
         if (start := _JSON_START.match(text)) is None:
             return False
-        place = (*place, start[1] or "")
+        place = (*place, code := start[1] or start[2] or "")
         try:
             value = json.loads(text[start.end() :])
         except (ValueError, RecursionError):
@@ -71,7 +73,7 @@ class FoundTexts:
                 self.bytes_read_again += 4 * len(text)
                 self._add_pairs(text, place)
             return False
-        if type(value) is list and start[1] and value and type(value[0]) is str:
+        if type(value) is list and code and value and type(value[0]) is str:
             place, value = (*place, value[0][:64]), value[1:]
         self._add_value(value, place, ())
         return type(value) is not str
