@@ -10,12 +10,12 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import wrapt
 from opentelemetry.util._once import Once
 
 from firsttoken.distro.handover import Handover
 from firsttoken.guard import guarded
 from firsttoken.patching import patches
+from firsttoken.patching.imports import after_import
 from firsttoken.peers import provider_setups
 from firsttoken.telemetry import exits
 
@@ -119,7 +119,7 @@ def _give_way(signal: str, slot: _Slot, handover: Handover) -> None:
     patches.wrap(slot.module, slot.setter, on_set)
     for module, functions in provider_setups.PLACES.items():
         for name in (name for name, its_signal in functions.items() if its_signal == signal):
-            wrapt.register_post_import_hook(functools.partial(patch_set_up, name), module)
+            after_import(module, functools.partial(patch_set_up, name))
 
 
 @guarded("handing over to the program's provider")

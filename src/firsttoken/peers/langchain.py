@@ -11,11 +11,11 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-import wrapt
 from opentelemetry.trace import Span
 
 from firsttoken.guard import guarded
 from firsttoken.patching import on_demand, patches
+from firsttoken.patching.imports import after_import
 from firsttoken.patching.patches import Undo
 from firsttoken.stack import callers, variable
 
@@ -52,11 +52,11 @@ def _run_manager() -> Any:
 def follow_async_runs(instrumentors: Iterable[str]) -> None:
     """Patch LangChain, if and when the program has imported it and one of these packages."""
     for package in instrumentors:
-        wrapt.register_post_import_hook(_on_instrumentor_imported, package)
+        after_import(package, _on_instrumentor_imported)
 
 
 def _on_instrumentor_imported(_: ModuleType) -> None:
-    wrapt.register_post_import_hook(_on_langchain_imported, "langchain_core.callbacks.manager")
+    after_import("langchain_core.callbacks.manager", _on_langchain_imported)
 
 
 @guarded("following LangChain's runs")

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import Any, ClassVar
 
-import wrapt
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from firsttoken import config
@@ -15,6 +14,7 @@ from firsttoken.guard import forget_warnings, guarded, warn_once
 from firsttoken.patching import on_demand
 from firsttoken.patching.frames import hide_from_warnings
 from firsttoken.patching.hooks import Hook
+from firsttoken.patching.imports import after_import
 from firsttoken.patching.patches import Undo
 from firsttoken.providers.session import Session
 
@@ -72,7 +72,7 @@ class Instrumentor(BaseInstrumentor):
         _active.add(self)
         session = self._session = Session(self._module, config.load_settings(arguments), arguments)
         for module in (self._module, *self._other_modules):
-            wrapt.register_post_import_hook(functools.partial(self._patch, session), module)
+            after_import(module, functools.partial(self._patch, session))
 
     @guarded("uninstrumenting")
     def _uninstrument(self, **_: Any) -> None:
@@ -116,7 +116,7 @@ class Instrumentor(BaseInstrumentor):
         self._optional = [hook for hook in hooks if hook.optional]
         for hook in self._optional:
             patch = functools.partial(self._patch_optional, session, hook)
-            wrapt.register_post_import_hook(patch, hook.module)
+            after_import(hook.module, patch)
 
     @guarded("patching an SDK")
     def _patch_optional(self, session: Session, hook: Hook, module: ModuleType) -> None:

@@ -14,12 +14,11 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import wrapt
-
 from firsttoken.calls import event_loops, listeners
 from firsttoken.calls.listeners import current_listener
 from firsttoken.guard import guarded, report_fault
 from firsttoken.patching import on_demand, patches
+from firsttoken.patching.imports import after_import
 from firsttoken.turns.asking.askers import Asker
 from firsttoken.turns.steps import blocked_loops, recordings
 from firsttoken.turns.steps.tracks import Kind
@@ -74,7 +73,7 @@ def _patch_all(thread_class: type) -> Iterator[patches.Undo]:
         ("anyio._backends._asyncio", "AsyncIOBackend", "run_sync_in_worker_thread", _sampling_jobs),
     ):
         hook = guarded("following work")(functools.partial(patch_class, name, method, wrap))
-        wrapt.register_post_import_hook(hook, module)
+        after_import(module, hook)
 
     def undo() -> None:
         is_on.clear()
