@@ -8,6 +8,7 @@ from tests.peers.packages import require_installed
 from tests.support.pauses import at_best
 from tests.turns.model_server import DELAY
 from tests.turns.running import check_wait, running
+from tests.turns.steps.scenes import check_steps
 
 pytestmark = pytest.mark.only_in("turns-protocols")
 PROMPT = json.dumps([DELAY, {"think": "Paris"}, DELAY, "Paris", " is", " the capital of France."])
@@ -70,3 +71,12 @@ def test_a_framework_under_a_server_with_no_hook(server, framework, route, model
             check_wait(*service.turns(route), stopwatch, first_token=DELAY)
 
         at_best(check)
+
+
+def test_steps_are_found_behind_compiled_coroutines(model, tmp_path):
+    require_installed("blacksheep")
+    with running("uvicorn", "slow_blacksheep", model, tmp_path) as service:
+        service.stopwatch("/chat", "Paris")
+
+        planted = {("load_history", "waiting"): DELAY, ("search", "waiting"): DELAY}
+        check_steps(service, *service.turns(None), planted)

@@ -15,6 +15,8 @@ _DEEPEST = 400
 _STEPS_OF_GENERATORS = frozenset(
     ("async_generator_asend", "async_generator_athrow", "anext_awaitable", "coroutine_wrapper")
 )
+#: Cython's coroutines have no true frames, but the program's code may be behind them.
+_AWAITED_BY_COMPILED_CODE = {"coroutine": "cr_await", "async_generator": "ag_await"}
 #: Frames from here outwards are not the work's own: they are what runs it.
 _RUNNERS = frozenset(
     (
@@ -115,6 +117,8 @@ def frames_of_suspended(task: Any) -> list[FrameType]:
             frame, link = _frame_of(link, "gi_frame"), link.gi_yieldfrom
         elif kind.__name__ in _STEPS_OF_GENERATORS:
             frame, link = None, next(iter(gc.get_referents(link)), None)
+        elif awaited := _AWAITED_BY_COMPILED_CODE.get(kind.__name__):
+            frame, link = None, getattr(link, awaited, None)
         else:
             break
         if frame is not None:
