@@ -211,6 +211,19 @@ ANSWERED = {
             author="search_agent", content={"role": "model", "parts": [{"text": word}]}
         )
     ),
+    "a2a's status updates, and then its artifact": [
+        *relayed(
+            lambda word: event(
+                kind="status-update",
+                status={"message": {"role": "agent", "parts": [{"text": word}]}},
+            )
+        ),
+        event(kind="artifact-update", artifact={"parts": [{"text": ANSWER}]}),
+    ],
+    "a hidden call in a status of the assistant's": [
+        *relayed(lambda w: event(role="assistant", type="status", text=w), JAPANESE, "r", str),
+        *relayed(delta),
+    ],
     "json inside json": relayed(lambda w: event(payload=json.dumps({"content": w}))),
     "collected": ([*said(), First(json.dumps({"reply": ANSWER}))], AS_JSON),
     "collected after long sources": (

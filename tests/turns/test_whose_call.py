@@ -282,6 +282,43 @@ async def test_another_users_equal_answer_is_not_taken_for_ones_own(stage):
     ] * 2
 
 
+async def ask_in_two_steps(stage, name, question):
+    """The first request gets the conversation back, and the second sends it to be answered."""
+    chat = [{"role": "user", "content": question}]
+
+    def accept(user):
+        return user.write("accepted", more=False)
+
+    await stage.request("/add", accept, json.dumps({"data": [question, []]}), name)
+    await stage.request("/answer", accept, json.dumps({"data": [chat]}))
+
+
+async def answer_elsewhere(stage, name, question):
+    worker = start_worker(stage, jobs := asyncio.Queue())
+    jobs.put_nowait((name, question, out := asyncio.Queue()))
+    await stage.request("/events", lambda user: user.relay(emptied(out)), method="GET")
+    worker.cancel()
+
+
+@pytest.mark.parametrize("question", [about("it"), "Hi"])
+async def test_a_question_that_is_asked_in_two_requests_waits_from_the_first(question, stage):
+    for name in NAMES[:2]:
+        await ask_in_two_steps(stage, name, question)
+        await answer_elsewhere(stage, name, question)
+        await stage.turns(NAMES.index(name) + 1)
+
+    await stage.check("/add", *NAMES[:2])
+
+
+async def test_two_users_who_ask_the_same_in_two_requests_get_no_figures(stage):
+    for name in NAMES[:2]:
+        await ask_in_two_steps(stage, name, about("it"))
+    for name in NAMES[:2]:
+        await answer_elsewhere(stage, name, about("it"))
+
+    assert [turn | {"http.route": "/chat"} for turn in await stage.turns(2)] == [NO_FIGURE] * 2
+
+
 async def test_an_answer_that_nobody_fetches_is_unseen(stage):
     await Runs(stage).start("Amberly", stage.words("Amberly", about("Amberly")))
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 #: A template has the question near one of its ends, so only this much of each end is searched.
 _CHARACTERS_AT_EACH_END = 12_000
 _MOST_SENTENCES_TO_TRY = 2_000
+_MOST_STEPS_OF_ASKING, _LONGEST_ASKING_SECONDS = 4, 10.0
 
 #: The turn for which the running worker made its latest call.
 served_last: ContextVar["Turn | None"] = ContextVar("firsttoken_served_last", default=None)
@@ -74,6 +75,12 @@ class Prompt:
         sentences = turn.question.sentences()
         self._sentences_left -= len(sentences)
         return frozenset(filter(self._text.__contains__, sentences))
+
+    def is_an_argument_of(self, turn: "Turn") -> bool:
+        """Whether the request has the question by itself, and not as a message or a named field."""
+        values = [] if turn.question is None else turn.question.unnamed_values()
+        sentences = filter(questions.is_sentence, values)
+        return self._text in values or any(map(self._text.__contains__, sentences))
 
     def is_from(self, turn: "Turn") -> bool:
         return self.is_all_in(turn) or bool(self.shared_with(turn))
@@ -144,12 +151,28 @@ def handed_over(
     askers = prompt.likeliest([turn for turn in turns if turn.may_be_served], beyond)
     askers = [turn for turn in askers if turn.expects_calls] or askers
     askers = [turn for turn in askers if not turn.has_responded] or askers
+    if 1 < len(askers) <= _MOST_STEPS_OF_ASKING and _are_steps_of_one_asking(prompt, askers):
+        while len(askers) > 1:
+            questions.let_go(askers.pop(0))
     if not askers or (len(askers) > 1 and not prompt.is_streamed):
         return None
     for turn in askers if len(askers) > 1 else ():
         turn.doubt()
     # Among users who asked the same, the calls are dealt out in order, so that each has a turn.
     return hand_over(([turn for turn in askers if not turn.has_streams] or askers)[-1])
+
+
+def _are_steps_of_one_asking(prompt: Prompt, turns: "Sequence[Turn]") -> bool:
+    """A page may hand in the question, get the conversation back, and send that to be answered.
+
+    The user waits from the first of these requests. A second user would have made one like it.
+    """
+    *later, first = turns
+    return (
+        later[0].arrival - first.arrival <= _LONGEST_ASKING_SECONDS
+        and prompt.is_an_argument_of(first)
+        and not any(turn.has_calls or prompt.is_an_argument_of(turn) for turn in later)
+    )
 
 
 def hand_over(turn: "Turn") -> "Turn":

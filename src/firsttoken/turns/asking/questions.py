@@ -26,6 +26,7 @@ _MOST_VALUES = 4_000
 _MOST_SENTENCES = 64
 
 _QUOTED = re.compile(r'(?:[^"\\]+|\\.)+', re.DOTALL)
+_IN_A_LIST = re.compile(rb'[\[,]\s*("[^"\\]*(?:\\.[^"\\]*)*")(?=\s*[,\]])')
 _FORM = re.compile(r"[\w.%\[\]-]+=[^\s\"]*")
 _FORM_VALUE = re.compile(r"=([^&]+)")
 _PART_OF_A_FORM = re.compile(r'name="[^"\r\n]*"\r\n(?:[^\r\n]+\r\n)*\r\n(.*?)\r\n--', re.DOTALL)
@@ -88,6 +89,14 @@ class Question:
     def sentences(self) -> list[str]:
         found = list(filter(is_sentence, self._all_values().split(_SEPARATOR)))
         del found[_MOST_SENTENCES // 4 : -(_MOST_SENTENCES * 3 // 4)]
+        return found
+
+    def unnamed_values(self) -> list[str]:
+        """The strings of its JSON that stand in a list, and not under a key."""
+        found = []
+        for quoted in _IN_A_LIST.findall(self._body())[-_MOST_SENTENCES:]:
+            with contextlib.suppress(ValueError):
+                found.append(normal_form(json.loads(quoted)))
         return found
 
     def _all_values(self) -> str:

@@ -20,6 +20,7 @@ _NOT_THE_ANSWER = re.compile(
     r"|tools?|function|arg(ument)?s|sources?|citations?|title|suggestions?|verdict|guard\w*"
     r"|meta(data)?)\b"
 )
+_SPEAKERS_OF_ANSWERS = ("agent", "assistant")
 _KEY_OF_A_NAME = re.compile(r"(.* )?(ids?|model|object|name|reason)")
 _THE_ANSWER = re.compile(r"\b(answer|content|text|delta|token|chunk|reply|response|output)\b")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+")
@@ -74,7 +75,10 @@ def may_mark(key: str) -> bool:
 def may_hold_the_answer(place: Place) -> bool:
     if place and _KEY_OF_A_NAME.fullmatch(_words(place[-1])):
         return False
-    return not any(_NOT_THE_ANSWER.search(_words(name)) for name in place)
+    # The A2A protocol streams an answer as the agent's messages, each inside a status update.
+    speaker = next((at for at, name in enumerate(place) if name in _SPEAKERS_OF_ANSWERS), 0)
+    around = (_words(name).replace("status", "") for name in place[:speaker])
+    return not any(map(_NOT_THE_ANSWER.search, (*around, *map(_words, place[speaker:]))))
 
 
 def may_be_a_speaker(label: str) -> bool:
