@@ -284,6 +284,10 @@ ANSWERED = {
         *(Says("The"), event(v="One moment"), First(event(v="Assistant: The"))),
         *relayed(lambda word: event(v=word), WORDS[1:], first=str),
     ],
+    "the same text as thinking, and then as the answer in one write": [
+        *relayed(lambda word: event("thinking", token=word), first=str),
+        First(event(reply=ANSWER)),
+    ],
     "a plan under a label": [
         *relayed(lambda word: event(v=f"Thinking: {word}"), REWRITTEN, "planner", first=str),
         *relayed(lambda word: event(v=word)),
@@ -433,6 +437,10 @@ UNANSWERED = {
     "an unknown form, and a hang-up": ([*relayed(scrambled)[:-1], HangsUp()], "unseen"),
     "pieces in an unknown wrapping, and a whole copy": (
         [*relayed(lambda word: plain({"delta": word})), event(reply=ANSWER)],
+        "unseen",
+    ),
+    "pieces that are named as progress, and a whole copy": (
+        [*relayed(lambda word: event("progress", token=word)), event("done", reply=ANSWER)],
         "unseen",
     ),
     "all so far after other text, and a whole copy": (

@@ -92,7 +92,9 @@ class Reading:
             and self.reader.may_be_text
             and (trails := self.finder.open_trails(streams, now))
         ):
-            texts = self.reader.texts_in(unpacked, self._budget)
+            texts, passed_over = self.reader.texts_in(unpacked, self._budget)
+            for trail in trails if passed_over else ():
+                trail.wrapped.look_in(now, passed_over, self._budget)
             self.is_certain = self.finder.follow(trails, now, texts, self._budget)
 
 

@@ -81,6 +81,13 @@ def may_hold_the_answer(place: Place) -> bool:
     return not any(map(_NOT_THE_ANSWER.search, (*around, *map(_words, place[speaker:]))))
 
 
+@functools.lru_cache(maxsize=1024)
+def may_be_misnamed(place: Place) -> bool:
+    """Whether a place that is passed over could still be shown as the answer, as progress is."""
+    is_a_name = bool(place and _KEY_OF_A_NAME.fullmatch(_words(place[-1])))
+    return not is_a_name and not any(map(_HINT_OF_THINKING.search, place))
+
+
 def may_be_a_speaker(label: str) -> bool:
     """Not cached, because the label may be a piece of the answer."""
     return not _NOT_THE_ANSWER.search(label.lower())

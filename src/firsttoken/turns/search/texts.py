@@ -16,6 +16,7 @@ from firsttoken.turns.search.place_names import (
     Place,
     is_marked_as_thinking,
     may_be_a_speaker,
+    may_be_misnamed,
     may_hold_the_answer,
 )
 
@@ -29,6 +30,7 @@ _ITEMS_AT_THE_START, _CHARACTERS_AT_THE_START = 200, 4_000
 _MOST_DEPTH = 32
 _MOST_OF_A_TEXT = 640
 _MOST_OF_MARKUP = 16_384
+_MOST_PASSED_OVER = 4
 
 Texts = dict[Place, list[str]]
 
@@ -46,6 +48,8 @@ _SHORTEST_BASE64 = 5
 class FoundTexts:
     def __init__(self) -> None:
         self.texts: Texts = {}
+        #: The first few texts in places that are named as something else than the answer.
+        self.passed_over: list[str] = []
         self.items_read = self.bytes_read_again = self._characters_read = 0
 
     def add_protobuf(self, data: bytes) -> None:
@@ -121,7 +125,11 @@ class FoundTexts:
     def add_text(self, text: str, place: Place) -> None:
         self.items_read += 1
         self._characters_read += len(text)
-        if self.items_read > MOST_ITEMS or not text or not may_hold_the_answer(place):
+        if self.items_read > MOST_ITEMS or not text:
+            return
+        if not may_hold_the_answer(place):
+            if len(self.passed_over) < _MOST_PASSED_OVER and may_be_misnamed(place):
+                self.passed_over.append(text[:_MOST_OF_A_TEXT])
             return
         self.texts.setdefault(place, []).append(text[:_MOST_OF_A_TEXT])
         label = ":" in text[:40] and _LABEL.match(text)

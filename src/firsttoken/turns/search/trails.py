@@ -34,7 +34,7 @@ class Trail:
         #: Pieces from anywhere in the text, as leave when a filter takes something out of it.
         self._pieces_start = self._pieces_end = self._pieces = 0
         self._was_streamed_at = math.inf
-        self._wrapped = WrappedPieces(answer, beginning)
+        self.wrapped = WrappedPieces(answer, beginning)
 
     @property
     def has_begun(self) -> bool:
@@ -45,7 +45,7 @@ class Trail:
         return self._was_streamed_at < math.inf
 
     def had_pieces_before(self, moment: float) -> bool:
-        return min(self._was_streamed_at, self._wrapped.noticed_at) < moment
+        return min(self._was_streamed_at, self.wrapped.noticed_at) < moment
 
     def _shows_all(self, sighting: Sighting) -> bool:
         beginning = self._beginning
@@ -130,7 +130,7 @@ class Trail:
         if not self.has_had_pieces:
             self._look_for_a_piece(now, values)
             if not any(from_start.values()):
-                self._wrapped.look_in(now, (v for each in values.values() for _, v in each), budget)
+                self.wrapped.look_in(now, (v for each in values.values() for _, v in each), budget)
 
     def _carry_on(
         self,

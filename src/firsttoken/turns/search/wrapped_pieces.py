@@ -1,7 +1,7 @@
-"""Notices an answer that is streamed inside other text, in a form that we cannot take apart.
+"""Notices an answer that is streamed in a wrapping that hides it from the search.
 
-Python's `repr` of each chunk is such a form. It gives no first word, but it shows that a later copy
-of the whole answer is not the first word either.
+That may be Python's `repr` of each chunk, or an event that is named "progress". It gives no first
+word, but it shows that a later copy of the whole answer may not be the first word either.
 """
 
 import itertools

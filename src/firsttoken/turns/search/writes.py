@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from firsttoken.turns import protobuf
 from firsttoken.turns.search import budget as prices
@@ -82,10 +82,11 @@ class WriteReader:
         """Whether the writes were audio or the like. A socket sends a few events beside that."""
         return not self.may_be_text or self._binary_writes > self._text_writes
 
-    def texts_in(self, write: bytes | str, budget: Budget) -> Texts:
+    def texts_in(self, write: bytes | str, budget: Budget) -> tuple[Texts, Sequence[str]]:
+        """Those that may be the answer, and a few that were passed over for their names."""
         if (frame := self._frame) is not None and (usual := frame.texts_in(write)):
             budget.spend(prices.PRICE_OF_AN_ITEM)
-            return usual
+            return usual, ()
         start, found = both_ends(write), FoundTexts()
         if isinstance(start, str):
             self._read_text(start, found, is_cut=len(write) > MOST_BYTES)
@@ -99,7 +100,7 @@ class WriteReader:
         )
         is_between_events = not (self._line_so_far or self._event)
         self._frame = _Frame.around(write, found.texts) if is_between_events else None
-        return found.texts
+        return found.texts, found.passed_over
 
     def _read_as_binary(self, data: bytes, found: FoundTexts) -> bool:
         """False if it is to be read as text, instead or as well."""
