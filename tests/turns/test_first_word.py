@@ -141,6 +141,7 @@ STRUCTURED += ["e9 is", ' closed"', ', "sure": true}']
 QUESTION = "What is the capital of France, and where does it lie?"
 REWRITTEN = ["The", " capital of", " France"]
 ONE_LETTER_FIRST = ["A", " river", " runs through", " Paris,", " and it is called", " the Seine."]
+LONG_THOUGHT = "Let me think about it. " * 1_000
 AS_JSON, AS_PROTOBUF = "application/json", "application/grpc-web+proto"
 TAGGED = [*WORDS[:5], "[sighs]", *WORDS[5:]]
 THINKING = [{"is_thinking": True}, {"phase": "thinking"}, {"content_type": "reasoning_step"}]
@@ -287,6 +288,10 @@ ANSWERED = {
     "the same text as thinking, and then as the answer in one write": [
         *relayed(lambda word: event("thinking", token=word), first=str),
         First(event(reply=ANSWER)),
+    ],
+    "all so far, after long reasoning in tags": [
+        *map(Says, ["<think>", LONG_THOUGHT, "</think>"]),
+        *in_step(WORDS, written(lambda t: event(v=f"<think>{LONG_THOUGHT}</think>{t}"), growing())),
     ],
     "a plan under a label": [
         *relayed(lambda word: event(v=f"Thinking: {word}"), REWRITTEN, "planner", first=str),

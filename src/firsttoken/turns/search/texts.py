@@ -29,7 +29,8 @@ _ITEMS_AT_THE_START, _CHARACTERS_AT_THE_START = 200, 4_000
 #: A front end that sends a tree of components has the text some twenty levels down.
 _MOST_DEPTH = 32
 _MOST_OF_A_TEXT = 640
-_MOST_OF_MARKUP = 16_384
+#: Long markup may begin with the model's reasoning, and then the answer is at its end.
+_START_OF_MARKUP, _END_OF_MARKUP = 12_288, 4_096
 _MOST_PASSED_OVER = 4
 
 Texts = dict[Place, list[str]]
@@ -137,9 +138,12 @@ class FoundTexts:
             rest = text[label.end() : label.end() + _MOST_OF_A_TEXT]
             self.texts.setdefault((*place, AFTER_A_LABEL), []).append(rest)
         if "<" in text or "&" in text:
-            self._add_markup(text[:_MOST_OF_MARKUP], place)
+            text = (
+                text[:_START_OF_MARKUP] + text[max(_START_OF_MARKUP, len(text) - _END_OF_MARKUP) :]
+            )
+            self._add_markup(text, place)
         if "&lt;/" in text and "<" not in text:  # It may be markup that the front end unescapes.
-            self._add_markup(html.unescape(text[:_MOST_OF_MARKUP]), (*place, MARKUP))
+            self._add_markup(html.unescape(text), (*place, MARKUP))
 
     def _add_markup(self, text: str, place: Place) -> None:
         self.bytes_read_again += 4 * len(text)
