@@ -6,6 +6,7 @@ A turn's figure then has exact bounds, however busy the machine is.
 import asyncio
 import json
 import re
+import zlib
 
 import firsttoken
 from firsttoken.timing import clock
@@ -156,6 +157,18 @@ class User:
         self._is_over = not more
         if text:
             self._stage.told.setdefault(text.split()[0], (before, clock.now()))
+
+    def behind_gzip(self):
+        """Each write is compressed and flushed, as middleware does."""
+        send, packer = self._send, zlib.compressobj(wbits=31)
+
+        async def send_packed(message):
+            if "headers" in message:
+                return await send({**message, "headers": [*EVENTS, (b"content-encoding", b"gzip")]})
+            packed = packer.compress(message["body"]) + packer.flush(zlib.Z_SYNC_FLUSH)
+            return await send({**message, "body": packed})
+
+        self._send = send_packed
 
     async def relay(self, words):
         async for word in words:

@@ -13,7 +13,7 @@ import pytest
 from firsttoken.turns import open_turns
 from tests.support.pauses import tolerance
 from tests.support.telemetry import until
-from tests.turns.stage import emptied, fill
+from tests.turns.stage import REST, emptied, fill
 
 NAMES = ("Amberly", "Birchwood", "Cedarton")
 NO_FIGURE = {"http.route": "/chat", "outcome": "unseen", "unseen_reason": "ambiguous"}
@@ -228,21 +228,51 @@ class Runs:
     async def by_socket(self, key):
         await self.stage.socket("/events", lambda user: user.relay(emptied(self.outs[key])))[0]
 
-    async def by_polls(self, key):
+    async def by_stream_in_gzip(self, key):
+        """It begins before any turn looks for an answer, and can be read only from there."""
+
+        async def relay(user):
+            user.behind_gzip()
+            await user.write("waiting for the run")
+            await user.relay(emptied(self.outs[key]))
+
+        await self.stage.request("/events", relay, method="GET")
+
+    async def by_polls(self, key, address="/poll?sid={key}&t={number}.5", more=False):
         number = 0
         async for word in emptied(self.outs[key]):
-            query = f"sid={key}&t={(number := number + 1)}.5".encode()
-            give = lambda user, word=word: user.write(word, more=False)  # noqa: E731
-            await self.stage.request("/poll", give, method="GET", query_string=query)
+            path, _, query = address.format(key=key, number=(number := number + 1)).partition("?")
+            give = lambda user, word=word: user.write(word, more=more)  # noqa: E731
+            await self.stage.request(path, give, method="GET", query_string=query.encode())
+
+    async def by_polls_that_end_with_an_empty_write(self, key):
+        await self.by_polls(key, more=True)
+
+    async def by_polls_with_a_cursor(self, key):
+        await self.by_polls(key, "/poll?sid={key}&after_id=event-{number}")
 
 
-@pytest.mark.parametrize("carrier", ["by_stream", "by_socket", "by_polls"])
+@pytest.mark.parametrize("carrier", [name for name in vars(Runs) if name.startswith("by_")])
 async def test_an_answer_is_followed_to_another_connection(carrier, stage):
     runs = Runs(stage)
     await asyncio.gather(*(runs.start(name, stage.words(name, about(name))) for name in NAMES))
     await asyncio.gather(*map(getattr(runs, carrier), NAMES))
 
     await stage.check("/chat", *NAMES)
+
+
+async def test_a_whole_copy_is_no_first_word_after_polls_that_cannot_be_joined(stage):
+    async def words_and_then_all():
+        async for word in stage.words("Amberly", about("Amberly")):
+            yield word
+        yield "Amberly" + REST
+
+    runs = Runs(stage)
+    await runs.start("Amberly", words_and_then_all())
+    await runs.by_polls("Amberly", "/events/{key}/{number}")
+
+    (turn,) = await stage.turns(1)
+    assert (turn["outcome"], turn["unseen_reason"]) == ("unseen", "no_match")
 
 
 async def test_a_turn_that_outlives_its_response_waits_for_the_call_after_a_tool(stage):

@@ -10,9 +10,10 @@ from firsttoken.turns import open_turns
 from firsttoken.turns.asking import questions
 from firsttoken.turns.model_calls import StreamedCall
 from firsttoken.turns.origins import Origin
-from firsttoken.turns.search import elsewhere
+from firsttoken.turns.search import held_writes
+from firsttoken.turns.search.unpacking import GZIP_START
 from firsttoken.turns.steps import recordings
-from firsttoken.turns.turn import Turn
+from firsttoken.turns.turn import MOST_EARLY_BYTES, Turn
 
 if TYPE_CHECKING:
     from firsttoken.calls.call import Call
@@ -48,9 +49,8 @@ class HttpTurn(Turn):
             if self.after_search is not None:
                 self.after_search(write)
                 return
-            if search is None and elsewhere.searches and write:
-                is_whole = is_last and self.first_byte is None
-                elsewhere.put_aside(now, self.origin, write, is_whole=is_whole)
+            if search is None and held_writes.searches and write:
+                self._put_aside(now, write, is_last)
         except Exception:
             report_fault("watching a response")
         if search is None and is_last:
@@ -63,6 +63,13 @@ class HttpTurn(Turn):
             self.after_search = _ignore if gaps is None else gaps.wrote
         elif delivery is not None and delivery.has_given_up:
             self.after_search = _ignore
+
+    def _put_aside(self, now: float, write: Any, is_last: bool) -> None:
+        before, is_first = self._early_writes, self.first_byte is None
+        if (before or write)[:2] != GZIP_START:
+            held_writes.put_aside(now, self.origin, write, is_first, is_last)
+        elif len(before) < MOST_EARLY_BYTES:
+            held_writes.put_aside(now, self.origin, write, is_first, is_last, before)
 
     def add_stream(self, call: "Call") -> StreamedCall | None:
         if self.after_search is _ignore:  # The search may begin again, for this stream.

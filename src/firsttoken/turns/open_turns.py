@@ -12,7 +12,7 @@ from firsttoken.timing import clock
 from firsttoken.turns import patrol
 from firsttoken.turns.asking import askers, questions
 from firsttoken.turns.origins import Origin
-from firsttoken.turns.search import elsewhere
+from firsttoken.turns.search import held_writes
 
 if TYPE_CHECKING:
     from firsttoken.turns.turn import Turn
@@ -80,7 +80,7 @@ def _look_around() -> None:
         _next_look_at_all = time.monotonic() + pause
     for turn in turns:
         _look_after(turn)
-    if elsewhere.tidy() or _closely_watched:
+    if held_writes.tidy() or _closely_watched:
         patrol.come_within(_CLOSE_WATCH_SECONDS)
     elif _not_listening:
         patrol.come_within(_next_look_at_all - time.monotonic())

@@ -12,7 +12,7 @@ from firsttoken.timing import clock
 from firsttoken.turns.asking import askers, questions
 from firsttoken.turns.asking.askers import Asker, Prompt
 from firsttoken.turns.origins import MOST_FIRST_WRITES, Origin
-from firsttoken.turns.search import elsewhere
+from firsttoken.turns.search import held_writes
 from firsttoken.turns.search.delivery import is_keep_alive
 from firsttoken.turns.steps import recordings
 from firsttoken.turns.steps.groups import running_task
@@ -141,8 +141,8 @@ class Socket(Asker):
             if not self._has_written or not origin.first_writes:
                 self._has_written = True
                 origin.first_writes.append(now)
-            if elsewhere.searches:
-                elsewhere.put_aside(now, origin, message, is_whole=False)
+            if held_writes.searches:
+                held_writes.put_aside(now, origin, message)
         except Exception:
             report_fault("watching a socket")
         for turn in origin.turns_with_streams:

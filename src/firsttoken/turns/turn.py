@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _MOST_CALLS = 10_000
 _MOST_WORK = 256
-_MOST_EARLY_BYTES = 16_384
+MOST_EARLY_BYTES = 16_384
 
 # Once its response is over, a turn ends when no model has been running for it for so many seconds.
 _QUIET_AFTER_THE_ANSWER = 0.15
@@ -193,8 +193,8 @@ class Turn(Asker):
             if self.search is not None:
                 if self._error_type is None:
                     self.search.wrote(now, write, longest_pause)
-            elif len(self._early_writes) < _MOST_EARLY_BYTES and not self.has_responded:
-                self._early_writes += b"" if isinstance(write, str) else write[:_MOST_EARLY_BYTES]
+            elif len(self._early_writes) < MOST_EARLY_BYTES and not self.has_responded:
+                self._early_writes += b"" if isinstance(write, str) else write[:MOST_EARLY_BYTES]
         except Exception:
             self._fault()
 

@@ -1,7 +1,6 @@
 """Follows what is written to one user: the first word, and the gaps after it."""
 
 import re
-import zlib
 
 from firsttoken import semconv
 from firsttoken.timing import clock
@@ -11,12 +10,10 @@ from firsttoken.turns.search.budget import Budget
 from firsttoken.turns.search.first_word import FirstWordFinder
 from firsttoken.turns.search.sightings import Sighting
 from firsttoken.turns.search.texts import MOST_BYTES
+from firsttoken.turns.search.unpacking import Unpacker
 from firsttoken.turns.search.writes import WriteReader
 
 _BUDGET_MICROSECONDS = 6_500
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_MOST_TO_UNPACK = 4 * MOST_BYTES
-_MOST_MEMBERS = 16
 _LONGEST_KEEP_ALIVE = 160
 _PING = r"(ping|pong|heartbeat|keep[-_ ]?alive|typing)"
 _KEEP_ALIVE = re.compile(
@@ -46,7 +43,7 @@ class Reading:
         self.finder = FirstWordFinder()
         self.reader = WriteReader(content_type, is_socket=is_socket)
         self.is_packed = encoding not in ("", "identity")
-        self._unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if self.is_packed else None
+        self._unpacker = Unpacker() if self.is_packed else None
         self._budget = budget
         #: Later writes cannot change the choice.
         self.is_certain = False
@@ -58,32 +55,22 @@ class Reading:
         content_type, encoding = origin.header("content-type"), origin.header("content-encoding")
         return cls(content_type, encoding, budget, origin.is_socket)
 
+    @classmethod
+    def of_unpacked(cls, origin: Origin | None, budget: Budget) -> "Reading":
+        content_type = "" if origin is None else origin.header("content-type")
+        return cls(content_type, "", budget, origin is not None and origin.is_socket)
+
     @property
     def cannot_unpack(self) -> bool:
-        return self.is_packed and self._unpacker is None
+        return self._unpacker is not None and self._unpacker.has_given_up
 
     def unpacked(self, write: bytes | str) -> bytes | str:
-        """Empty from the moment that the body cannot be read within our limits."""
-        if not self.is_packed:
+        if self._unpacker is None:
             return write
-        unpacker, self._unpacker = self._unpacker, None
-        if unpacker is None or isinstance(write, str) or self._budget.has_run_out:
-            return b""
-        unpacked, rest = b"", write[:_MOST_TO_UNPACK]
-        try:
-            for _ in range(_MOST_MEMBERS):
-                unpacked += unpacker.decompress(rest, max(1, _MOST_TO_UNPACK - len(unpacked)))
-                if not unpacker.eof:
-                    break
-                # Django packs each piece as a gzip member of its own.
-                rest, unpacker = unpacker.unused_data, zlib.decompressobj(_GZIP_OR_ZLIB)
-            else:
-                return unpacked
-        except zlib.error:
-            return b""
+        if self._budget.has_run_out:
+            self._unpacker.give_up()
+        unpacked = self._unpacker.unpack(write)
         self._budget.spend(len(unpacked) / 200)
-        if not unpacker.unconsumed_tail and len(write) <= _MOST_TO_UNPACK:
-            self._unpacker = unpacker
         return unpacked
 
     def follow(self, now: float, unpacked: bytes | str, streams: list[ModelCall]) -> None:

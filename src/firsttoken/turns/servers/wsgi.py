@@ -12,7 +12,7 @@ from firsttoken.facts import error_type_of
 from firsttoken.guard import report_fault
 from firsttoken.turns.http_turns import HttpTurn
 from firsttoken.turns.origins import GetPipeline, Origin, peer_has_closed
-from firsttoken.turns.search import elsewhere
+from firsttoken.turns.search import held_writes
 from firsttoken.turns.servers import wsgi_sockets
 from firsttoken.turns.servers.routes import route_in_environ
 from firsttoken.turns.servers.served import served_origin
@@ -111,7 +111,7 @@ class _Request(HttpTurn):
             report_fault("watching a response")
 
     def _states_length_of(self, piece: object) -> bool:
-        is_needed = elsewhere.searches and isinstance(piece, bytes)
+        is_needed = held_writes.searches and isinstance(piece, bytes)
         return bool(is_needed) and self.origin.header("content-length") == str(len(piece))  # type: ignore[arg-type]
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -217,7 +217,7 @@ def serve(
     request = _Request(origin, environ)
     body = request.run(application, environ, _StartResponse(start_response, request))
     if type(body) in (list, tuple) or _is_djangos_whole_response(body):
-        pieces = list(body) if request.has_streams or elsewhere.searches else ()
+        pieces = list(body) if request.has_streams or held_writes.searches else ()
         for piece in pieces:
             request.wrote_body(request.before_write(), piece, is_last=len(pieces) == 1)
     elif hasattr(body, "__iter__") and not _is_file(body, environ.get("wsgi.file_wrapper")):
