@@ -17,7 +17,7 @@ from firsttoken.turns.search.texts import (
 )
 
 # Socket.IO puts the record separator between the packets of one poll.
-_LINE_END = re.compile(r"\r\n|[\r\n\x1e]")
+_OTHER_LINE_ENDS = ("\r\n", "\r", "\x1e")
 _NOT_TEXT = re.compile(r"(audio|image|video|font)/|application/(pdf|zip|gzip|ogg|wasm|vnd\.ms-)")
 _SURELY_TEXT = re.compile(r"text/|.*(json|xml)")
 #: It needs no unescaping, and has no markup and no label.
@@ -118,7 +118,10 @@ class WriteReader:
                     self._read_line(line, found)
 
     def _lines(self, text: str, *, is_cut: bool) -> Iterator[str]:
-        *lines, rest = _LINE_END.split(self._line_so_far + text, MOST_ITEMS)
+        text = self._line_so_far + text
+        for line_end in _OTHER_LINE_ENDS:  # A regular expression takes ten times as long.
+            text = text.replace(line_end, "\n")
+        *lines, rest = text.split("\n", MOST_ITEMS)
         is_whole = not self._is_lines or is_cut or len(lines) == MOST_ITEMS
         # A client can do nothing with half an event, so it counts when its line ends.
         self._line_so_far = "" if is_whole else rest[:MOST_BYTES]
