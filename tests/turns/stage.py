@@ -158,6 +158,9 @@ class User:
         if text:
             self._stage.told.setdefault(text.split()[0], (before, clock.now()))
 
+    async def write_bytes(self, message):
+        await self._send({"type": "websocket.send", "bytes": message})
+
     def behind_gzip(self):
         """Each write is compressed and flushed, as middleware does."""
         send, packer = self._send, zlib.compressobj(wbits=31)

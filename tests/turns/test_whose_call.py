@@ -275,6 +275,20 @@ async def test_a_whole_copy_is_no_first_word_after_polls_that_cannot_be_joined(s
     assert (turn["outcome"], turn["unseen_reason"]) == ("unseen", "no_match")
 
 
+async def test_a_page_that_reloads_the_chat_after_a_binary_stream_shows_no_first_word(stage):
+    async def in_binary(user):
+        async for word in emptied(runs.outs["Amberly"]):
+            await user.write_bytes(b"\x81\x01" + bytes([0xA0 + len(word)]) + word.encode())
+
+    runs = Runs(stage)
+    await runs.start("Amberly", stage.words("Amberly", about("Amberly")))
+    await stage.socket("/events", in_binary)[0]
+    await stage.request("/history", lambda user: user.write("Amberly" + REST), method="GET")
+
+    (turn,) = await stage.turns(1)
+    assert (turn["outcome"], turn["unseen_reason"]) == ("unseen", "no_match")
+
+
 async def test_a_turn_that_outlives_its_response_waits_for_the_call_after_a_tool(stage):
     async def agent():
         async for _ in stage.words("planner", about("Amberly")):

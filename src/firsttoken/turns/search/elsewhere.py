@@ -25,7 +25,7 @@ _CHANNELS_TO_TRY = 3
 #: An answer that has not reached a telling length by now is looked for as it is.
 _PATIENCE_SECONDS = 1.0
 _BYTES_TO_RANK_BY = 16_384
-_MOST_POLLS_TO_GLANCE_AT, _BYTES_OF_A_GLANCE = 100, 2_048
+_MOST_GLANCES, _BYTES_OF_A_GLANCE = 100, 2_048
 
 
 class Search:
@@ -37,9 +37,9 @@ class Search:
         #: The channels that are being followed, and the time of the last write that was read.
         self._followed: dict[Hashable, tuple[Reading, float]] = {}
         self._looked_at = since
-        #: Polls whose address changes are in no one channel, and may each hold a piece.
+        #: Pieces that no channel can give as text: in polls whose address changes, or in binary.
         self._scattered: dict[ModelCall, WrappedPieces] = {}
-        self._glances_left = _MOST_POLLS_TO_GLANCE_AT
+        self._glances_left = _MOST_GLANCES
         self.is_certain = False
         searches.add(self)
 
@@ -74,20 +74,25 @@ class Search:
             if self not in searches or not is_due:
                 return
             store.sort_inbox()
-            self._glance_at_polls(streams[-1:])
+            looked_at = self._looked_at
             for key in self._most_promising({clue for t in texts for clue in _clues(t.text)}):
                 origin = store.channels[key].origin
                 self._followed[key] = Reading.of_unpacked(origin, self.budget), self.since
+            self._look_for_scattered_pieces(streams[-1:], looked_at)
             for key in self._followed.keys() & store.channels.keys():
                 self._follow(key, streams)
             if self.is_certain or self.has_given_up:
                 self.stop()
 
-    def _glance_at_polls(self, streams: list[ModelCall]) -> None:
+    def _look_for_scattered_pieces(self, streams: list[ModelCall], since: float) -> None:
         if not self._glances_left:
             return
-        polls = (each for each in store.channels.values() if each.origin is None)
-        writes = (write for each in polls for write in each.since(self._looked_at))
+        channels = (
+            channel
+            for key, channel in store.channels.items()
+            if channel.origin is None or key in self._followed
+        )
+        writes = (write for channel in channels for write in channel.since(since))
         for at, write in heapq.nsmallest(self._glances_left, writes, key=lambda each: each[0]):
             self._glances_left -= 1
             text = str(as_bytes(write[:_BYTES_OF_A_GLANCE]), "utf-8", "ignore")
