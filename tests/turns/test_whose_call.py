@@ -363,6 +363,16 @@ async def test_two_users_who_ask_the_same_in_two_requests_get_no_figures(stage):
     assert [turn | {"http.route": "/chat"} for turn in await stage.turns(2)] == [NO_FIGURE] * 2
 
 
+async def test_an_answer_that_is_fetched_a_while_after_its_work_is_done(stage):
+    runs = Runs(stage)
+    await runs.start("Amberly", stage.words("Amberly", about("Amberly")))
+    await asyncio.gather(*runs.tasks)
+    await asyncio.sleep(0.6)
+    await stage.request("/result", lambda user: user.write("Amberly" + REST), method="GET")
+
+    await stage.check("/chat", "Amberly")
+
+
 async def test_an_answer_that_nobody_fetches_is_unseen(stage):
     await Runs(stage).start("Amberly", stage.words("Amberly", about("Amberly")))
 

@@ -33,6 +33,8 @@ MOST_EARLY_BYTES = 16_384
 
 # Once its response is over, a turn ends when no model has been running for it for so many seconds.
 _QUIET_AFTER_THE_ANSWER = 0.15
+#: Its work is done, but the answer has not been seen to leave.
+_QUIET_UNTIL_A_POLL = 3.0
 #: Its own work goes on, or a model has called a tool: the answer may come after a long search.
 _QUIET_WHILE_IT_WORKS = 60.0
 #: A worker does not tell when it is done with a question.
@@ -294,8 +296,11 @@ class Turn(Asker):
         goes_on = self.is_handed_over or self.work_goes_on
         if goes_on and (search.awaits_a_tool or any(c.end is None for c in search.streams)):
             return _QUIET_WHILE_IT_WORKS
-        if search.has_answered or not goes_on or self._left_at is not None:
+        if search.has_answered or self._left_at is not None:
             return _QUIET_AFTER_THE_ANSWER
+        if not goes_on:
+            may_be_fetched = search.looks_elsewhere and not search.has_seen_text
+            return _QUIET_UNTIL_A_POLL if may_be_fetched else _QUIET_AFTER_THE_ANSWER
         if self.is_handed_over:
             return _QUIET_OF_A_WORKER_AFTER_TEXT if search.has_seen_text else _QUIET_OF_A_WORKER
         return math.inf if self.is_being_handled else _QUIET_WHILE_IT_WORKS
