@@ -30,6 +30,8 @@ for _name in list(os.environ):
     ours = _name.startswith("FIRSTTOKEN_") and not _name.startswith("FIRSTTOKEN_TEST_")
     if ours or _name.startswith(("OTEL_", "MELLEA_", "OPENAI_", "ANTHROPIC_")):
         del os.environ[_name]
+# Tables are fitted to the terminal, and the manual shows them at this width.
+os.environ["COLUMNS"] = "100"
 # LiteLLM otherwise reaches for the network when it is imported.
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"

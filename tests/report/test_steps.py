@@ -266,17 +266,24 @@ def test_run_shows_the_largest_step_of_each_turn(tmp_path):
     assert [row[column:] for row in rows] == ["rag.rerank 750 ms", "agent.list_tools 400 ms", "-"]
 
 
-@pytest.mark.parametrize("columns", [80, 100])
-def test_the_table_of_a_run_fits_the_terminal(tmp_path, monkeypatch, columns):
+@pytest.mark.parametrize(
+    ("columns", "route", "step"),
+    [
+        (140, "/api/v2/teams/{team}/chat", "retrieval.rankers.CrossEncoder.rerank 750 ms"),
+        (110, "/api/v2/teams/{team}/chat", "retrieval.rankers.CrossEncoder.rerank 750 ms"),
+        (80, "/api/v2/t...am}/chat", "retrieval...k 750 ms"),
+    ],
+)
+def test_the_table_of_a_run_fits_the_terminal(columns, route, step, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", str(columns))
     name = "retrieval.rankers.CrossEncoder.rerank"
     made = stepped([RERANK | {"code.function.name": name}], route="/api/v2/teams/{team}/chat")
 
     header, row = describe_streams(spans.write(tmp_path / "t.jsonl", [made]), 0).splitlines()[:2]
 
-    assert len(row) == columns
-    assert row.startswith("/api/")
-    assert re.fullmatch(r"retr.*\.\.\..* ms", row[header.index("largest step") :])
+    assert len(row) <= columns
+    assert (row.split()[0], row[header.index("largest step") :]) == (route, step)
+    assert ("first token" in header) == (columns == 140)
 
 
 def test_the_names_of_code_stay_text(cli, store, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firsttoken import semconv
-from firsttoken.cli.terminal import printable, table
+from firsttoken.cli.terminal import columns, printable, table, width
 from firsttoken.report import steps, vocabulary
 from firsttoken.report.figures import ABSENT, duration, largest_parts
 from firsttoken.report.vocabulary import TURN_PARTS
@@ -76,8 +76,12 @@ def _turn_table(turns: list[Row]) -> str:
         for reason, words in vocabulary.UNSEEN_REASONS.items()
         if any(_unseen(reason) in row for row in turns)
     ]
-    names = [0, len(_TURN_HEADER) - 1] if has_steps else [0]
-    return "\n".join([table(rows, right_aligned=(1, 2), names=names), *reasons])
+    times = [1, 2]
+    if max(map(width, table(rows).splitlines())) > columns():
+        # The streams below show the first token too, and the name of a step is worth more.
+        rows, times = [row[:2] + row[3:] for row in rows], [1]
+    names = [0, len(rows[0]) - 1] if has_steps else [0]
+    return "\n".join([table(rows, times, names), *reasons])
 
 
 def _unseen(reason: object) -> str:
