@@ -1,6 +1,7 @@
 """Text for a terminal."""
 
 import io
+import itertools
 import os
 import shutil
 import sys
@@ -51,7 +52,8 @@ def table(
         if widths[widest] <= _NARROWEST_NAME:
             break
         widths[widest] -= 1
-    cells = [[*map(shorten, row, widths)] for row in cells]
+    for row, index in itertools.product(cells, names):
+        row[index] = shorten(row[index], widths[index])
 
     def padded(index: int, cell: str) -> str:
         padding = " " * (widths[index] - width(cell))

@@ -49,16 +49,13 @@ class Reading:
         self.is_certain = False
 
     @classmethod
-    def of_response(cls, origin: Origin | None, budget: Budget) -> "Reading":
+    def of_response(
+        cls, origin: Origin | None, budget: Budget, *, is_unpacked: bool = False
+    ) -> "Reading":
         if origin is None:
             return cls("", "", budget, is_socket=False)
-        content_type, encoding = origin.header("content-type"), origin.header("content-encoding")
-        return cls(content_type, encoding, budget, origin.is_socket)
-
-    @classmethod
-    def of_unpacked(cls, origin: Origin | None, budget: Budget) -> "Reading":
-        content_type = "" if origin is None else origin.header("content-type")
-        return cls(content_type, "", budget, origin is not None and origin.is_socket)
+        encoding = "" if is_unpacked else origin.header("content-encoding")
+        return cls(origin.header("content-type"), encoding, budget, origin.is_socket)
 
     @property
     def cannot_unpack(self) -> bool:

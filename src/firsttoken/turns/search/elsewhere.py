@@ -77,7 +77,8 @@ class Search:
             looked_at = self._looked_at
             for key in self._most_promising({clue for t in texts for clue in _clues(t.text)}):
                 origin = store.channels[key].origin
-                self._followed[key] = Reading.of_unpacked(origin, self.budget), self.since
+                reading = Reading.of_response(origin, self.budget, is_unpacked=True)
+                self._followed[key] = reading, self.since
             self._look_for_scattered_pieces(streams[-1:], looked_at)
             for key in self._followed.keys() & store.channels.keys():
                 self._follow(key, streams)

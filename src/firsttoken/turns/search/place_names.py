@@ -71,9 +71,13 @@ def may_mark(key: str) -> bool:
     return not _KEY_OF_A_NAME.fullmatch(_words(key)) and not is_named_as_answer((key,))
 
 
+def _holds_a_name(place: Place) -> bool:
+    return bool(place and _KEY_OF_A_NAME.fullmatch(_words(place[-1])))
+
+
 @functools.lru_cache(maxsize=1024)
 def may_hold_the_answer(place: Place) -> bool:
-    if place and _KEY_OF_A_NAME.fullmatch(_words(place[-1])):
+    if _holds_a_name(place):
         return False
     # The A2A protocol streams an answer as the agent's messages, each inside a status update.
     speaker = next((at for at, name in enumerate(place) if name in _SPEAKERS_OF_ANSWERS), 0)
@@ -84,8 +88,7 @@ def may_hold_the_answer(place: Place) -> bool:
 @functools.lru_cache(maxsize=1024)
 def may_be_misnamed(place: Place) -> bool:
     """Whether a place that is passed over could still be shown as the answer, as progress is."""
-    is_a_name = bool(place and _KEY_OF_A_NAME.fullmatch(_words(place[-1])))
-    return not is_a_name and not any(map(_HINT_OF_THINKING.search, place))
+    return not _holds_a_name(place) and not any(map(_HINT_OF_THINKING.search, place))
 
 
 def may_be_a_speaker(label: str) -> bool:

@@ -102,17 +102,12 @@ class _Request(HttpTurn):
     def gave(self, piece: bytes) -> None:
         """The server is given this piece of the body now."""
         if (note_write := self.after_search) is None:
-            is_all = self.first_byte is None and self._states_length_of(piece)
-            self.wrote_body(self.before_write(), piece, is_last=is_all)
+            self.wrote_body(self.before_write(), piece)
             return
         try:
             note_write(piece)
         except Exception:
             report_fault("watching a response")
-
-    def _states_length_of(self, piece: object) -> bool:
-        is_needed = held_writes.searches and isinstance(piece, bytes)
-        return bool(is_needed) and self.origin.header("content-length") == str(len(piece))  # type: ignore[arg-type]
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         """Run the application's code with this turn current. The server's own runs without it."""
